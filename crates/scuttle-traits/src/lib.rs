@@ -1,0 +1,1 @@
+//! The narrow interfaces through which Scuttle's passes see an IR.
