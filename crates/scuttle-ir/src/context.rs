@@ -1,0 +1,78 @@
+//! What the driver lends to a pass.
+
+use crate::{Fate, Fuel, Function, Inst, Origin};
+use scuttle_traits::Remark;
+use std::{collections::BTreeMap, fmt::Display};
+
+/// A [`Remark`] in terms of the source, so that it outlives the instructions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceRemark {
+    /// The pass that decided.
+    pub pass: &'static str,
+    /// What it decided on.
+    pub subject: Origin,
+    /// The decision.
+    pub fate: Fate,
+    /// Why.
+    pub reason: String,
+    /// What forced the decision.
+    pub cause: Option<Origin>,
+}
+
+/// Fuel, counts of rewrites and remarks, shared by the passes of one or more compilations.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PassContext {
+    /// What every optional rewrite asks first.
+    pub fuel: Fuel,
+    /// How often each kind of rewrite was made, if counts are wanted.
+    pub fired: Option<BTreeMap<&'static str, u64>>,
+    /// The remarks so far, if they are wanted.
+    pub remarks: Option<Vec<SourceRemark>>,
+}
+
+impl PassContext {
+    /// A context that keeps counts and remarks.
+    pub fn recording() -> Self {
+        Self {
+            fuel: Fuel::unlimited(),
+            fired: Some(BTreeMap::new()),
+            remarks: Some(Vec::new()),
+        }
+    }
+
+    /// Asks to make one rewrite of the kind `name`, written `pass.rewrite`, and counts it.
+    #[must_use]
+    pub fn fire(&mut self, name: &'static str) -> bool {
+        let granted = self.fuel.take();
+        self.count(name, usize::from(granted));
+        granted
+    }
+
+    /// Counts rewrites that have already had their fuel.
+    pub fn count(&mut self, name: &'static str, times: usize) {
+        if let Some(fired) = self.fired.as_mut().filter(|_| times > 0) {
+            *fired.entry(name).or_default() += times as u64;
+        }
+    }
+
+    /// Keeps a remark that `pass` made about `function`.
+    pub fn remark(
+        &mut self,
+        pass: &'static str,
+        function: &Function,
+        remark: &Remark<impl Display>,
+    ) {
+        if let Some(remarks) = &mut self.remarks {
+            let origin = |inst| function[Inst::from(inst)].origin;
+            remarks.push(SourceRemark {
+                pass,
+                subject: origin(remark.subject),
+                fate: remark.fate,
+                reason: remark.reason.to_string(),
+                cause: remark.cause.map(origin),
+            });
+        }
+    }
+}

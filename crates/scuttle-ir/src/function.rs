@@ -1,0 +1,433 @@
+//! A function: its blocks, instructions, values and frame states.
+
+use crate::{
+    Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin, Slot,
+    Type, Value, VirtualId,
+};
+use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
+
+/// A function in SSA form. Index it with a [`Block`], an [`Inst`], a [`FrameState`] or an
+/// [`InlineId`] to read or change that entity.
+///
+/// Entities are never freed. An instruction is deleted by taking it out of its block, and a block
+/// by leaving it unreachable; what only they mention means nothing.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// A name for messages and the text form.
+    pub name: String,
+    /// The types that it returns. Its parameters are those of the entry block.
+    pub results: Vec<Type>,
+    /// The [immediate](Const::Immediate) in the tagged fields of a new object.
+    pub default_tagged: u64,
+    blocks: PrimaryMap<Block, BlockData>,
+    insts: PrimaryMap<Inst, InstData>,
+    values: PrimaryMap<Value, (Type, ValueDef)>,
+    states: PrimaryMap<FrameState, FrameStateData>,
+    inlined: PrimaryMap<InlineId, Inlined>,
+    constants: FxHashMap<Const, Value>,
+    virtual_bound: u32,
+    has_aliases: bool,
+}
+
+/// A basic block.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct BlockData {
+    /// The values that each incoming edge supplies.
+    pub params: Vec<Value>,
+    /// The instructions in order. The last, and no other, is a terminator.
+    pub insts: Vec<Inst>,
+    /// Where the terminator can go.
+    pub edges: SmallVec<[Edge; 2]>,
+}
+
+/// A way from one block to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Edge {
+    /// Where it leads. Never the entry.
+    pub target: Block,
+    /// A value for each of the target's parameters.
+    pub args: Vec<Value>,
+    /// How often it is taken, relative to the other edges of its block.
+    pub weight: u32,
+}
+
+impl Edge {
+    /// An edge of weight 1.
+    pub fn new(target: Block, args: impl Into<Vec<Value>>) -> Self {
+        Self {
+            target,
+            args: args.into(),
+            weight: 1,
+        }
+    }
+
+    /// This edge, with another weight.
+    #[must_use]
+    pub fn weighing(mut self, weight: u32) -> Self {
+        self.weight = weight;
+        self
+    }
+}
+
+/// An instruction.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InstData {
+    /// What it does.
+    pub op: Op,
+    /// Its operands, as [`Op`] lists them.
+    pub args: SmallVec<[Value; 4]>,
+    /// The values that it defines.
+    pub results: SmallVec<[Value; 2]>,
+    /// Its way out of compiled code, exactly if [`Op::has_exit`].
+    pub exit: Option<Exit>,
+    /// Where it comes from.
+    pub origin: Origin,
+    /// Only exits and other deferred instructions use it, so it emits no code: an exit that needs
+    /// its result computes it. It has no effects.
+    pub deferred: bool,
+}
+
+impl InstData {
+    /// The first result.
+    ///
+    /// # Panics
+    /// If there is none.
+    pub fn result(&self) -> Value {
+        self.results[0]
+    }
+}
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ValueDef {
+    /// It is known at compile time.
+    Const(Const),
+    /// It is a parameter of this block.
+    Param(Block),
+    /// It is a result of this instruction.
+    Result(Inst),
+    /// It has been [replaced](Function::replace) by another.
+    Alias(Value),
+}
+
+/// A row of the caller-id table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Inlined {
+    /// The source function.
+    pub function: FunctionId,
+    /// The call that was inlined. Only the root has none; a caller has a smaller id.
+    pub caller: Option<Origin>,
+    /// The call was a tail call, so the caller's frame is gone.
+    pub tail: bool,
+}
+
+impl Function {
+    /// A function of `source` with an empty entry block that takes `params`.
+    pub fn new(
+        name: impl Into<String>,
+        source: FunctionId,
+        params: &[Type],
+        results: &[Type],
+    ) -> Self {
+        let mut function = Self {
+            name: name.into(),
+            results: results.to_vec(),
+            default_tagged: 0,
+            blocks: PrimaryMap::new(),
+            insts: PrimaryMap::new(),
+            values: PrimaryMap::new(),
+            states: PrimaryMap::new(),
+            inlined: PrimaryMap::new(),
+            constants: FxHashMap::default(),
+            virtual_bound: 0,
+            has_aliases: false,
+        };
+        function.add_inlined(Inlined {
+            function: source,
+            caller: None,
+            tail: false,
+        });
+        let entry = function.add_block();
+        for &ty in params {
+            function.add_param(entry, ty);
+        }
+        function
+    }
+
+    /// The block where execution starts.
+    pub fn entry(&self) -> Block {
+        Block::from_u32(0)
+    }
+
+    /// The function's parameters.
+    pub fn params(&self) -> &[Value] {
+        &self[self.entry()].params
+    }
+
+    /// Every block, reachable or not.
+    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + ExactSizeIterator + use<> {
+        self.blocks.keys()
+    }
+
+    /// Every frame state, in use or not, parents first.
+    pub fn states(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = FrameState> + ExactSizeIterator + use<> {
+        self.states.keys()
+    }
+
+    /// Every row of the caller-id table, callers first.
+    pub fn inline_ids(&self) -> impl ExactSizeIterator<Item = InlineId> + use<> {
+        self.inlined.keys()
+    }
+
+    /// How many blocks have been made.
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// How many instructions have been made.
+    pub fn inst_count(&self) -> usize {
+        self.insts.len()
+    }
+
+    /// How many values have been made.
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    /// How many frame states have been made.
+    pub fn state_count(&self) -> usize {
+        self.states.len()
+    }
+
+    /// How many names of removed objects have been made.
+    pub fn virtual_count(&self) -> usize {
+        self.virtual_bound as usize
+    }
+
+    /// Makes an empty block.
+    pub fn add_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default())
+    }
+
+    /// Gives `block` one more parameter.
+    pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+        let value = self.values.push((ty, ValueDef::Param(block)));
+        self[block].params.push(value);
+        value
+    }
+
+    /// Makes an instruction that is in no block yet and has no exit.
+    pub fn add_inst(&mut self, op: Op, args: &[Value], results: &[Type], origin: Origin) -> Inst {
+        let inst = self.insts.next_key();
+        let results = results
+            .iter()
+            .map(|&ty| self.values.push((ty, ValueDef::Result(inst))))
+            .collect();
+        self.insts.push(InstData {
+            op,
+            args: SmallVec::from_slice(args),
+            results,
+            exit: None,
+            origin,
+            deferred: false,
+        })
+    }
+
+    /// Makes a frame state.
+    pub fn add_state(&mut self, state: FrameStateData) -> FrameState {
+        self.states.push(state)
+    }
+
+    /// Makes a name for a removed object.
+    pub fn add_virtual(&mut self) -> VirtualId {
+        self.virtual_bound += 1;
+        VirtualId::from_u32(self.virtual_bound - 1)
+    }
+
+    /// Adds a row to the caller-id table.
+    pub fn add_inlined(&mut self, inlined: Inlined) -> InlineId {
+        self.inlined.push(inlined)
+    }
+
+    /// The one value that stands for `constant`.
+    pub fn constant(&mut self, constant: Const) -> Value {
+        let values = &mut self.values;
+        *self
+            .constants
+            .entry(constant)
+            .or_insert_with(|| values.push((constant.ty(), ValueDef::Const(constant))))
+    }
+
+    /// What a field of type `ty` holds in a new object.
+    pub fn default_of(&self, ty: Type) -> Const {
+        match ty {
+            Type::Bool => Const::Bool(false),
+            Type::F64 => Const::F64(0),
+            Type::Tagged => Const::Immediate(self.default_tagged),
+            Type::F32x4 | Type::F64x2 | Type::I32x4 => Const::Vector(ty, [0; 16]),
+            Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::Ptr => Const::Int(ty, 0),
+        }
+    }
+
+    /// The type of `value`.
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value].0
+    }
+
+    /// Where `value` comes from.
+    pub fn def(&self, value: Value) -> ValueDef {
+        self.values[value].1
+    }
+
+    /// The instruction that defines `value`, if one does.
+    pub fn producer(&self, value: Value) -> Option<&InstData> {
+        match self.def(value) {
+            ValueDef::Result(inst) => Some(&self[inst]),
+            _ => None,
+        }
+    }
+
+    /// The constant that `value` is, if it is one.
+    pub fn as_const(&self, value: Value) -> Option<Const> {
+        match self.def(value) {
+            ValueDef::Const(constant) => Some(constant),
+            _ => None,
+        }
+    }
+
+    /// The integer or pointer that `value` is, if it is constant.
+    pub fn as_int(&self, value: Value) -> Option<i64> {
+        match self.as_const(value)? {
+            Const::Int(_, int) => Some(int),
+            _ => None,
+        }
+    }
+
+    /// What is inside `value`, if a [`Op::Box`] made it.
+    pub fn boxed(&self, value: Value) -> Option<Value> {
+        self.producer(value)
+            .filter(|data| data.op == Op::Box)
+            .map(|data| data.args[0])
+    }
+
+    /// The last instruction of `block`.
+    ///
+    /// # Panics
+    /// If the block is empty.
+    pub fn terminator(&self, block: Block) -> Inst {
+        *self[block]
+            .insts
+            .last()
+            .expect("the block has a terminator")
+    }
+
+    /// `state` and the frames around it, innermost first.
+    pub fn frames(&self, state: FrameState) -> impl Iterator<Item = FrameState> {
+        std::iter::successors(Some(state), |&state| self[state].parent)
+    }
+
+    /// The content of every slot and described field of `exit`.
+    pub fn exit_slots(&self, exit: &Exit) -> impl Iterator<Item = Slot> {
+        self.frames(exit.state)
+            .flat_map(|state| self[state].slots.iter().copied())
+            .chain(exit.described())
+    }
+
+    /// Makes every use of `old` mean `new`. Uses still name `old` until
+    /// [`resolve_aliases`](Self::resolve_aliases), which a pass calls before it ends. The caller
+    /// takes the definition of `old` out of its block.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        if old != new {
+            self.values[old].1 = ValueDef::Alias(new);
+            self.has_aliases = true;
+        }
+    }
+
+    /// What `value` has been replaced by, or itself.
+    pub fn resolve(&self, mut value: Value) -> Value {
+        while let ValueDef::Alias(next) = self.def(value) {
+            value = next;
+        }
+        value
+    }
+
+    /// Rewrites every use of a replaced value.
+    pub fn resolve_aliases(&mut self) {
+        if !std::mem::take(&mut self.has_aliases) {
+            return;
+        }
+        let mut values = std::mem::take(&mut self.values);
+        self.map_uses(|used| {
+            let mut root = used;
+            while let ValueDef::Alias(next) = values[root].1 {
+                root = next;
+            }
+            // Shortening the chain keeps many uses of one long chain linear.
+            let mut link = used;
+            while let ValueDef::Alias(next) = values[link].1 {
+                values[link].1 = ValueDef::Alias(root);
+                link = next;
+            }
+            root
+        });
+        self.values = values;
+    }
+
+    /// Passes every operand, edge argument, slot and described field through `map`.
+    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        let map_slot = |slot: &mut Slot, map: &mut dyn FnMut(Value) -> Value| {
+            if let Slot::Value(value) = slot {
+                *value = map(*value);
+            }
+        };
+        for block in self.blocks.values_mut() {
+            for &inst in &block.insts {
+                let data = &mut self.insts[inst];
+                data.args.iter_mut().for_each(|arg| *arg = map(*arg));
+                for slot in data.exit.iter_mut().flat_map(Exit::described_mut) {
+                    map_slot(slot, &mut map);
+                }
+            }
+            for arg in block.edges.iter_mut().flat_map(|edge| &mut edge.args) {
+                *arg = map(*arg);
+            }
+        }
+        for slot in self.states.values_mut().flat_map(|state| &mut state.slots) {
+            map_slot(slot, &mut map);
+        }
+    }
+}
+
+macro_rules! index {
+    ($key:ty, $table:ident, $data:ty) => {
+        impl Index<$key> for Function {
+            type Output = $data;
+
+            #[inline]
+            fn index(&self, key: $key) -> &$data {
+                &self.$table[key]
+            }
+        }
+
+        impl IndexMut<$key> for Function {
+            #[inline]
+            fn index_mut(&mut self, key: $key) -> &mut $data {
+                &mut self.$table[key]
+            }
+        }
+    };
+}
+
+index!(Block, blocks, BlockData);
+index!(Inst, insts, InstData);
+index!(FrameState, states, FrameStateData);
+index!(InlineId, inlined, Inlined);

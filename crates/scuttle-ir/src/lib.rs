@@ -1,0 +1,66 @@
+//! A block-parameter SSA IR with frame states, for speculating compilers.
+//!
+//! A [`Function`] is made with a [`Builder`] or parsed from text, and implements the traits of
+//! `scuttle-traits`.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod constant;
+mod context;
+mod entities;
+mod function;
+mod op;
+mod scalar;
+mod state;
+mod traits;
+mod types;
+
+pub use builder::Builder;
+pub use constant::Const;
+pub use context::{PassContext, SourceRemark};
+pub use entities::{
+    Block, FrameState, FunctionId, HeapRef, InlineId, Inst, Origin, Position, Reason, Shape, Site,
+    Value, VirtualId,
+};
+pub use function::{BlockData, Edge, Function, Inlined, InstData, ValueDef};
+pub use op::{Accept, Allocation, Call, CallConv, Field, Invoke, Op, OpName, SHAPE_REGION};
+pub use scalar::{BinaryOp, Cond, Conversion, UnaryOp};
+pub use scuttle_traits::{Effects, Fate, Fuel, Region, Regions, Space};
+pub use state::{Exit, FrameStateData, Place, Resume, Slot, VirtualObject};
+pub use types::Type;
+
+/// Defines an enum whose variants have one spelling each in the text form.
+macro_rules! keywords {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            /// Every variant.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The spelling in the text form.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)*
+                }
+            }
+
+            /// The variant that is spelled `name`.
+            pub fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.name() == name)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+    };
+}
+use keywords;

@@ -1,0 +1,3 @@
+//! [`Function`](crate::Function) as the standalone crates see it.
+
+mod queries;

@@ -1,0 +1,86 @@
+//! What instructions do to heap objects.
+
+use crate::{InstId, ValueId};
+use core::{fmt::Debug, hash::Hash};
+
+/// The generation in which an object is allocated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// The nursery.
+    #[default]
+    Young,
+    /// The space of objects that are expected to live long.
+    Old,
+}
+
+/// An instruction's meaning for heap objects. Values that it defines are its first result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum ObjectOp<Shape, Field> {
+    /// Makes an object whose fields hold their defaults; with a `length`, an array.
+    Allocate {
+        shape: Shape,
+        length: Option<ValueId>,
+        space: Space,
+    },
+    /// Reads a field or, with an `index`, an element.
+    Load {
+        object: ValueId,
+        field: Field,
+        index: Option<ValueId>,
+    },
+    /// Writes a field or, with an `index`, an element.
+    Store {
+        object: ValueId,
+        field: Field,
+        index: Option<ValueId>,
+        value: ValueId,
+    },
+    /// Changes the shape and keeps the fields.
+    SetShape { object: ValueId, shape: Shape },
+    /// Gives the shape as a value.
+    ShapeOf { object: ValueId },
+    /// Gives whether the object has `shape`.
+    HasShape { object: ValueId, shape: Shape },
+    /// Gives the length of an array.
+    Length { object: ValueId },
+    /// Tests something that holds (`true`) or fails for every allocated object.
+    TypeTest {
+        value: ValueId,
+        holds_for_objects: bool,
+    },
+    /// Wraps an unboxed value in a box, which is immutable and has no identity.
+    Box { value: ValueId },
+    /// Takes the value out of a box.
+    Unbox { value: ValueId },
+    /// Gives its operand under another name, as a cast does.
+    Alias { value: ValueId },
+    /// A write barrier for `object`, which a removed object does not need.
+    Barrier { object: ValueId },
+    /// Gives whether two references are one object.
+    Identity { left: ValueId, right: ValueId },
+    /// Anything else. Its operands escape.
+    Other,
+}
+
+/// An IR with heap objects.
+pub trait Objects {
+    /// An object's class or layout.
+    type Shape: Copy + Eq + Hash + Debug;
+    /// A field, or the elements of an array.
+    type Field: Copy + Eq + Hash + Debug;
+
+    /// What `inst` does to objects.
+    fn classify(&self, inst: InstId) -> ObjectOp<Self::Shape, Self::Field>;
+
+    /// The integer in `value`, if it is a constant.
+    fn constant_index(&self, _value: ValueId) -> Option<i64> {
+        None
+    }
+
+    /// Whether two unequal fields share memory, as two views of a union do.
+    fn fields_overlap(&self, _a: Self::Field, _b: Self::Field) -> bool {
+        false
+    }
+}
