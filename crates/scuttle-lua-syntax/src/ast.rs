@@ -1,0 +1,188 @@
+//! The tree of a chunk, with its names resolved.
+//!
+//! Expressions live in one vector, because a chain such as `a + b + c` or `a.b.c` leans left to any
+//! depth: nothing may recurse on a left operand, and that includes dropping it.
+
+use crate::{ArithOp, Comparison, Constant, Name, Reg, UnaryOp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ExprId(pub(crate) u32);
+
+/// Variables are numbered in the order of their declarations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct VarId(pub(crate) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LabelId(pub(crate) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GotoId(pub(crate) u32);
+
+pub(crate) struct Chunk {
+    pub(crate) main: FunctionBody,
+    pub(crate) exprs: Vec<Expr>,
+    pub(crate) bindings: Bindings,
+}
+
+/// What scope analysis finds.
+#[derive(Default)]
+pub(crate) struct Bindings {
+    /// The first is the main function's `_ENV`.
+    pub(crate) variables: Vec<Variable>,
+    pub(crate) labels: Vec<Label>,
+    /// The label of each `goto`; none only while parsing.
+    pub(crate) gotos: Vec<Option<LabelId>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Attribute {
+    None,
+    Const,
+    Close,
+}
+
+pub(crate) struct Variable {
+    pub(crate) name: Name,
+    pub(crate) attribute: Attribute,
+    /// How deep its function is nested: 1 for the main function, 0 outside it.
+    pub(crate) depth: usize,
+    pub(crate) reg: Reg,
+    pub(crate) is_captured: bool,
+    pub(crate) is_assigned: bool,
+    /// The value of a `<const>` variable, if that is a literal.
+    pub(crate) literal: Option<Constant>,
+}
+
+impl Variable {
+    pub(crate) fn is_cell(&self) -> bool {
+        self.is_captured && self.is_assigned
+    }
+}
+
+pub(crate) struct Label {
+    pub(crate) line: u32,
+    /// The first register that is out of scope there.
+    pub(crate) level: Reg,
+    /// Whether a later `goto` comes back to it.
+    pub(crate) is_loop: bool,
+}
+
+pub(crate) struct FunctionBody {
+    pub(crate) name: Option<Name>,
+    /// The variable that a `local function` declares.
+    pub(crate) own_variable: Option<VarId>,
+    pub(crate) params: Vec<VarId>,
+    pub(crate) is_vararg: bool,
+    pub(crate) body: Block,
+    pub(crate) first_line: u32,
+}
+
+pub(crate) struct Expr {
+    pub(crate) kind: ExprKind,
+    /// The line that an error in the expression's own operation reports.
+    pub(crate) line: u32,
+}
+
+/// A comparison as written: `a > b` is `Lt`, swapped, and `a ~= b` is `Eq`, negated.
+#[derive(Clone, Copy)]
+pub(crate) struct Relation {
+    pub(crate) comparison: Comparison,
+    pub(crate) is_swapped: bool,
+    pub(crate) is_negated: bool,
+}
+
+pub(crate) enum ExprKind {
+    Literal(Constant),
+    Vararg,
+    Variable(VarId),
+    Function(Box<FunctionBody>),
+    Table(Vec<Entry>),
+    /// Keeps one value, and is not a place.
+    Paren(ExprId),
+    Index {
+        table: ExprId,
+        key: ExprId,
+    },
+    /// With a method, `callee` is the object.
+    Call {
+        callee: ExprId,
+        method: Option<Name>,
+        args: Vec<ExprId>,
+    },
+    Unary(UnaryOp, ExprId),
+    Arith(ArithOp, ExprId, ExprId),
+    Compare(Relation, ExprId, ExprId),
+    Concat(ExprId, ExprId),
+    /// `or` stops at a true left operand, `and` at a false one.
+    Logic {
+        stops_at: bool,
+        lhs: ExprId,
+        rhs: ExprId,
+    },
+}
+
+impl ExprKind {
+    pub(crate) fn has_many_values(&self) -> bool {
+        matches!(self, Self::Vararg | Self::Call { .. })
+    }
+}
+
+pub(crate) struct Entry {
+    pub(crate) key: Option<ExprId>,
+    pub(crate) value: ExprId,
+}
+
+pub(crate) struct Block {
+    pub(crate) statements: Vec<Statement>,
+    /// The line of the token that ends it.
+    pub(crate) last_line: u32,
+}
+
+pub(crate) struct Statement {
+    pub(crate) kind: StatementKind,
+    /// The line that an error in the statement's own operation reports.
+    pub(crate) line: u32,
+}
+
+pub(crate) enum StatementKind {
+    Local {
+        variables: Vec<VarId>,
+        values: Vec<ExprId>,
+    },
+    LocalFunction {
+        variable: VarId,
+        function: ExprId,
+    },
+    Assign {
+        places: Vec<ExprId>,
+        values: Vec<ExprId>,
+    },
+    Call(ExprId),
+    Do(Block),
+    If {
+        arms: Vec<(ExprId, Block)>,
+        otherwise: Option<Block>,
+    },
+    While {
+        condition: ExprId,
+        body: Block,
+    },
+    Repeat {
+        body: Block,
+        condition: ExprId,
+    },
+    NumericFor {
+        variable: VarId,
+        bounds: [ExprId; 3],
+        body: Block,
+    },
+    GenericFor {
+        variables: Vec<VarId>,
+        values: Vec<ExprId>,
+        body: Block,
+    },
+    Return(Vec<ExprId>),
+    Break,
+    Goto(GotoId),
+    Label(LabelId),
+}

@@ -1,0 +1,254 @@
+//! A tree to bytecode.
+//!
+//! Registers are a stack: the variables in scope at the bottom, temporaries above them. Until a
+//! function is finished, the target in each jump is the number of a [`Label`].
+
+mod assign;
+mod branch;
+mod expression;
+mod names;
+mod statement;
+mod table;
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::ast::{Chunk, Expr, ExprId, FunctionBody, LabelId, VarId, Variable};
+use crate::{
+    Capture, CaptureSource, Const, Constant, Function, Name, Op, Reg, Result, SyntaxError, Target,
+    limit_message, limits,
+};
+
+pub(crate) fn generate(chunk: &Chunk) -> Result<Rc<Function>> {
+    let (mut main, _) = Generator::new(chunk, &chunk.main, 1).function()?;
+    let is_cell = chunk.bindings.variables[0].is_cell();
+    main.captures = vec![Capture {
+        source: CaptureSource::Capture(0),
+        is_cell,
+    }];
+    main.last_line = 0;
+    Ok(Rc::new(main))
+}
+
+/// A position in the code that may not be known yet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Label(Target);
+
+/// Where a variable's value, or its cell, is found.
+#[derive(Clone, Copy)]
+enum Storage {
+    Register(Reg),
+    Capture(u8),
+    RunningClosure,
+}
+
+/// A constant with the equality that sharing needs: 0.0 is not -0.0.
+#[derive(PartialEq, Eq, Hash)]
+enum ConstantKey {
+    Nil,
+    Bool(bool),
+    Int(i64),
+    Float(u64),
+    String(Name),
+}
+
+struct Generator<'a> {
+    chunk: &'a Chunk,
+    body: &'a FunctionBody,
+    depth: usize,
+    out: Function,
+    /// The first register that is not in use.
+    free: u8,
+    /// The line of the ops being emitted.
+    line: u32,
+    captured: Vec<VarId>,
+    constants: FxHashMap<ConstantKey, Const>,
+    label_positions: Vec<usize>,
+    source_labels: FxHashMap<LabelId, Label>,
+    /// For each loop around here, where `break` goes and the first register that it leaves.
+    loops: Vec<(Label, Reg)>,
+    /// The registers in scope that may have to be closed.
+    closable: Vec<Reg>,
+}
+
+impl<'a> Generator<'a> {
+    fn new(chunk: &'a Chunk, body: &'a FunctionBody, depth: usize) -> Box<Self> {
+        Box::new(Self {
+            chunk,
+            body,
+            depth,
+            out: Function {
+                params: body.params.len() as u8,
+                is_vararg: body.is_vararg,
+                first_line: body.first_line,
+                last_line: body.body.last_line,
+                name: body.name.clone(),
+                ..Function::default()
+            },
+            free: 0,
+            line: body.first_line.max(1),
+            captured: Vec::new(),
+            constants: FxHashMap::default(),
+            label_positions: Vec::new(),
+            source_labels: FxHashMap::default(),
+            loops: Vec::new(),
+            closable: Vec::new(),
+        })
+    }
+
+    /// The function, but for its captures, and the variables that those must be.
+    fn function(&mut self) -> Result<(Function, Vec<VarId>)> {
+        let body = self.body;
+        self.reserve(body.params.len())?;
+        self.bring_into_scope(&body.params);
+        self.statements(&body.body)?;
+        self.line = body.body.last_line;
+        self.return_statement(&[])?;
+        self.check_size()?;
+        self.resolve_jumps();
+        Ok((
+            std::mem::take(&mut self.out),
+            std::mem::take(&mut self.captured),
+        ))
+    }
+
+    fn closure(&mut self, body: &'a FunctionBody, dst: Reg) -> Result<()> {
+        let (mut function, captured) =
+            Generator::new(self.chunk, body, self.depth + 1).function()?;
+        for variable in captured {
+            let source = match self.storage(variable)? {
+                Storage::Register(reg) => CaptureSource::Register(reg),
+                Storage::Capture(index) => CaptureSource::Capture(index),
+                Storage::RunningClosure => CaptureSource::Enclosing,
+            };
+            function.captures.push(Capture {
+                source,
+                is_cell: self.variable(variable).is_cell(),
+            });
+        }
+        let child = self.out.children.len() as u32;
+        self.out.children.push(Rc::new(function));
+        self.emit(Op::Closure { dst, child });
+        Ok(())
+    }
+
+    fn expr(&self, id: ExprId) -> &'a Expr {
+        &self.chunk.exprs[id.0 as usize]
+    }
+
+    fn variable(&self, id: VarId) -> &'a Variable {
+        &self.chunk.bindings.variables[id.0 as usize]
+    }
+
+    fn storage(&mut self, id: VarId) -> Result<Storage> {
+        let variable = self.variable(id);
+        if variable.depth == self.depth {
+            return Ok(Storage::Register(variable.reg));
+        }
+        if self.body.own_variable == Some(id) && !variable.is_cell() {
+            self.out.refers_to_itself = true;
+            return Ok(Storage::RunningClosure);
+        }
+        let index = self
+            .captured
+            .iter()
+            .position(|&other| other == id)
+            .unwrap_or_else(|| {
+                self.captured.push(id);
+                self.captured.len() - 1
+            });
+        if index >= limits::CAPTURES {
+            return Err(self.limit_error("upvalues", limits::CAPTURES));
+        }
+        Ok(Storage::Capture(index as u8))
+    }
+
+    fn limit_error(&self, what: &str, limit: usize) -> Box<SyntaxError> {
+        SyntaxError::new(self.line, limit_message(what, limit, self.body.first_line))
+    }
+
+    fn check_size(&self) -> Result<()> {
+        if self.out.code.len().max(self.label_positions.len()) > limits::OPS {
+            return Err(self.limit_error("operations", limits::OPS));
+        }
+        Ok(())
+    }
+
+    /// Takes `count` registers and returns the first.
+    fn reserve(&mut self, count: usize) -> Result<Reg> {
+        let first = Reg(self.free);
+        if first.index() + count >= limits::REGISTERS {
+            let message = "function or expression needs too many registers";
+            return Err(SyntaxError::new(self.line, message));
+        }
+        self.free += count as u8;
+        self.out.frame_size = self.out.frame_size.max(self.free);
+        Ok(first)
+    }
+
+    fn constant(&mut self, value: &Constant) -> Const {
+        let key = match value {
+            Constant::Nil => ConstantKey::Nil,
+            Constant::Bool(value) => ConstantKey::Bool(*value),
+            Constant::Int(value) => ConstantKey::Int(*value),
+            Constant::Float(value) => ConstantKey::Float(value.to_bits()),
+            Constant::String(text) => ConstantKey::String(text.clone()),
+        };
+        *self.constants.entry(key).or_insert_with(|| {
+            self.out.constants.push(value.clone());
+            Const(self.out.constants.len() as u32 - 1)
+        })
+    }
+
+    fn emit(&mut self, op: Op) {
+        let mut live = self.free;
+        op.for_each_read(&self.out, |reg| live = live.max(reg.0 + 1));
+        self.out.code.push(op);
+        self.out.lines.push(self.line);
+        self.out.live_registers.push(live);
+    }
+
+    fn copy(&mut self, dst: Reg, src: Reg) {
+        if dst != src {
+            self.emit(Op::Move { dst, src });
+        }
+    }
+
+    fn new_label(&mut self) -> Label {
+        self.label_positions.push(0);
+        Label(Target::new(self.label_positions.len() - 1))
+    }
+
+    fn bind(&mut self, label: Label) {
+        self.label_positions[label.0.pc()] = self.out.code.len();
+    }
+
+    fn jump(&mut self, label: Label) {
+        self.emit(Op::Jump { target: label.0 });
+    }
+
+    fn bind_loop_header(&mut self, label: Label) {
+        self.bind(label);
+        self.emit(Op::Loop {
+            last: Target::new(self.out.code.len()),
+        });
+    }
+
+    /// Replaces labels by positions, and tells each loop header its last back edge.
+    fn resolve_jumps(&mut self) {
+        let code = &mut self.out.code;
+        for pc in 0..code.len() {
+            let Some(target) = code[pc].target_mut() else {
+                continue;
+            };
+            let position = self.label_positions[target.pc()];
+            *target = Target::new(position);
+            if position <= pc {
+                code[position] = Op::Loop {
+                    last: Target::new(pc),
+                };
+            }
+        }
+    }
+}

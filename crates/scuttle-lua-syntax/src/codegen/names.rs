@@ -1,0 +1,58 @@
+//! The names of operands, which run-time errors quote.
+
+use super::Generator;
+use crate::ast::{ExprId, ExprKind};
+use crate::{Constant, Name, NameKind, OperandName};
+
+impl Generator<'_> {
+    /// Records what `source` is called, as an operand of the next op.
+    pub(super) fn name_operand(&mut self, operand: u8, source: ExprId) {
+        if let Some((kind, name)) = self.describe(source) {
+            self.record_name(operand, kind, name);
+        }
+    }
+
+    pub(super) fn record_name(&mut self, operand: u8, kind: NameKind, name: Name) {
+        let pc = self.out.code.len() as u32;
+        self.out.operand_names.push(OperandName {
+            pc,
+            operand,
+            kind,
+            name,
+        });
+    }
+
+    fn describe(&self, id: ExprId) -> Option<(NameKind, Name)> {
+        match &self.expr(id).kind {
+            ExprKind::Literal(Constant::String(text)) => Some((NameKind::Constant, text.clone())),
+            ExprKind::Paren(inner) => self.describe(*inner),
+            ExprKind::Variable(id) => {
+                let variable = self.variable(*id);
+                let is_local = variable.depth == self.depth;
+                let kind = if is_local {
+                    NameKind::Local
+                } else {
+                    NameKind::Upvalue
+                };
+                Some((kind, variable.name.clone()))
+            }
+            ExprKind::Index { table, key } => {
+                let is_global = matches!(self.expr(*table).kind,
+                    ExprKind::Variable(id) if *self.variable(id).name == *b"_ENV");
+                let kind = if is_global {
+                    NameKind::Global
+                } else {
+                    NameKind::Field
+                };
+                Some(match &self.expr(*key).kind {
+                    ExprKind::Literal(Constant::String(text)) => (kind, text.clone()),
+                    ExprKind::Literal(Constant::Int(0..=255)) => {
+                        (NameKind::Field, Name::from(*b"integer index"))
+                    }
+                    _ => (kind, Name::from(*b"?")),
+                })
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! Statements.
+
+use super::{Generator, Label};
+use crate::ast::{Attribute, Block, ExprId, ExprKind, LabelId, Statement, StatementKind, VarId};
+use crate::{List, Name, NameKind, Op, Reg, Result, Want};
+
+impl Generator<'_> {
+    pub(super) fn statements(&mut self, block: &Block) -> Result<()> {
+        for statement in &block.statements {
+            let free = self.free;
+            self.line = statement.line;
+            self.statement(statement)?;
+            self.check_size()?;
+            if !matches!(
+                statement.kind,
+                StatementKind::Local { .. } | StatementKind::LocalFunction { .. }
+            ) {
+                self.free = free;
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<()> {
+        let line = statement.line;
+        match &statement.kind {
+            StatementKind::Local { variables, values } => self.local(variables, values, line),
+            StatementKind::LocalFunction { variable, function } => {
+                self.local_function(*variable, *function)
+            }
+            StatementKind::Assign { places, values } => self.assignment(places, values, line),
+            StatementKind::Call(call) => self.push_many(*call, Want::Exactly(0)),
+            StatementKind::Do(block) => self.block(block),
+            StatementKind::If { arms, otherwise } => self.if_statement(arms, otherwise.as_ref()),
+            StatementKind::While { condition, body } => self.while_loop(*condition, body),
+            StatementKind::Repeat { body, condition } => self.repeat_loop(body, *condition),
+            StatementKind::NumericFor {
+                variable,
+                bounds,
+                body,
+            } => self.numeric_for(*variable, bounds, body, line),
+            StatementKind::GenericFor {
+                variables,
+                values,
+                body,
+            } => self.generic_for(variables, values, body, line),
+            StatementKind::Return(values) => self.return_statement(values),
+            StatementKind::Break | StatementKind::Goto(_) => {
+                let (label, level) = self
+                    .jump_of(statement)
+                    .expect("the parser resolved the jump");
+                self.close_from(level);
+                self.jump(label);
+                Ok(())
+            }
+            StatementKind::Label(id) => {
+                let label = self.source_label(*id);
+                match self.chunk.bindings.labels[id.0 as usize].is_loop {
+                    true => self.bind_loop_header(label),
+                    false => self.bind(label),
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn source_label(&mut self, id: LabelId) -> Label {
+        let fresh = self.new_label();
+        *self.source_labels.entry(id).or_insert(fresh)
+    }
+
+    /// Where a `break` or `goto` goes, and the first register that it leaves.
+    fn jump_of(&mut self, statement: &Statement) -> Option<(Label, Reg)> {
+        let bindings = &self.chunk.bindings;
+        match statement.kind {
+            StatementKind::Break => self.loops.last().copied(),
+            StatementKind::Goto(goto) => {
+                let id = bindings.gotos[goto.0 as usize]?;
+                Some((self.source_label(id), bindings.labels[id.0 as usize].level))
+            }
+            _ => None,
+        }
+    }
+
+    fn must_close(&self, level: Reg) -> bool {
+        self.closable.last().is_some_and(|&reg| reg >= level)
+    }
+
+    fn close_from(&mut self, from: Reg) {
+        if self.must_close(from) {
+            self.emit(Op::Close { from });
+        }
+    }
+
+    fn leave_scope(&mut self, level: Reg) {
+        self.close_from(level);
+        self.closable.retain(|&reg| reg < level);
+        self.free = level.0;
+    }
+
+    fn block(&mut self, block: &Block) -> Result<()> {
+        let level = Reg(self.free);
+        self.statements(block)?;
+        self.line = block.last_line;
+        self.leave_scope(level);
+        Ok(())
+    }
+
+    /// Starts the life of variables whose registers hold their first values.
+    pub(super) fn bring_into_scope(&mut self, variables: &[VarId]) {
+        for &id in variables {
+            let variable = self.variable(id);
+            let reg = variable.reg;
+            if variable.is_cell() {
+                self.emit(Op::NewCell { reg });
+            } else if variable.attribute == Attribute::Close {
+                self.record_name(0, NameKind::Local, variable.name.clone());
+                self.emit(Op::MarkClose { reg });
+                self.closable.push(reg);
+            }
+        }
+    }
+
+    fn local(&mut self, variables: &[VarId], values: &[ExprId], line: u32) -> Result<()> {
+        self.push_exactly(values, variables.len())?;
+        self.line = line;
+        self.bring_into_scope(variables);
+        Ok(())
+    }
+
+    fn local_function(&mut self, variable: VarId, function: ExprId) -> Result<()> {
+        if !self.variable(variable).is_cell() {
+            return self.push(function).map(drop);
+        }
+        self.local(&[variable], &[], self.line)?;
+        let src = self.push(function)?;
+        self.emit(Op::SetCell {
+            cell: self.variable(variable).reg,
+            src,
+        });
+        self.free = src.0;
+        Ok(())
+    }
+
+    fn if_statement(&mut self, arms: &[(ExprId, Block)], otherwise: Option<&Block>) -> Result<()> {
+        let done = self.new_label();
+        for (position, (condition, body)) in arms.iter().enumerate() {
+            if let [only] = &body.statements[..]
+                && let Some((label, level)) = self.jump_of(only)
+                && !self.must_close(level)
+            {
+                self.jump_if(*condition, true, label)?;
+                continue;
+            }
+            let next = self.new_label();
+            self.jump_if(*condition, false, next)?;
+            self.block(body)?;
+            if position + 1 < arms.len() || otherwise.is_some() {
+                self.jump(done);
+            }
+            self.bind(next);
+        }
+        if let Some(body) = otherwise {
+            self.block(body)?;
+        }
+        self.bind(done);
+        Ok(())
+    }
+
+    /// Emits a header and returns its label. `leave_loop` binds `exit`.
+    fn enter_loop(&mut self, exit: Label) -> Label {
+        let header = self.new_label();
+        self.bind_loop_header(header);
+        self.loops.push((exit, Reg(self.free)));
+        header
+    }
+
+    fn leave_loop(&mut self) {
+        let (exit, _) = self.loops.pop().expect("a loop was entered");
+        self.bind(exit);
+    }
+
+    fn while_loop(&mut self, condition: ExprId, body: &Block) -> Result<()> {
+        let exit = self.new_label();
+        let header = self.enter_loop(exit);
+        self.jump_if(condition, false, exit)?;
+        self.block(body)?;
+        self.jump(header);
+        self.leave_loop();
+        Ok(())
+    }
+
+    fn repeat_loop(&mut self, body: &Block, condition: ExprId) -> Result<()> {
+        let (exit, level) = (self.new_label(), Reg(self.free));
+        let header = self.enter_loop(exit);
+        self.statements(body)?;
+        if self.must_close(level) {
+            let done = self.new_label();
+            self.jump_if(condition, true, done)?;
+            self.close_from(level);
+            self.jump(header);
+            self.bind(done);
+        } else {
+            self.jump_if(condition, false, header)?;
+        }
+        self.leave_scope(level);
+        self.leave_loop();
+        Ok(())
+    }
+
+    fn numeric_for(
+        &mut self,
+        variable: VarId,
+        bounds: &[ExprId; 3],
+        body: &Block,
+        line: u32,
+    ) -> Result<()> {
+        let base = Reg(self.free);
+        for &bound in bounds {
+            self.push(bound)?;
+        }
+        let exit = self.new_label();
+        self.line = line;
+        self.emit(Op::ForPrep { base, exit: exit.0 });
+        self.reserve(1)?;
+        let header = self.enter_loop(exit);
+        self.bring_into_scope(&[variable]);
+        self.block(body)?;
+        self.line = line;
+        self.free = base.0 + 3;
+        self.emit(Op::ForLoop {
+            base,
+            header: header.0,
+        });
+        self.leave_loop();
+        Ok(())
+    }
+
+    fn generic_for(
+        &mut self,
+        variables: &[VarId],
+        values: &[ExprId],
+        body: &Block,
+        line: u32,
+    ) -> Result<()> {
+        let base = self.push_exactly(values, 4)?;
+        self.line = line;
+        self.record_name(0, NameKind::Local, Name::from(*b"(for state)"));
+        self.emit(Op::ForInPrep { base });
+        self.closable.push(base.plus(3));
+        self.reserve(1)?;
+        let exit = self.new_label();
+        let header = self.enter_loop(exit);
+        self.emit(Op::ForInCall {
+            base,
+            results: variables.len() as u8,
+        });
+        // The call needs room for the iterator and its two arguments.
+        let first = self.reserve(variables.len().max(3))?;
+        self.free = first.0 + variables.len() as u8;
+        self.emit(Op::ForInTest { base, exit: exit.0 });
+        self.bring_into_scope(variables);
+        self.block(body)?;
+        self.free = first.0;
+        self.jump(header);
+        self.leave_loop();
+        self.leave_scope(base);
+        Ok(())
+    }
+
+    pub(super) fn return_statement(&mut self, values: &[ExprId]) -> Result<()> {
+        let line = self.line;
+        let close = !self.closable.is_empty();
+        let (first, values) = match *values {
+            [call] if !close && matches!(self.expr(call).kind, ExprKind::Call { .. }) => {
+                let (func, args) = self.call_operands(call)?;
+                self.emit(Op::TailCall { func, args });
+                return Ok(());
+            }
+            [value] if !self.expr(value).kind.has_many_values() => (
+                self.any_register(value)?,
+                List {
+                    fixed: 1,
+                    open: false,
+                },
+            ),
+            _ => (Reg(self.free), self.push_list(values)?),
+        };
+        self.line = line;
+        self.emit(Op::Return {
+            first,
+            values,
+            close,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,233 @@
+//! Tokens to a tree, by recursive descent to a depth of at most [`limits::NESTING`].
+
+mod expression;
+mod statement;
+
+use crate::ast::{Attribute, Chunk, Expr, ExprId, ExprKind, FunctionBody, VarId};
+use crate::lexer::Lexer;
+use crate::scope::Scopes;
+use crate::token::{Symbol, Token, TokenKind};
+use crate::{Name, Result, SyntaxError, limits};
+
+pub(crate) fn parse(source: &[u8]) -> Result<Chunk> {
+    let mut lexer = Lexer::new(source);
+    let environment = lexer.intern(b"_ENV");
+    let mut parser = Parser {
+        token: lexer.next_token()?,
+        lookahead: None,
+        previous_line: 1,
+        lexer,
+        scopes: Scopes::new(environment.clone()),
+        environment,
+        exprs: Vec::new(),
+        depth: 0,
+        context: FunctionContext {
+            is_vararg: true,
+            ..FunctionContext::default()
+        },
+    };
+    parser.scopes.enter_function(0);
+    let mut body = parser.statements()?;
+    body.last_line = parser.previous_line;
+    if parser.token.kind != TokenKind::End {
+        return Err(parser.error("<eof> expected"));
+    }
+    parser.leave_function()?;
+    let main = FunctionBody {
+        name: None,
+        own_variable: None,
+        params: Vec::new(),
+        is_vararg: true,
+        body,
+        first_line: 0,
+    };
+    Ok(Chunk {
+        main,
+        exprs: parser.exprs,
+        bindings: parser.scopes.bindings,
+    })
+}
+
+struct Parser<'a> {
+    lexer: Lexer<'a>,
+    token: Token,
+    lookahead: Option<Token>,
+    /// The line of the last token consumed.
+    previous_line: u32,
+    scopes: Scopes,
+    environment: Name,
+    exprs: Vec<Expr>,
+    depth: usize,
+    context: FunctionContext,
+}
+
+#[derive(Default)]
+struct FunctionContext {
+    is_vararg: bool,
+    open_loops: usize,
+    /// The line of the first `break` outside a loop.
+    stray_break: Option<u32>,
+}
+
+/// What the text before a function's parameters says of it.
+#[derive(Default)]
+struct FunctionHeading {
+    name: Option<Name>,
+    own_variable: Option<VarId>,
+    is_method: bool,
+}
+
+impl Parser<'_> {
+    fn advance(&mut self) -> Result<()> {
+        self.previous_line = self.token.line;
+        self.token = match self.lookahead.take() {
+            Some(token) => token,
+            None => self.lexer.next_token()?,
+        };
+        Ok(())
+    }
+
+    fn next_is(&mut self, symbol: Symbol) -> Result<bool> {
+        let token = match self.lookahead.take() {
+            Some(token) => token,
+            None => self.lexer.next_token()?,
+        };
+        Ok(self.lookahead.insert(token).kind == TokenKind::Symbol(symbol))
+    }
+
+    fn symbol(&self) -> Option<Symbol> {
+        match self.token.kind {
+            TokenKind::Symbol(symbol) => Some(symbol),
+            _ => None,
+        }
+    }
+
+    fn at(&self, symbol: Symbol) -> bool {
+        self.symbol() == Some(symbol)
+    }
+
+    fn accept(&mut self, symbol: Symbol) -> Result<bool> {
+        let found = self.at(symbol);
+        if found {
+            self.advance()?;
+        }
+        Ok(found)
+    }
+
+    fn expect(&mut self, symbol: Symbol) -> Result<()> {
+        if self.accept(symbol)? {
+            return Ok(());
+        }
+        Err(self.error(&format!("'{}' expected", symbol.text())))
+    }
+
+    fn expect_closing(&mut self, close: Symbol, open: Symbol, line: u32) -> Result<()> {
+        if self.at(close) || line == self.token.line {
+            return self.expect(close);
+        }
+        let (close, open) = (close.text(), open.text());
+        Err(self.error(&format!(
+            "'{close}' expected (to close '{open}' at line {line})"
+        )))
+    }
+
+    fn name(&mut self) -> Result<Name> {
+        let TokenKind::Name(name) = self.token.kind.clone() else {
+            return Err(self.error("<name> expected"));
+        };
+        self.advance()?;
+        Ok(name)
+    }
+
+    fn error(&self, message: &str) -> Box<SyntaxError> {
+        self.lexer.error_near(message, &self.token)
+    }
+
+    /// An error for which the current token is not to blame.
+    fn semantic_error(&self, message: String) -> Box<SyntaxError> {
+        SyntaxError::new(self.token.line, message)
+    }
+
+    fn descend(&mut self) -> Result<()> {
+        self.depth += 1;
+        if self.depth <= limits::NESTING {
+            return Ok(());
+        }
+        let limit = limits::NESTING;
+        Err(self.error(&format!(
+            "syntax stack overflow: too many nested levels (limit is {limit})"
+        )))
+    }
+
+    fn add(&mut self, kind: ExprKind, line: u32) -> ExprId {
+        self.exprs.push(Expr { kind, line });
+        ExprId(self.exprs.len() as u32 - 1)
+    }
+
+    fn kind(&self, id: ExprId) -> &ExprKind {
+        &self.exprs[id.0 as usize].kind
+    }
+
+    fn declare(&mut self, name: Name, attribute: Attribute) -> Result<VarId> {
+        self.scopes
+            .declare(name, attribute)
+            .map_err(|message| self.error(&message))
+    }
+
+    /// Parses from the parameters to `end`.
+    fn function(&mut self, heading: FunctionHeading, first_line: u32) -> Result<ExprId> {
+        let outer = std::mem::take(&mut self.context);
+        self.scopes.enter_function(first_line);
+        let params = self.parameters(heading.is_method)?;
+        let body = self.statements()?;
+        self.expect_closing(Symbol::End, Symbol::Function, first_line)?;
+        self.leave_function()?;
+        let is_vararg = std::mem::replace(&mut self.context, outer).is_vararg;
+        let FunctionHeading {
+            name, own_variable, ..
+        } = heading;
+        let function = FunctionBody {
+            name,
+            own_variable,
+            params,
+            is_vararg,
+            body,
+            first_line,
+        };
+        Ok(self.add(ExprKind::Function(Box::new(function)), self.previous_line))
+    }
+
+    fn parameters(&mut self, is_method: bool) -> Result<Vec<VarId>> {
+        let mut params = Vec::new();
+        if is_method {
+            let name = self.lexer.intern(b"self");
+            params.push(self.declare(name, Attribute::None)?);
+        }
+        self.expect(Symbol::OpenParen)?;
+        let mut more = !self.at(Symbol::CloseParen);
+        while more {
+            if self.accept(Symbol::Ellipsis)? {
+                self.context.is_vararg = true;
+                break;
+            }
+            if !matches!(self.token.kind, TokenKind::Name(_)) {
+                return Err(self.error("<name> or '...' expected"));
+            }
+            let name = self.name()?;
+            params.push(self.declare(name, Attribute::None)?);
+            more = self.accept(Symbol::Comma)?;
+        }
+        self.scopes.activate(&params);
+        self.expect(Symbol::CloseParen)?;
+        Ok(params)
+    }
+
+    fn leave_function(&mut self) -> Result<()> {
+        if let Some(line) = self.context.stray_break {
+            return Err(self.semantic_error(format!("break outside loop at line {line}")));
+        }
+        self.scopes
+            .leave_function()
+            .map_err(|message| self.semantic_error(message))
+    }
+}
