@@ -1,0 +1,277 @@
+//! The dominator tree and the questions that it answers.
+
+mod build;
+mod semi_nca;
+
+use alloc::vec::Vec;
+use core::{iter, ops::Range};
+use index_vec::IndexVec;
+use scuttle_traits::{BlockId, ControlFlow};
+
+/// An edge of the graph, named by where it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Edge {
+    /// The block that it leaves.
+    pub from: BlockId,
+    /// Its position among that block's successors.
+    pub index: u32,
+}
+
+/// The dominators of a graph, with its edges in both directions and its usual orders.
+///
+/// A block that the entry does not reach is in no list and no order. It dominates nothing and
+/// nothing dominates it, not even itself. The same holds for a block made after the tree.
+#[derive(Clone, Debug, Default)]
+pub struct DominatorTree {
+    nodes: IndexVec<BlockId, Node>,
+    successors: Vec<BlockId>,
+    incoming: Vec<Edge>,
+    preorder: Vec<BlockId>,
+    reverse_postorder: Vec<BlockId>,
+    /// The blocks in the order in which the depth-first search found them.
+    visits: Vec<semi_nca::Visit>,
+    scratch: build::Scratch,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    /// The immediate dominator. The entry names itself.
+    parent: BlockId,
+    /// A farther dominator, spaced so that any search up the tree takes O(log V) steps.
+    jump: BlockId,
+    depth: u32,
+    /// The blocks that this one dominates, as positions in the preorder. Empty if unreachable.
+    subtree: Span,
+    /// One more than the position in `visits`, or zero if the search has not been here.
+    visited: u32,
+    reverse_postorder: u32,
+    successors: Span,
+    incoming: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    start: u32,
+    len: u32,
+}
+
+impl Span {
+    const EMPTY: Self = Self { start: 0, len: 0 };
+
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.len as usize
+    }
+}
+
+impl Node {
+    const UNREACHABLE: Self = Self {
+        parent: BlockId::from_raw_unchecked(0),
+        jump: BlockId::from_raw_unchecked(0),
+        depth: 0,
+        subtree: Span {
+            start: u32::MAX,
+            len: 0,
+        },
+        visited: 0,
+        reverse_postorder: 0,
+        successors: Span::EMPTY,
+        incoming: Span::EMPTY,
+    };
+}
+
+impl DominatorTree {
+    /// The dominator tree of `graph`.
+    pub fn new(graph: &impl ControlFlow) -> Self {
+        let mut tree = Self::default();
+        tree.compute(graph);
+        tree
+    }
+
+    /// Replaces this tree by that of `graph`, reusing its memory.
+    ///
+    /// # Panics
+    /// If the entry or a successor is not below the graph's block bound.
+    pub fn compute(&mut self, graph: &impl ControlFlow) {
+        self.search(graph);
+        self.finish();
+    }
+
+    #[inline]
+    fn node(&self, block: BlockId) -> &Node {
+        self.nodes.get(block).unwrap_or(&Node::UNREACHABLE)
+    }
+
+    /// The graph's block bound when the tree was computed.
+    #[inline]
+    pub fn block_bound(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Whether a path leads from the entry to `block`.
+    #[inline]
+    pub fn is_reachable(&self, block: BlockId) -> bool {
+        self.node(block).visited != 0
+    }
+
+    /// The last block before `block` on every path to it. The entry has none.
+    #[inline]
+    pub fn immediate_dominator(&self, block: BlockId) -> Option<BlockId> {
+        let node = self.node(block);
+        (node.depth != 0).then_some(node.parent)
+    }
+
+    /// How many other blocks dominate `block`.
+    #[inline]
+    pub fn depth(&self, block: BlockId) -> u32 {
+        self.node(block).depth
+    }
+
+    /// Whether every path to `b` passes through `a`, as it does if they are one block.
+    /// Takes constant time.
+    #[inline]
+    pub fn dominates(&self, a: BlockId, b: BlockId) -> bool {
+        let (a, b) = (self.node(a).subtree, self.node(b).subtree);
+        b.start.wrapping_sub(a.start) < a.len
+    }
+
+    /// Whether `a` dominates `b` and is another block.
+    #[inline]
+    pub fn strictly_dominates(&self, a: BlockId, b: BlockId) -> bool {
+        a != b && self.dominates(a, b)
+    }
+
+    /// The deepest block that dominates both, unless one is unreachable. Takes O(log V) time.
+    pub fn nearest_common_dominator(&self, a: BlockId, b: BlockId) -> Option<BlockId> {
+        if !self.is_reachable(b) {
+            return None;
+        }
+        self.nearest_dominator_where(a, |block| self.dominates(block, b))
+    }
+
+    /// The deepest dominator of `block`, itself included, that passes `test`.
+    ///
+    /// Whatever dominates a block that passes must pass too. Asks `test` O(log V) times.
+    pub fn nearest_dominator_where(
+        &self,
+        mut block: BlockId,
+        mut test: impl FnMut(BlockId) -> bool,
+    ) -> Option<BlockId> {
+        if !self.is_reachable(block) {
+            return None;
+        }
+        while !test(block) {
+            let parent = self.immediate_dominator(block)?;
+            let jump = self.nodes[block].jump;
+            block = if jump == parent || test(jump) {
+                parent
+            } else {
+                jump
+            };
+        }
+        Some(block)
+    }
+
+    /// `block`, its immediate dominator, and so on up to the entry.
+    pub fn dominators(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
+        let first = self.is_reachable(block).then_some(block);
+        iter::successors(first, |&block| self.immediate_dominator(block))
+    }
+
+    /// The blocks whose immediate dominator is `block`, in reverse postorder.
+    pub fn children(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
+        let mut rest = self.subtree(block).get(1..).unwrap_or_default();
+        iter::from_fn(move || {
+            let child = *rest.first()?;
+            rest = &rest[self.nodes[child].subtree.len as usize..];
+            Some(child)
+        })
+    }
+
+    /// The blocks that `block` dominates, itself first: a slice of [`Self::preorder`].
+    #[inline]
+    pub fn subtree(&self, block: BlockId) -> &[BlockId] {
+        let range = self.node(block).subtree.range();
+        self.preorder.get(range).unwrap_or_default()
+    }
+
+    /// The reachable blocks in a preorder of the tree.
+    ///
+    /// As in reverse postorder, every edge but a [back edge](Self::is_back_edge) goes forward.
+    #[inline]
+    pub fn preorder(&self) -> &[BlockId] {
+        &self.preorder
+    }
+
+    /// The position of `block` in [`Self::preorder`].
+    #[inline]
+    pub fn preorder_index(&self, block: BlockId) -> Option<usize> {
+        let node = self.node(block);
+        (node.visited != 0).then_some(node.subtree.start as usize)
+    }
+
+    /// The reachable blocks in reverse postorder of a search that takes successors in order.
+    #[inline]
+    pub fn reverse_postorder(&self) -> &[BlockId] {
+        &self.reverse_postorder
+    }
+
+    /// The position of `block` in [`Self::reverse_postorder`].
+    #[inline]
+    pub fn reverse_postorder_index(&self, block: BlockId) -> Option<usize> {
+        let node = self.node(block);
+        (node.visited != 0).then_some(node.reverse_postorder as usize)
+    }
+
+    /// Whether the edge from `from` to `to` closes a loop, reducible or not.
+    #[inline]
+    pub fn is_back_edge(&self, from: BlockId, to: BlockId) -> bool {
+        self.is_reachable(from)
+            && self.node(to).reverse_postorder <= self.node(from).reverse_postorder
+    }
+
+    /// The target of each edge that leaves `block`.
+    #[inline]
+    pub fn successors(&self, block: BlockId) -> &[BlockId] {
+        &self.successors[self.node(block).successors.range()]
+    }
+
+    /// The edges into `block` from reachable blocks, in reverse postorder of their sources.
+    #[inline]
+    pub fn incoming(&self, block: BlockId) -> &[Edge] {
+        &self.incoming[self.node(block).incoming.range()]
+    }
+
+    /// The source of each of [`Self::incoming`]. A block is repeated for each of its edges.
+    #[inline]
+    pub fn predecessors(
+        &self,
+        block: BlockId,
+    ) -> impl ExactSizeIterator<Item = BlockId> + DoubleEndedIterator + Clone {
+        self.incoming(block).iter().map(|edge| edge.from)
+    }
+
+    /// How many edges leave reachable blocks.
+    #[inline]
+    pub fn edge_count(&self) -> usize {
+        self.successors.len()
+    }
+
+    /// A number below [`Self::edge_count`] for `edge`, which must leave a reachable block.
+    #[inline]
+    pub fn edge_number(&self, edge: Edge) -> usize {
+        (self.nodes[edge.from].successors.start + edge.index) as usize
+    }
+
+    /// Each block in depth-first order, with the position there of the block that led to it.
+    pub(crate) fn search_order(&self) -> impl Iterator<Item = (BlockId, usize)> {
+        self.visits
+            .iter()
+            .map(|visit| (visit.block, visit.parent as usize))
+    }
+
+    /// The position of a reachable `block` in [`Self::search_order`].
+    pub(crate) fn search_index(&self, block: BlockId) -> usize {
+        self.nodes[block].visited as usize - 1
+    }
+}
