@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod cfg;
 mod constant;
 mod context;
 mod entities;
@@ -13,10 +14,13 @@ mod function;
 mod op;
 mod scalar;
 mod state;
+mod text;
 mod traits;
 mod types;
+mod verify;
 
 pub use builder::Builder;
+pub use cfg::Cfg;
 pub use constant::Const;
 pub use context::{PassContext, SourceRemark};
 pub use entities::{
@@ -28,7 +32,9 @@ pub use op::{Accept, Allocation, Call, CallConv, Field, Invoke, Op, OpName, SHAP
 pub use scalar::{BinaryOp, Cond, Conversion, UnaryOp};
 pub use scuttle_traits::{Effects, Fate, Fuel, Region, Regions, Space};
 pub use state::{Exit, FrameStateData, Place, Resume, Slot, VirtualObject};
+pub use text::{FORMAT_VERSION, Location, ParseError, SourceMap, parse, parse_located};
 pub use types::Type;
+pub use verify::{Fault, VerifyError, verify};
 
 /// Defines an enum whose variants have one spelling each in the text form.
 macro_rules! keywords {

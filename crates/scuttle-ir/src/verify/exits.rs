@@ -1,0 +1,108 @@
+//! An exit can rebuild everything that it names.
+
+use super::{Checked, Fault, require};
+use crate::{Effects, Exit, FrameState, Function, Inst, Slot, Type, Value, VirtualObject};
+
+pub(super) struct Exits<'f> {
+    function: &'f Function,
+    /// For each state that has been checked, whether it or a parent names a removed object.
+    names_objects: Vec<Option<bool>>,
+    /// For each removed object, the last exit that described it.
+    described_by: Vec<Option<Inst>>,
+}
+
+impl<'f> Exits<'f> {
+    pub fn new(function: &'f Function) -> Self {
+        Self {
+            function,
+            names_objects: vec![None; function.state_count()],
+            described_by: vec![None; function.virtual_count()],
+        }
+    }
+
+    pub fn check(&mut self, inst: Inst) -> Checked {
+        let data = &self.function[inst];
+        if data.deferred {
+            let pure = data.op.effects() == Effects::NONE && data.results.len() == 1;
+            let on_heap = data
+                .args
+                .iter()
+                .chain(&data.results)
+                .any(|&value| self.function.ty(value) == Type::Tagged);
+            require(pure && !on_heap, || Fault::NotDeferrable(data.op))?;
+        }
+        data.exit
+            .as_ref()
+            .map_or(Ok(()), |exit| self.check_exit(inst, exit))
+    }
+
+    fn check_exit(&mut self, inst: Inst, exit: &Exit) -> Checked {
+        for object in &exit.objects {
+            let before = self.described_by[object.id.index()].replace(inst);
+            require(before != Some(inst), || Fault::DescribedTwice(object.id))?;
+            self.check_description(object)?;
+        }
+        self.check_states(exit.state)?;
+        let function = self.function;
+        let frames = function
+            .frames(exit.state)
+            .take_while(|state| self.names_objects[state.index()] == Some(true));
+        let mut slots = frames
+            .flat_map(|state| function[state].slots.iter().copied())
+            .chain(exit.described());
+        slots.try_for_each(|slot| match slot {
+            Slot::Virtual(id) => require(self.described_by[id.index()] == Some(inst), || {
+                Fault::Undescribed(id)
+            }),
+            _ => Ok(()),
+        })
+    }
+
+    fn check_states(&mut self, innermost: FrameState) -> Checked {
+        let function = self.function;
+        let new: Vec<_> = function
+            .frames(innermost)
+            .take_while(|state| self.names_objects[state.index()].is_none())
+            .collect();
+        for state in new.into_iter().rev() {
+            let data = &function[state];
+            data.slots
+                .iter()
+                .filter_map(|slot| slot.value())
+                .try_for_each(|value| self.fits(value, Type::Tagged))?;
+            let inherited = data
+                .parent
+                .is_some_and(|parent| self.names_objects[parent.index()] == Some(true));
+            let own = data
+                .slots
+                .iter()
+                .any(|slot| matches!(slot, Slot::Virtual(_)));
+            self.names_objects[state.index()] = Some(inherited || own);
+        }
+        Ok(())
+    }
+
+    fn fits(&self, value: Value, place: Type) -> Checked {
+        let ty = self.function.ty(value);
+        require(
+            ty == place || (place == Type::Tagged && ty.is_boxable()),
+            || Fault::SlotType(value),
+        )
+    }
+
+    fn check_description(&self, object: &VirtualObject) -> Checked {
+        let bad = || Fault::BadDescription(object.id);
+        let mut places = Vec::with_capacity(object.fields.len());
+        for &(place, slot) in &object.fields {
+            require(place.index.is_none() || place.index < object.length, bad)?;
+            match slot {
+                Slot::Dead => {}
+                Slot::Value(value) => self.fits(value, place.field.ty)?,
+                Slot::Virtual(_) => require(place.field.ty == Type::Tagged, bad)?,
+            }
+            places.push((place.field.key, place.field.region, place.index));
+        }
+        places.sort_unstable();
+        require(places.windows(2).all(|pair| pair[0] != pair[1]), bad)
+    }
+}

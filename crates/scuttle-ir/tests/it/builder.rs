@@ -1,0 +1,47 @@
+use scuttle_ir::{
+    BinaryOp, Builder, FrameStateData, Function, FunctionId, Position, Reason, Resume, Slot, Type,
+    verify,
+};
+
+#[test]
+fn checks_of_known_values_are_not_emitted() {
+    let mut function = Function::new("cube", FunctionId(0), &[Type::Tagged], &[Type::Tagged]);
+    let (entry, x) = (function.entry(), function.params()[0]);
+    let state = function.add_state(FrameStateData {
+        function: FunctionId(0),
+        position: Position(0),
+        resume: Resume::Retry,
+        slots: vec![Slot::Value(x)],
+        parent: None,
+    });
+    let mut builder = Builder::new(&mut function, entry);
+    let number = |builder: &mut Builder, value| {
+        let is_number = builder.is_box(Type::F64, value);
+        builder.guard(is_number, true, Reason(0), state);
+        builder.unbox(Type::F64, value)
+    };
+    let base = number(&mut builder, x);
+    let square = builder.binary(BinaryOp::Mul, base, base);
+    let square = builder.boxed(square);
+    let square = number(&mut builder, square);
+    let cube = builder.binary(BinaryOp::Mul, square, base);
+    let cube = builder.boxed(cube);
+    builder.ret(&[cube]);
+
+    verify(&function).unwrap();
+    let expected = "\
+function cube @0 -> tagged {
+b0(v0: tagged):
+  v1 = is_box[f64] v0
+  frame s0 = @0:0 retry [v0]
+  guard v1 exit s0
+  v2 = unbox[f64] v0
+  v3 = mul v2, v2
+  v4 = box v3
+  v5 = mul v3, v2
+  v6 = box v5
+  return v6
+}
+";
+    assert_eq!(function.to_string(), expected);
+}

@@ -1,0 +1,92 @@
+use scuttle_ir::{Function, parse, parse_located, verify};
+
+const EVERY_CONSTRUCT: &str = include_str!("every_construct.sir");
+
+fn reprinted(text: &str) -> String {
+    let function: Function = text.parse().unwrap();
+    verify(&function).unwrap();
+    function.to_string()
+}
+
+#[test]
+fn every_construct_round_trips() {
+    assert_eq!(reprinted(EVERY_CONSTRUCT), EVERY_CONSTRUCT);
+}
+
+#[test]
+fn files_read_alike_however_they_were_saved() {
+    let variants = [
+        format!("\u{feff}{EVERY_CONSTRUCT}"),
+        format!("; caf\u{e9}\n\nsir 1\n{EVERY_CONSTRUCT}"),
+        EVERY_CONSTRUCT.replace('\n', "\r\n"),
+        EVERY_CONSTRUCT.replace('\n', " ; note: x = 1\n\n"),
+        EVERY_CONSTRUCT.replace("  ", "\t"),
+        EVERY_CONSTRUCT.trim_end().to_owned(),
+    ];
+    for variant in variants {
+        assert_eq!(reprinted(&variant), EVERY_CONSTRUCT);
+    }
+}
+
+#[test]
+fn names_are_free_and_printed_in_order() {
+    let text = "function f -> i64 {\nstart(frame: i64):\n jump end\nend:\n add = add frame, 1\n return add\n}";
+    let printed =
+        "function f @0 -> i64 {\nb0(v0: i64):\n  jump b1\nb1:\n  v1 = add v0, 1\n  return v1\n}\n";
+    assert_eq!(reprinted(text), printed);
+}
+
+#[test]
+fn errors_point_at_line_and_column() {
+    for (line, message) in [
+        ("  y = add x, z", "3:14: value `z` is not defined above"),
+        ("  x = neg x", "3:3: value `x` is defined twice"),
+        ("  y = plus x, x", "3:7: unknown operation `plus`"),
+        ("  jump nowhere", "3:8: block `nowhere` is not defined"),
+        (
+            "  y = add x x",
+            "3:13: expected the end of the line, found `x`",
+        ),
+        (
+            "  y = add x, i8(256)",
+            "3:17: expected an integer of 8 bits, found `256`",
+        ),
+        (
+            "  y = load[i64 0 region 32] x",
+            "3:25: expected a region from 0 to 31, found `32`",
+        ),
+        (
+            "  y = invoke x",
+            "3:3: the type of `y` does not follow; write `y: TYPE`",
+        ),
+        (
+            "  guard true exit s",
+            "3:19: frame `s` is not defined above",
+        ),
+        ("b:", "3:1: block `b` is defined twice"),
+    ] {
+        let error = parse(&format!("function f {{\nb(x: i64):\n{line}\n}}")).unwrap_err();
+        assert_eq!(error.to_string(), message);
+    }
+    assert_eq!(
+        parse("sir 2").unwrap_err().to_string(),
+        "1:5: format version 2 is unknown; the newest is 1"
+    );
+}
+
+#[test]
+fn every_truncation_is_an_error() {
+    for end in 1..EVERY_CONSTRUCT.trim_end().len() {
+        assert!(parse(&EVERY_CONSTRUCT[..end]).is_err(), "cut at {end}");
+    }
+}
+
+#[test]
+fn verifier_errors_can_be_located() {
+    let parsed = parse_located("function f {\nb:\n  x = add 1, 2.0\n  return\n}").unwrap();
+    let (function, map) = &parsed[0];
+    assert_eq!(
+        map.locate(&verify(function).unwrap_err()).to_string(),
+        "3:3"
+    );
+}
