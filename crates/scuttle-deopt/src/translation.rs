@@ -1,0 +1,244 @@
+//! One decoded exit, and reading it without building anything.
+
+use crate::{
+    ComputedId, DecodeError, FrameHeader, Machine, ObjectHeader, ObjectId, Origin, Place, Raw,
+    Repr, Source,
+};
+use alloc::{collections::BinaryHeap, vec::Vec};
+use core::ops::Range;
+
+/// Where everything at one exit comes from. [`Table::decode`](crate::Table::decode) makes it.
+#[derive(Clone, Debug, Default)]
+pub struct Translation {
+    pub(crate) reason: u32,
+    pub(crate) origin: Origin,
+    /// Outermost first.
+    pub(crate) frames: Vec<FrameEntry>,
+    pub(crate) slots: Vec<Source>,
+    /// In the order of their ids.
+    pub(crate) objects: Vec<ObjectEntry>,
+    pub(crate) fields: Vec<(Place, Source)>,
+    pub(crate) results: Vec<Source>,
+    /// In the order of their ids, which puts operands first.
+    pub(crate) computations: Vec<ComputationEntry>,
+    pub(crate) operands: Vec<Source>,
+    /// The decoder's working memory.
+    pub(crate) codes: Vec<u64>,
+    pub(crate) wanted: BinaryHeap<ComputedId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FrameEntry {
+    pub header: FrameHeader,
+    pub slots: Range<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ObjectEntry {
+    pub id: ObjectId,
+    pub header: ObjectHeader,
+    pub fields: Range<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ComputationEntry {
+    pub id: ComputedId,
+    pub operation: u32,
+    pub repr: Repr,
+    pub operands: Range<usize>,
+}
+
+/// An interpreter frame whose slots are of type `S`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame<'a, S> {
+    /// Which frame it is.
+    pub header: FrameHeader,
+    /// Its variables.
+    pub slots: &'a [S],
+}
+
+/// The description of a removed object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Object<'a> {
+    /// The name that sources know it by.
+    pub id: ObjectId,
+    /// What to allocate.
+    pub header: ObjectHeader,
+    /// What to store in it, in order.
+    pub fields: &'a [(Place, Source)],
+}
+
+/// A value that is computed at the exit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Computation<'a> {
+    /// The name that sources know it by.
+    pub id: ComputedId,
+    /// What [`Machine::compute`] is asked to do.
+    pub operation: u32,
+    /// The representation of the result.
+    pub repr: Repr,
+    /// The operands.
+    pub args: &'a [Source],
+}
+
+/// What a source holds, as far as can be told without allocating in the client's heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// Nothing.
+    Dead,
+    /// A tagged value, or one that has not been boxed.
+    Value(Raw),
+    /// An object that does not exist. Building it for a look would give it two identities; read
+    /// its [description](Translation::object) instead.
+    Removed(ObjectId),
+}
+
+impl Translation {
+    /// Why the exit is taken.
+    pub fn reason(&self) -> u32 {
+        self.reason
+    }
+
+    /// The source of the instruction that exits.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// The frames, outermost first.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_, Source>> + ExactSizeIterator {
+        self.frames_over(&self.slots)
+    }
+
+    /// The frames, with their slots taken from a list that is parallel to `self.slots`.
+    pub(crate) fn frames_over<'a, S>(
+        &'a self,
+        slots: &'a [S],
+    ) -> impl DoubleEndedIterator<Item = Frame<'a, S>> + ExactSizeIterator {
+        self.frames.iter().map(|frame| Frame {
+            header: frame.header,
+            slots: &slots[frame.slots.clone()],
+        })
+    }
+
+    /// The removed objects, in the order of their ids.
+    pub fn objects(&self) -> impl ExactSizeIterator<Item = Object<'_>> {
+        self.objects.iter().map(|entry| self.describe(entry))
+    }
+
+    /// This exit's description of the object `id`.
+    pub fn object(&self, id: ObjectId) -> Option<Object<'_>> {
+        Some(self.describe(&self.objects[self.object_index(id)?]))
+    }
+
+    /// The values beside the frames.
+    pub fn results(&self) -> &[Source] {
+        &self.results
+    }
+
+    /// The values that are computed at the exit, operands first.
+    pub fn computations(&self) -> impl ExactSizeIterator<Item = Computation<'_>> {
+        self.computations.iter().map(|entry| Computation {
+            id: entry.id,
+            operation: entry.operation,
+            repr: entry.repr,
+            args: &self.operands[entry.operands.clone()],
+        })
+    }
+
+    /// Reads one of this translation's sources, for a stack trace or a debugger. Nothing is built
+    /// or consumed, so the exit can still be taken.
+    ///
+    /// # Errors
+    /// If `machine` lacks something that the source needs.
+    pub fn read(&self, source: Source, machine: &impl Machine) -> Result<Reading, DecodeError> {
+        let mut computed = Vec::new();
+        if matches!(source, Source::Computed(..)) {
+            self.compute(machine, &mut computed)?;
+        }
+        self.read_with(source, machine, &computed)
+    }
+
+    /// Fills `computed` with the result of each computation.
+    pub(crate) fn compute(
+        &self,
+        machine: &impl Machine,
+        computed: &mut Vec<Raw>,
+    ) -> Result<(), DecodeError> {
+        computed.clear();
+        for computation in self.computations() {
+            // The operands sit above the results for as long as they are needed.
+            let done = computed.len();
+            for &arg in computation.args {
+                if let Reading::Value(raw) = self.read_with(arg, machine, &computed[..done])? {
+                    computed.push(raw);
+                }
+            }
+            let bits = machine
+                .compute(computation.operation, &computed[done..], computation.repr)
+                .ok_or(DecodeError::BadOperation(computation.operation))?;
+            computed.truncate(done);
+            computed.push(Raw::new(computation.repr, bits));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn read_with(
+        &self,
+        source: Source,
+        machine: &impl Machine,
+        computed: &[Raw],
+    ) -> Result<Reading, DecodeError> {
+        Ok(Reading::Value(match source {
+            Source::Dead => return Ok(Reading::Dead),
+            Source::Object(id) => return Ok(Reading::Removed(id)),
+            Source::Constant(raw) => raw,
+            Source::Location(repr, at) => {
+                let bits = machine.read(at, repr);
+                Raw::new(repr, bits.ok_or(DecodeError::NoSuchLocation(at.0))?)
+            }
+            Source::Pooled(index) => {
+                let bits = machine.pooled(index);
+                Raw::new(
+                    Repr::Tagged,
+                    bits.ok_or(DecodeError::NoSuchConstant(index))?,
+                )
+            }
+            Source::Computed(_, id) => {
+                let index = self
+                    .computations
+                    .binary_search_by_key(&id, |entry| entry.id);
+                let raw = index.ok().and_then(|index| computed.get(index));
+                *raw.ok_or(DecodeError::BadReference)?
+            }
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn object_index(&self, id: ObjectId) -> Option<usize> {
+        self.objects.binary_search_by_key(&id, |it| it.id).ok()
+    }
+
+    fn describe(&self, entry: &ObjectEntry) -> Object<'_> {
+        Object {
+            id: entry.id,
+            header: entry.header,
+            fields: &self.fields[entry.fields.clone()],
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        (self.reason, self.origin) = Default::default();
+        self.frames.clear();
+        self.slots.clear();
+        self.objects.clear();
+        self.fields.clear();
+        self.results.clear();
+        self.computations.clear();
+        self.operands.clear();
+        self.wanted.clear();
+    }
+}
