@@ -1,0 +1,168 @@
+//! Which calls are worth inlining.
+
+use crate::{CallSite, Target};
+use scuttle_ir::{Call, Function, Invoke, Op, Origin, Value};
+use std::fmt;
+
+/// The limits on inlining into one function. Sizes are in instructions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// A body up to this size is inlined however rarely it runs, and may use half as much again as
+    /// the budget.
+    pub small_size: usize,
+    /// The largest body for a site that runs at least once in each call of the compiled function.
+    /// A rarer site gets proportionally less.
+    pub max_size: usize,
+    /// The size of all inlined bodies together.
+    pub budget: usize,
+    /// How deeply bodies nest.
+    pub max_depth: usize,
+    /// How many copies of a function may nest within one copy of it.
+    pub max_recursion: usize,
+    /// How many targets are inlined at one site.
+    pub max_targets: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            small_size: 60,
+            max_size: 800,
+            budget: 4000,
+            max_depth: 16,
+            max_recursion: 1,
+            max_targets: 4,
+        }
+    }
+}
+
+/// How much more a call is worth if inlining it may let an allocation be removed.
+const FRESH_OPERAND_BONUS: f64 = 4.0;
+
+/// Combinators nest within themselves without being recursive. When a call is handed a new object,
+/// such as a closure, this many more copies may nest.
+const FRESH_OPERAND_RECURSION: usize = 2;
+
+/// Why a call stays a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    UnknownCallee,
+    NoBody,
+    TooLarge,
+    TooRare,
+    OverBudget,
+    TooDeep,
+    Recursive,
+    TailCallInBody,
+    TooManyObserved,
+    OutOfFuel,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::UnknownCallee => "the callee is not known",
+            Self::NoBody => "the callee has no body to inline",
+            Self::TooLarge => "the callee is too large",
+            Self::TooRare => "the call is too rare for the callee's size",
+            Self::OverBudget => "the inlining budget is spent",
+            Self::TooDeep => "the call is nested too deeply",
+            Self::Recursive => "the call is recursive",
+            Self::TailCallInBody => "the callee makes a machine-level tail call",
+            Self::TooManyObserved => "a call in the callee would observe too many values",
+            Self::OutOfFuel => "there is no fuel left",
+        })
+    }
+}
+
+/// A call, as the policy sees it.
+#[derive(Clone, Copy)]
+pub(crate) struct Prospect<'f> {
+    pub site: CallSite<'f>,
+    /// Where the call was written.
+    pub origin: Origin,
+    /// Runs for each call of the compiled function.
+    pub frequency: f64,
+}
+
+impl Prospect<'_> {
+    fn has_fresh_operand(&self) -> bool {
+        let function = self.site.function();
+        let mut operands = self.site.operands().iter();
+        operands.any(|&operand| is_fresh(function, operand))
+    }
+
+    fn worth(&self) -> f64 {
+        if self.has_fresh_operand() {
+            self.frequency * FRESH_OPERAND_BONUS
+        } else {
+            self.frequency
+        }
+    }
+
+    /// Calls with a higher priority get the budget first.
+    pub fn priority(&self, size: usize) -> f64 {
+        self.worth() / size.max(1) as f64
+    }
+}
+
+fn is_fresh(function: &Function, value: Value) -> bool {
+    let producer = function.producer(value);
+    producer.is_some_and(|data| matches!(data.op, Op::Alloc(_)))
+}
+
+/// What keeps `body` from being copied to `site`, if anything does.
+pub(crate) fn obstacle(body: &Function, site: CallSite<'_>) -> Option<Refusal> {
+    let room = u16::MAX - site.invoke().observed;
+    let blocks = body.reverse_postorder();
+    let mut insts = blocks.iter().flat_map(|&block| &body[block].insts);
+    insts.find_map(|&inst| match body[inst].op {
+        Op::TailCall if !site.is_tail() => Some(Refusal::TailCallInBody),
+        Op::Invoke(Invoke { observed, .. })
+        | Op::TailInvoke(Invoke { observed, .. })
+        | Op::Call(Call { observed, .. })
+            if observed > room =>
+        {
+            Some(Refusal::TooManyObserved)
+        }
+        _ => None,
+    })
+}
+
+impl Limits {
+    /// Whether to inline `target`, of `size`, when `spent` of the budget is gone.
+    pub(crate) fn admit(
+        &self,
+        call: &Prospect<'_>,
+        target: Target,
+        size: usize,
+        spent: usize,
+    ) -> Result<(), Refusal> {
+        let function = call.site.function();
+        let enclosing = std::iter::successors(Some(&function[call.origin.inline]), |row| {
+            Some(&function[row.caller?.inline])
+        });
+        let (depth, copies) = enclosing.fold((0, 0), |(depth, copies), row| {
+            let is_copy = row.function == target.function;
+            (depth + 1, copies + usize::from(is_copy))
+        });
+        let slack = FRESH_OPERAND_RECURSION * usize::from(call.has_fresh_operand());
+        let is_small = size <= self.small_size;
+        let reserve = if is_small { self.budget / 2 } else { 0 };
+
+        if depth > self.max_depth {
+            Err(Refusal::TooDeep)
+        } else if copies > self.max_recursion.saturating_add(slack) {
+            Err(Refusal::Recursive)
+        } else if !is_small && size > self.max_size {
+            Err(Refusal::TooLarge)
+        } else if !is_small && size as f64 > self.max_size as f64 * call.worth() {
+            Err(Refusal::TooRare)
+        } else if spent.saturating_add(size) > self.budget.saturating_add(reserve) {
+            Err(Refusal::OverBudget)
+        } else {
+            Ok(())
+        }
+    }
+}
