@@ -1,0 +1,157 @@
+//! Minor collections: every young object that is reachable moves to the old space.
+
+use super::Tracer;
+use crate::heap::SURVIVOR;
+use crate::raw::{Object, TOUCHED};
+use crate::{Heap, Space, Trace, Value, host};
+
+/// How many remembered slots make a collection worthwhile.
+const REMEMBERED_LIMIT: usize = 1 << 17;
+
+/// The slots of old objects that may hold young values.
+pub(crate) struct RememberedSlots {
+    slots: Vec<*mut Value>,
+    limit: usize,
+}
+
+impl Default for RememberedSlots {
+    fn default() -> RememberedSlots {
+        RememberedSlots {
+            slots: Vec::new(),
+            limit: REMEMBERED_LIMIT,
+        }
+    }
+}
+
+impl RememberedSlots {
+    /// Adds a slot, and tells whether it is time to collect.
+    #[inline]
+    pub fn insert(&mut self, slot: *mut Value) -> bool {
+        if self.slots.last() != Some(&slot) {
+            self.slots.push(slot);
+        }
+        // A loop that does not allocate may never reach a safe point, so repeats are dropped here.
+        if self.slots.len() == 2 * self.limit {
+            self.slots.sort_unstable();
+            self.slots.dedup();
+            self.limit = self.slots.len().max(REMEMBERED_LIMIT);
+        }
+        self.slots.len() == REMEMBERED_LIMIT
+    }
+}
+
+impl Heap {
+    /// Empties the nursery, and returns the bytes copied.
+    pub(super) fn collect_nursery(&mut self, roots: &mut dyn Trace) -> usize {
+        let before = self.stats.copied_bytes;
+        self.policy.roots_visited = 0;
+        roots.trace(&mut Tracer {
+            heap: self,
+            marking: false,
+        });
+        self.evacuate_own_roots();
+        while let Some(object) = self.touched_hosts.pop() {
+            host::with_payload(object, |payload| {
+                payload.trace(&mut Tracer {
+                    heap: self,
+                    marking: false,
+                })
+            });
+            // The flag stays on for now, so that hosts that name each other are traced once.
+            self.policy.traced_hosts.push(object);
+        }
+        self.policy
+            .traced_hosts
+            .drain(..)
+            .for_each(|object| object.set_flag(TOUCHED, false));
+        self.scan_copies();
+        let mut slots = std::mem::take(&mut self.remembered).slots;
+        for slot in slots.drain(..) {
+            // SAFETY: the slot is in an old object, and only full collections free those.
+            unsafe { slot.write(self.evacuate(slot.read())) };
+            self.scan_copies();
+        }
+        self.remembered.slots = slots;
+
+        let copied = (self.stats.copied_bytes - before) as usize;
+        self.identities.follow_moves();
+        if self.config.pretenuring {
+            self.sample_nursery(copied);
+        }
+        self.reset_nursery(copied);
+        copied
+    }
+
+    /// Finalizers and watches hold young objects strongly; a full collection decides their fate.
+    fn evacuate_own_roots(&mut self) {
+        for index in self.finalizers.take_recent() {
+            self.finalizers.registered[index] = self.evacuate(self.finalizers.registered[index]);
+        }
+        while let Some(index) = self.assumptions.young_watches.pop() {
+            let mut watch = self.shapes.list_mut(index).watch.take();
+            if let Some(watch) = &mut watch {
+                watch.table = self.evacuate(watch.table);
+            }
+            self.shapes.list_mut(index).watch = watch;
+        }
+    }
+
+    /// The value, with its object moved to the old space if it was young.
+    #[inline(always)]
+    pub(super) fn evacuate(&mut self, value: Value) -> Value {
+        if !self.is_young(value) {
+            return value;
+        }
+        let object = value.object();
+        object
+            .forwarded()
+            .unwrap_or_else(|| self.copy(object))
+            .value()
+    }
+
+    #[inline]
+    fn copy(&mut self, object: Object) -> Object {
+        let size = object.size();
+        let copy = self.bump(SURVIVOR, size);
+        // SAFETY: the new memory has the object's size, and lies in another space.
+        unsafe {
+            copy.slot(0)
+                .copy_from_nonoverlapping(object.slot(0), size / 8)
+        };
+        object.forward_to(copy);
+        self.stats.copied_bytes += size as u64;
+        self.gray.push(copy);
+        copy
+    }
+
+    #[inline]
+    fn scan_copies(&mut self) {
+        while let Some(object) = self.gray.pop() {
+            for word in object.value_words() {
+                let value = object.get(word);
+                if self.is_young(value) {
+                    object.put(word, self.evacuate(value));
+                }
+            }
+        }
+    }
+
+    /// Counts the survivors of each site among the oldest young objects. The walk is as long as the
+    /// copying that pretenuring could save, so a program whose objects die young pays nothing.
+    fn sample_nursery(&mut self, copied: usize) {
+        let young = Space::Young as usize;
+        let (mut address, top) = (self.bump_starts[young], self.bumps[young].top);
+        if copied * 64 < top - address {
+            return;
+        }
+        let end = address + copied.min((top - address) / 2);
+        while address < end {
+            let object = Object::at(address);
+            let copy = object.forwarded();
+            let object = copy.unwrap_or(object);
+            self.sites.sample(object, Space::Young, copy.is_some());
+            address += object.size();
+        }
+        self.judge_sites();
+    }
+}

@@ -1,0 +1,269 @@
+//! The old space: chunks divided into lines, whose free runs are bump-allocated, and large objects.
+//!
+//! Each chunk starts with one mark byte for each of its lines. Sweeping reads only those, never a
+//! dead object.
+
+use std::alloc::Layout;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::layout::{MAX_BUMP_SIZE, NURSERY_SIZE};
+use crate::raw::Object;
+
+const CHUNK_SIZE: usize = 2 << 20;
+const LINE_SIZE: usize = 128;
+const LINES: usize = CHUNK_SIZE / LINE_SIZE;
+/// The lines that the marks take up.
+const FIRST_LINE: usize = LINES / LINE_SIZE;
+/// The most that a bump pointer takes from a free run at a time.
+const MAX_REGION: usize = 32 << 10;
+/// Free runs are filed by the logarithm of their lines; the last class holds all from `MAX_REGION` up.
+const CLASSES: usize = (MAX_REGION / LINE_SIZE).ilog2() as usize + 1;
+
+/// Ends the process as any failed Rust allocation does.
+pub(crate) fn out_of_memory(size: usize) -> ! {
+    std::alloc::handle_alloc_error(Layout::from_size_align(size, 8).unwrap_or(Layout::new::<u64>()))
+}
+
+/// Memory straight from the system, aligned to a chunk.
+pub(crate) struct Mapping {
+    start: usize,
+    size: usize,
+}
+
+impl Mapping {
+    pub fn new(size: usize) -> Mapping {
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new anonymous mapping touches no existing memory.
+        let base = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                size + CHUNK_SIZE,
+                protection,
+                flags,
+                -1,
+                0,
+            )
+        };
+        if base == libc::MAP_FAILED {
+            out_of_memory(size);
+        }
+        let base = base as usize;
+        let start = base.next_multiple_of(CHUNK_SIZE);
+        drop(Mapping {
+            start: base,
+            size: start - base,
+        });
+        drop(Mapping {
+            start: start + size,
+            size: base + CHUNK_SIZE - start,
+        });
+        Mapping { start, size }
+    }
+
+    pub fn start(&self) -> usize {
+        self.start
+    }
+
+    /// Asks for huge pages, which spare a growing heap most of its page faults.
+    fn prefer_huge_pages(&self) {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is this mapping, and the advice does not change its contents.
+        unsafe {
+            libc::madvise(
+                self.start as *mut libc::c_void,
+                self.size,
+                libc::MADV_HUGEPAGE,
+            );
+        }
+    }
+
+    fn marks(&mut self) -> &mut [u8] {
+        // SAFETY: a chunk starts with its marks, and no object overlaps them.
+        unsafe { std::slice::from_raw_parts_mut(self.start as *mut u8, LINES) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if self.size != 0 {
+            // SAFETY: the range is this mapping, whose owner is done with it.
+            unsafe { libc::munmap(self.start as *mut libc::c_void, self.size) };
+        }
+    }
+}
+
+struct LargeObject {
+    object: Object,
+    layout: Layout,
+}
+
+impl Drop for LargeObject {
+    fn drop(&mut self) {
+        // SAFETY: `allocate_large` got the memory with this layout, and the object is dead.
+        unsafe { std::alloc::dealloc(self.object.address() as *mut u8, self.layout) };
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct OldSpace {
+    chunks: Vec<Mapping>,
+    /// Chunks that hold no object.
+    spare: Vec<Mapping>,
+    runs: [Vec<Range<usize>>; CLASSES],
+    large: Vec<LargeObject>,
+    /// The bytes that are not free: marked lines, regions handed out since, and large objects.
+    pub(super) occupied: usize,
+    /// The regions that pretenured objects filled most recently, oldest first.
+    tenured: VecDeque<Range<usize>>,
+    tenured_bytes: usize,
+}
+
+/// Keeps the lines that an object lies on. A large object's header is its only mark.
+#[inline(always)]
+pub(super) fn mark_lines(object: Object, size: usize) {
+    if size > MAX_BUMP_SIZE {
+        return;
+    }
+    let offset = object.address() % CHUNK_SIZE;
+    let marks = (object.address() - offset) as *mut u8;
+    let (first, last) = (offset / LINE_SIZE, (offset + size - 1) / LINE_SIZE);
+    // SAFETY: an old object of this size lies within a chunk, which has a mark for each line.
+    unsafe {
+        marks.add(first).write(1);
+        marks.add(last).write(1);
+        if last - first > 1 {
+            marks.add(first).write_bytes(1, last - first);
+        }
+    }
+}
+
+impl OldSpace {
+    /// A free region of at least `size` bytes, from the smallest runs that are sure to have it.
+    pub(super) fn take_region(&mut self, size: usize) -> Range<usize> {
+        let class = size.div_ceil(LINE_SIZE).next_power_of_two().ilog2() as usize;
+        let run = self.runs[class..]
+            .iter_mut()
+            .find_map(Vec::pop)
+            .unwrap_or_else(|| self.open_chunk());
+        let end = run.end.min(run.start + MAX_REGION);
+        self.file_run(end..run.end);
+        self.occupied += end - run.start;
+        run.start..end
+    }
+
+    /// Takes back the unused end of a region.
+    pub(super) fn give_back(&mut self, rest: Range<usize>) {
+        let lines = rest.start.next_multiple_of(LINE_SIZE)..rest.end;
+        self.occupied -= lines.len();
+        self.file_run(lines);
+    }
+
+    fn file_run(&mut self, run: Range<usize>) {
+        if let Some(class) = (run.len() / LINE_SIZE).checked_ilog2() {
+            self.runs[(class as usize).min(CLASSES - 1)].push(run);
+        }
+    }
+
+    fn open_chunk(&mut self) -> Range<usize> {
+        let chunk = self.spare.pop().unwrap_or_else(|| {
+            let chunk = Mapping::new(CHUNK_SIZE);
+            if !self.chunks.is_empty() {
+                chunk.prefer_huge_pages();
+            }
+            chunk
+        });
+        let run = chunk.start + FIRST_LINE * LINE_SIZE..chunk.start + CHUNK_SIZE;
+        self.chunks.push(chunk);
+        run
+    }
+
+    pub(super) fn allocate_large(&mut self, size: usize) -> Option<Object> {
+        let layout = Layout::from_size_align(size, 8).ok()?;
+        // SAFETY: a large object's size is not zero.
+        let address = unsafe { std::alloc::alloc(layout) } as usize;
+        let object = (address != 0).then(|| Object::at(address))?;
+        self.large.push(LargeObject { object, layout });
+        self.occupied += size;
+        Some(object)
+    }
+
+    pub(super) fn note_tenured_region(&mut self, region: Range<usize>) {
+        self.tenured_bytes += region.len();
+        self.tenured.push_back(region);
+        while self.tenured_bytes > NURSERY_SIZE / 4 {
+            self.tenured_bytes -= self.tenured.pop_front().map_or(0, |oldest| oldest.len());
+        }
+    }
+
+    pub(super) fn take_tenured_regions(&mut self) -> VecDeque<Range<usize>> {
+        self.tenured_bytes = 0;
+        std::mem::take(&mut self.tenured)
+    }
+
+    pub(super) fn clear_marks(&mut self) {
+        self.chunks
+            .iter_mut()
+            .for_each(|chunk| chunk.marks().fill(0));
+    }
+
+    pub(super) fn sweep(&mut self, is_live: impl Fn(Object) -> bool, poison: bool) {
+        self.large.retain(|large| {
+            let live = is_live(large.object);
+            if poison && !live {
+                super::poison(large.object.address()..large.object.address() + large.layout.size());
+            }
+            live
+        });
+        self.occupied = self.large.iter().map(|large| large.layout.size()).sum();
+        self.runs.iter_mut().for_each(Vec::clear);
+        for mut chunk in std::mem::take(&mut self.chunks) {
+            let start = chunk.start;
+            let marks = chunk.marks();
+            let marked = marks.iter().map(|&mark| u32::from(mark)).sum::<u32>() as usize;
+            self.occupied += marked * LINE_SIZE;
+            for lines in free_runs(marks) {
+                let run = start + lines.start * LINE_SIZE..start + lines.end * LINE_SIZE;
+                if poison {
+                    // Allocation fills a run from its start, so that is where objects have died.
+                    super::poison(run.start..run.end.min(run.start + 4 * MAX_REGION));
+                }
+                if marked != 0 {
+                    self.file_run(run);
+                }
+            }
+            if marked == 0 {
+                &mut self.spare
+            } else {
+                &mut self.chunks
+            }
+            .push(chunk);
+        }
+    }
+
+    /// Returns empty chunks to the system, but for enough to allocate `bytes` from.
+    pub(super) fn trim(&mut self, bytes: usize) {
+        self.spare.truncate(bytes.div_ceil(CHUNK_SIZE));
+    }
+}
+
+fn free_runs(marks: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut line = FIRST_LINE;
+    std::iter::from_fn(move || {
+        let start = skip(marks, line, 1);
+        line = skip(marks, start, 0);
+        (start < line).then_some(start..line)
+    })
+}
+
+/// The first line from `line` on whose mark is not `mark`.
+fn skip(marks: &[u8], mut line: usize, mark: u8) -> usize {
+    while marks.get(line..line + 16) == Some(&[mark; 16]) {
+        line += 16;
+    }
+    line + marks[line..]
+        .iter()
+        .take_while(|&&other| other == mark)
+        .count()
+}

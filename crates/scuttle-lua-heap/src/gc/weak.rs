@@ -1,0 +1,161 @@
+//! Weak tables and ephemerons. Only full collections treat them specially.
+
+use rustc_hash::FxHashMap;
+
+use crate::meta::Weakness;
+use crate::raw::Object;
+use crate::table::HashPart;
+use crate::{Heap, Kind, Table, Value, layout};
+
+/// Passes over the ephemerons before their remaining entries are indexed by key. Passes are cheaper
+/// for the usual shallow cases, and quadratic on a chain.
+const PLAIN_PASSES: usize = 3;
+
+#[derive(Default)]
+pub(super) struct WeakWork {
+    with_weak_values: Vec<Table>,
+    /// Hash parts whose unmarked keys are to be removed.
+    pub with_weak_keys: Vec<HashPart>,
+    ephemerons: Vec<HashPart>,
+    /// The values that become reachable when a key does.
+    waiting: FxHashMap<Object, Vec<Value>>,
+}
+
+impl WeakWork {
+    #[inline(always)]
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+}
+
+/// The objects that hold a table's values outside its hash part, each with the words that do.
+fn value_holders(table: Table) -> impl Iterator<Item = (Object, std::ops::Range<usize>)> {
+    let holder =
+        |object: Object, first: i32| (object, first as usize / 8..object.value_words().end);
+    [
+        holder(table.0, layout::TABLE_SLOTS),
+        holder(table.array().0, layout::ARRAY_ELEMENTS),
+    ]
+    .into_iter()
+    .chain(
+        table
+            .overflow()
+            .map(|overflow| holder(overflow, layout::ARRAY_ELEMENTS)),
+    )
+}
+
+/// Whether weak tables drop this value when it dies. Strings and numbers are never dropped.
+fn has_identity(value: Value) -> bool {
+    value.is_object() && !value.is_kind(Kind::String)
+}
+
+impl Heap {
+    /// Scans a table that has a metatable if that makes it weak, and tells whether it did.
+    ///
+    /// A table whose metatable gained `__mode` later still has slots and an array part. One that is
+    /// watched by then stays strong, since compiled code may hold its values.
+    #[inline]
+    pub(super) fn scan_if_weak(&mut self, table: Table, work: &mut WeakWork) -> bool {
+        let weakness = table
+            .metatable()
+            .map_or(Weakness::default(), |it| self.weakness(it));
+        let weak = weakness.any() && !table.shape().is_own();
+        if weak {
+            self.scan_weak(table, weakness, work);
+        }
+        weak
+    }
+
+    #[inline(never)]
+    fn scan_weak(&mut self, table: Table, weakness: Weakness, work: &mut WeakWork) {
+        self.note_observable_collection();
+        self.mark(table.metatable().into());
+        for (holder, words) in value_holders(table) {
+            self.mark_shallow(holder);
+            words.for_each(|word| self.mark_unless_weak(holder.get(word), weakness.values));
+        }
+        if weakness.values {
+            work.with_weak_values.push(table);
+        }
+        let Some(hash) = table.hash_part() else {
+            return;
+        };
+        self.mark_shallow(hash.0);
+        work.with_weak_keys.push(hash);
+        for node in 0..hash.capacity() {
+            let (key, value) = (hash.key(node), hash.value(node));
+            if !value.is_nil() || key.is_wide_integer() {
+                self.mark_unless_weak(key, weakness.keys);
+            }
+            if weakness.values {
+                self.mark_unless_weak(value, true);
+            }
+        }
+        if !weakness.values {
+            work.ephemerons.push(hash);
+        }
+    }
+
+    fn mark_unless_weak(&mut self, value: Value, weak: bool) {
+        if !weak || !has_identity(value) {
+            self.mark(value);
+        }
+    }
+
+    /// Marks everything that the gray objects reach, through ephemerons too.
+    pub(super) fn mark_reachable(&mut self, work: &mut WeakWork) {
+        for pass in 0.. {
+            self.drain_gray(work);
+            for hash in std::mem::take(&mut work.ephemerons) {
+                let mut undecided = false;
+                for (key, value) in hash.entries() {
+                    if self.is_marked(key) {
+                        self.mark(value);
+                    } else if self.is_marked(value) {
+                        continue;
+                    } else if pass < PLAIN_PASSES {
+                        undecided = true;
+                    } else {
+                        work.waiting.entry(key.object()).or_default().push(value);
+                    }
+                }
+                if undecided {
+                    work.ephemerons.push(hash);
+                }
+            }
+            if self.gray.is_empty() {
+                break;
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn release_waiting(&mut self, work: &mut WeakWork, key: Object) {
+        work.waiting
+            .remove(&key)
+            .into_iter()
+            .flatten()
+            .for_each(|value| self.mark(value));
+    }
+
+    pub(super) fn clear_weak_values(&mut self, work: &mut WeakWork) {
+        for table in work.with_weak_values.drain(..) {
+            for (holder, words) in value_holders(table) {
+                let dead = words.filter(|&word| !self.is_marked(holder.get(word)));
+                dead.for_each(|word| holder.put(word, Value::NIL));
+            }
+            table.array().recount(table.array().count());
+            if let Some(hash) = table.hash_part() {
+                let dead = (0..hash.capacity()).filter(|&node| !self.is_marked(hash.value(node)));
+                dead.for_each(|node| hash.clear_value(node));
+            }
+        }
+    }
+
+    pub(super) fn clear_dead_keys(&mut self, work: &WeakWork) {
+        for hash in &work.with_weak_keys {
+            let dead = (0..hash.capacity()).filter(|&node| !self.is_marked(hash.key(node)));
+            dead.for_each(|node| hash.clear_key(node));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The bit patterns and byte offsets that compiled code relies on.
+//!
+//! Code that allocates inline writes each object's header (and an array's capacity) as soon as it
+//! has bumped the pointer, and every other word before the next collection.
+
+use std::mem::offset_of;
+
+use crate::{Heap, Shape, Site, Space};
+
+/// The bits of `nil`.
+pub const NIL: u64 = 2;
+/// The bits of `false`.
+pub const FALSE: u64 = 6;
+/// The bits of `true`.
+pub const TRUE: u64 = 10;
+/// A value points at an object when none of these bits is set.
+pub const NOT_OBJECT_MASK: u64 = 0xFFFF_0000_0000_0007;
+/// Added to an integer that fits 48 bits, which leaves `value >> 48 == 1`.
+pub const SMALL_INTEGER_BIAS: u64 = 0x0001_8000_0000_0000;
+/// Added to a float's bits, which leaves `value >= FLOAT_BIAS`.
+pub const FLOAT_BIAS: u64 = 1 << 49;
+/// What a wide integer has under [`NOT_OBJECT_MASK`]; the other bits are the address of its box.
+pub const WIDE_INTEGER_TAG: u64 = 3;
+
+/// The bits of a shape word that hold the [`Kind`](crate::Kind).
+pub const KIND_MASK: u32 = 0xF;
+/// Set in the shape word of a table that has a metatable.
+pub const HAS_METATABLE: u32 = 1 << 4;
+
+/// The first word of an object: the shape word, then the collector's bits and the site.
+pub const fn header(shape: Shape, site: Site) -> u64 {
+    shape.bits() as u64 | (site.bits() as u64) << crate::raw::PAYLOAD_SHIFT
+}
+
+/// A table's metatable, or nil.
+pub const TABLE_METATABLE: i32 = 8;
+/// A table's array part; [`Heap::empty_array`] at first.
+pub const TABLE_ARRAY: i32 = 16;
+/// A table's overflow slots if its shape has any, otherwise its hash part or nil.
+pub const TABLE_EXT: i32 = 24;
+/// A table's first inline slot.
+pub const TABLE_SLOTS: i32 = 32;
+
+/// An array's capacity, a raw integer that never changes.
+pub const ARRAY_CAPACITY: i32 = 8;
+/// The raw index after an array's last element that is not nil.
+pub const ARRAY_COUNT: i32 = 16;
+/// An array's first element, and likewise the first overflow slot.
+pub const ARRAY_ELEMENTS: i32 = 24;
+
+/// The raw pointer to a closure's prototype or to a native function's record.
+pub const FUNCTION_RECORD: i32 = 8;
+/// A closure's first capture.
+pub const CLOSURE_CAPTURES: i32 = 16;
+
+/// A cell's value.
+pub const CELL_VALUE: i32 = 8;
+/// The size of a cell.
+pub const CELL_SIZE: usize = 16;
+
+/// A string's raw length.
+pub const STRING_LENGTH: i32 = 8;
+/// A string's first byte.
+pub const STRING_BYTES: i32 = 16;
+/// Strings up to this length are interned, so that they are equal only if their words are.
+pub const MAX_SHORT_STRING: usize = 40;
+
+/// A wide integer's raw value, from the untagged address of its box.
+pub const WIDE_INTEGER_VALUE: i32 = 8;
+/// The size of a wide integer's box.
+pub const WIDE_INTEGER_SIZE: usize = 16;
+
+/// The most bytes that one bump allocation may take. Larger objects live apart.
+pub const MAX_BUMP_SIZE: usize = 8192;
+
+/// The size of a table with this shape.
+pub const fn table_size(shape: Shape) -> usize {
+    TABLE_SLOTS as usize + 8 * shape.inline_slots()
+}
+
+/// The size of an array with this capacity.
+pub const fn array_size(capacity: usize) -> usize {
+    ARRAY_ELEMENTS as usize + 8 * capacity
+}
+
+/// The size of a closure with this shape.
+pub const fn closure_size(shape: Shape) -> usize {
+    CLOSURE_CAPTURES as usize + 8 * shape.captures()
+}
+
+/// The offset in [`Heap`] of a space's bump pointer. An allocation fits if `top + size <= limit`.
+pub const fn heap_top(space: Space) -> i32 {
+    (offset_of!(Heap, bumps) + 16 * space as usize) as i32
+}
+
+/// The offset in [`Heap`] of a space's limit.
+pub const fn heap_limit(space: Space) -> i32 {
+    heap_top(space) + 8
+}
+
+/// The offset in [`Heap`] of the nursery's first address, which never changes.
+pub const HEAP_NURSERY_START: i32 = offset_of!(Heap, nursery_start) as i32;
+/// The offset in [`Heap`] of a byte that is nonzero when [`Heap::needs_attention`] is true.
+pub const HEAP_ATTENTION: i32 = offset_of!(Heap, attention) as i32;
+/// The offset in [`Heap`] of the 256 strings of one byte.
+pub const HEAP_BYTE_STRINGS: i32 = offset_of!(Heap, byte_strings) as i32;
+/// A value is young if `value - nursery_start` is below this, as unsigned numbers.
+pub const NURSERY_SIZE: usize = 4 << 20;

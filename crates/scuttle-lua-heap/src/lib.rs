@@ -1,0 +1,42 @@
+//! Values, tables and the generational collector of Scuttle's Lua client.
+//!
+//! [`Value`] and the typed handles ([`Table`], [`Str`], [`Closure`], [`CaptureCell`], [`Host`]) are
+//! plain copyable words. One rule keeps them valid: **only [`Heap::collect`] moves or frees
+//! anything**, and its caller shows it every value that is used afterwards. Allocation never
+//! collects. It raises a flag ([`Heap::needs_attention`]) that the virtual machine answers at its
+//! next safe point. A handle is only ever used with the heap that made it.
+//!
+//! Strings, wide integers and host objects never move. Other objects move once, at the first
+//! collection that they survive.
+//!
+//! [`layout`] publishes the offsets and bit patterns that compiled code relies on.
+
+mod gc;
+mod heap;
+mod host;
+pub mod layout;
+mod meta;
+pub mod number;
+mod object;
+mod raw;
+mod shape;
+mod shape_table;
+mod site;
+mod string;
+mod table;
+mod value;
+mod watch;
+
+pub use gc::{Collection, Liveness, Trace, Tracer};
+pub use heap::{Config, Event, Heap, OutOfMemory, Space, Stats};
+pub use host::{Host, HostKind};
+pub use meta::Metamethod;
+pub use number::Number;
+pub use object::{CaptureCell, Closure};
+pub use shape::{Kind, Shape, Slot, SlotPlace};
+pub use shape_table::Transition;
+pub use site::{Site, TableTemplate};
+pub use string::Str;
+pub use table::{Cursor, StoreError, Table};
+pub use value::{Type, Value};
+pub use watch::Assumption;

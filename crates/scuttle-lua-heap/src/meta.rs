@@ -1,0 +1,141 @@
+//! Metatables: the names of their fields, fast look-up, and what setting one entails.
+
+use crate::raw::{FINALIZABLE, Object};
+use crate::{Heap, Str, Table, Value};
+
+macro_rules! metamethods {
+    ($($variant:ident $name:literal)*) => {
+        /// A field of a metatable that the language or the library consults.
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+        #[repr(u8)]
+        pub enum Metamethod {
+            $(#[doc = concat!("`", $name, "`.")] $variant,)*
+        }
+
+        impl Metamethod {
+            /// Every field, in the order of `field as usize`.
+            pub const ALL: &[Metamethod] = &[$(Metamethod::$variant),*];
+
+            /// The field's key, with its underscores.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Metamethod::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+metamethods! {
+    Index "__index" NewIndex "__newindex" Gc "__gc" Mode "__mode" Len "__len" Eq "__eq"
+    Add "__add" Sub "__sub" Mul "__mul" Mod "__mod" Pow "__pow" Div "__div" IDiv "__idiv"
+    BAnd "__band" BOr "__bor" BXor "__bxor" Shl "__shl" Shr "__shr" Unm "__unm" BNot "__bnot"
+    Lt "__lt" Le "__le" Concat "__concat" Call "__call" Close "__close"
+    ToString "__tostring" Name "__name" Metatable "__metatable" Pairs "__pairs"
+}
+
+impl Metamethod {
+    #[inline(always)]
+    const fn bit(self) -> u32 {
+        1 << self as u32
+    }
+
+    /// The bit that a key list sets when it has `key`, or zero for an ordinary key.
+    pub(crate) fn bit_of(key: Str) -> u32 {
+        let name = key.as_bytes();
+        if !name.starts_with(b"__") {
+            return 0;
+        }
+        let found = Metamethod::ALL
+            .iter()
+            .find(|field| field.name().as_bytes() == name);
+        found.map_or(0, |field| field.bit())
+    }
+}
+
+/// Which references of a table do not keep their objects alive.
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+pub(crate) struct Weakness {
+    pub keys: bool,
+    pub values: bool,
+}
+
+impl Weakness {
+    pub fn any(self) -> bool {
+        self.keys || self.values
+    }
+}
+
+impl Heap {
+    /// The key of a metatable's field. It lives as long as the heap.
+    #[inline(always)]
+    pub fn metamethod_name(&self, field: Metamethod) -> Str {
+        Str(self.metamethod_names[field as usize].object())
+    }
+
+    /// A field of a metatable, or nil. Finding that it is absent usually takes no look-up.
+    #[inline]
+    pub fn metamethod(&self, metatable: Table, field: Metamethod) -> Value {
+        match self.may_have(metatable, field.bit()) {
+            true => self.get_field(metatable, self.metamethod_name(field)),
+            false => Value::NIL,
+        }
+    }
+
+    #[inline(always)]
+    fn may_have(&self, metatable: Table, fields: u32) -> bool {
+        let shape = metatable.shape();
+        shape.is_dictionary() || self.shapes.list(shape).metamethods & fields != 0
+    }
+
+    /// Sets a table's metatable, whatever `__metatable` says. A `__mode` field makes the table weak
+    /// and a `__gc` field registers its finalizer.
+    #[inline]
+    pub fn set_metatable(&mut self, table: Table, metatable: Option<Table>) {
+        let special = Metamethod::Gc.bit() | Metamethod::Mode.bit();
+        if !table.shape().is_shared() || metatable.is_some_and(|it| self.may_have(it, special)) {
+            self.prepare_for_metatable(table, metatable);
+        }
+        self.write(table.0, crate::table::METATABLE, metatable.into());
+        table
+            .0
+            .set_shape(table.shape().with_metatable(metatable.is_some()));
+    }
+
+    #[inline(never)]
+    fn prepare_for_metatable(&mut self, table: Table, metatable: Option<Table>) {
+        if table.shape().is_own() && table.metatable() != metatable {
+            self.break_table_assumptions(table.shape());
+        }
+        let weak = metatable.is_some_and(|it| self.weakness(it).any());
+        if weak {
+            self.note_observable_collection();
+        }
+        if weak != table.shape().is_weak() {
+            self.set_weak(table, weak);
+        }
+        if let Some(metatable) = metatable {
+            self.register_finalizer(table.0, metatable);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn weakness(&self, metatable: Table) -> Weakness {
+        let Some(mode) = self.metamethod(metatable, Metamethod::Mode).as_string() else {
+            return Weakness::default();
+        };
+        Weakness {
+            keys: mode.as_bytes().contains(&b'k'),
+            values: mode.as_bytes().contains(&b'v'),
+        }
+    }
+
+    pub(crate) fn register_finalizer(&mut self, object: Object, metatable: Table) {
+        if object.has_flag(FINALIZABLE) || self.metamethod(metatable, Metamethod::Gc).is_nil() {
+            return;
+        }
+        object.set_flag(FINALIZABLE, true);
+        self.finalizers.registered.push(object.value());
+        self.note_observable_collection();
+    }
+}

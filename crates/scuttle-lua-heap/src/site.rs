@@ -1,0 +1,301 @@
+//! Allocation sites: how large their tables end up, and whether their objects survive.
+
+use crate::raw::{Object, PAYLOAD_BITS};
+use crate::{Event, Heap, Kind, Shape, Space, Str, Table};
+
+/// The inline slots that `{}` starts with, before anything is known about its use.
+const FIRST_GUESS_SLOTS: usize = 4;
+/// The largest array part that a site learns to allocate up front.
+const MAX_LEARNED_CAPACITY: usize = 32;
+/// The objects to see before a verdict. It grows with each reversal, so that a site whose objects
+/// change their lifetime in phases settles down.
+const FIRST_SAMPLE: u32 = 100;
+const TENURE_PERCENT: u64 = 70;
+const UNTENURE_PERCENT: u64 = 25;
+
+/// A place in a program that allocates. Its owner shows it to the [`Tracer`](crate::Tracer).
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
+#[repr(transparent)]
+pub struct Site(pub(crate) u32);
+
+impl Site {
+    /// No site: the object is allocated young and nothing is learned from it.
+    pub const NONE: Site = Site(0);
+
+    /// The site's number.
+    pub const fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// The site whose [`Site::bits`] these are.
+    pub const fn from_bits(bits: u32) -> Site {
+        Site(bits)
+    }
+}
+
+/// What a table constructor allocates at present. An earlier template stays correct, if its shape
+/// is kept alive.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct TableTemplate {
+    /// The table's shape. All of its keys are inline.
+    pub shape: Shape,
+    /// The capacity of the array part; zero for [`Heap::empty_array`].
+    pub array_capacity: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Free,
+    Unmarked,
+    Marked,
+}
+
+#[derive(Clone)]
+struct Record {
+    shape: Shape,
+    array_capacity: u32,
+    space: Space,
+    state: State,
+    /// Whether the inline slots are a guess that nothing has confirmed.
+    guessing: bool,
+    reversals: u8,
+    /// Tables made, and tables that outgrew their array part, since its capacity last changed.
+    made: u32,
+    outgrown: u32,
+    /// Objects sampled since the last verdict, and how many of them survived.
+    sampled: u32,
+    survived: u32,
+}
+
+impl Record {
+    const BLANK: Record = Record {
+        shape: Shape::empty_table(0),
+        array_capacity: 0,
+        space: Space::Young,
+        state: State::Unmarked,
+        guessing: false,
+        reversals: 0,
+        made: 0,
+        outgrown: 0,
+        sampled: 0,
+        survived: 0,
+    };
+}
+
+pub(crate) struct Sites {
+    records: Vec<Record>,
+    free: Vec<Site>,
+    /// The sites whose sample has become large enough for a verdict.
+    ripe: Vec<Site>,
+    tenured: usize,
+}
+
+impl Sites {
+    pub fn new() -> Sites {
+        Sites {
+            records: vec![Record::BLANK],
+            free: Vec::new(),
+            ripe: Vec::new(),
+            tenured: 0,
+        }
+    }
+
+    fn add(&mut self, record: Record) -> Site {
+        if let Some(site) = self.free.pop() {
+            self.records[site.0 as usize] = record;
+            return site;
+        }
+        assert!(
+            self.records.len() < 1 << PAYLOAD_BITS,
+            "too many allocation sites"
+        );
+        self.records.push(record);
+        Site(self.records.len() as u32 - 1)
+    }
+
+    /// The record to learn into. An object may outlive its site and so name a stranger's record,
+    /// which costs at most a poor guess.
+    fn of(&mut self, object: Object) -> Option<&mut Record> {
+        let site = object.site();
+        let record = self.records.get_mut(site.0 as usize)?;
+        (site != Site::NONE && record.state != State::Free).then_some(record)
+    }
+
+    pub fn any_tenured(&self) -> bool {
+        self.tenured != 0
+    }
+
+    /// Counts an object that was allocated in `space`, if that is where its site allocates.
+    pub fn sample(&mut self, object: Object, space: Space, survived: bool) {
+        // An array part dies when it is outgrown, which says nothing about its table.
+        if object.shape().is_kind(Kind::Array) {
+            return;
+        }
+        let Some(record) = self.of(object).filter(|record| record.space == space) else {
+            return;
+        };
+        record.sampled += 1;
+        record.survived += u32::from(survived);
+        if record.sampled == FIRST_SAMPLE << record.reversals {
+            self.ripe.push(object.site());
+        }
+    }
+
+    /// Marks a site, and returns the shape that it keeps alive.
+    pub fn mark(&mut self, site: Site) -> Shape {
+        let record = &mut self.records[site.0 as usize];
+        debug_assert!(record.state != State::Free, "use of a site that has died");
+        record.state = State::Marked;
+        record.shape
+    }
+
+    pub fn is_marked(&self, site: Site) -> bool {
+        site == Site::NONE || self.records[site.0 as usize].state == State::Marked
+    }
+
+    pub fn sweep(&mut self) {
+        for (index, record) in self.records.iter_mut().enumerate().skip(1) {
+            match record.state {
+                State::Marked => record.state = State::Unmarked,
+                State::Unmarked => {
+                    self.tenured -= usize::from(record.space == Space::Old);
+                    *record = Record {
+                        state: State::Free,
+                        ..Record::BLANK
+                    };
+                    self.free.push(Site(index as u32));
+                }
+                State::Free => {}
+            }
+        }
+    }
+
+    /// Learns that `table` has `count` keys, more than fit inline.
+    pub fn note_overflow(&mut self, table: Table, count: usize) {
+        if let Some(record) = self.of(table.0) {
+            record.guessing = false;
+            let slots = count
+                .min(Shape::MAX_INLINE_SLOTS)
+                .max(record.shape.inline_slots());
+            record.shape = record.shape.with_inline_slots(slots);
+        }
+    }
+
+    /// Learns that `table` has become a dictionary, or a list, and has no use for spare slots.
+    pub fn note_unused_slots(&mut self, table: Table) {
+        if let Some(record) = self.of(table.0).filter(|record| record.guessing) {
+            record.guessing = false;
+            record.shape = record.shape.with_inline_slots(0);
+        }
+    }
+
+    /// Learns that `table` has outgrown an array part of capacity `from`.
+    pub fn note_growth(&mut self, table: Table, from: usize, to: usize) {
+        if table.shape().is_shared() && table.shape().index() == 0 {
+            self.note_unused_slots(table);
+        }
+        let Some(record) = self.of(table.0) else {
+            return;
+        };
+        if from != record.array_capacity as usize || to > MAX_LEARNED_CAPACITY {
+            return;
+        }
+        record.outgrown = record.outgrown.saturating_add(1);
+        // Compiled code does not count the tables that it makes, so only the first few are evidence.
+        if (2..=16).contains(&record.outgrown)
+            && record.outgrown * 4 > record.made.saturating_mul(3)
+        {
+            record.array_capacity = to as u32;
+            (record.made, record.outgrown) = (0, 0);
+        }
+    }
+}
+
+impl Heap {
+    /// A site for closures or cells.
+    pub fn new_site(&mut self) -> Site {
+        self.sites.add(Record::BLANK)
+    }
+
+    /// A site for a table constructor with these constant keys and `items` positional values.
+    ///
+    /// The distinct short keys take the inline slots in order, as far as
+    /// [`Shape::MAX_INLINE_SLOTS`]. Ask [`Heap::find_slot`] about the template's shape; a key keeps
+    /// its slot when the template changes.
+    pub fn new_table_site(&mut self, keys: &[Str], items: usize) -> Site {
+        let mut shape = Shape::empty_table(0);
+        for &key in keys {
+            if shape.inline_slots() < Shape::MAX_INLINE_SLOTS
+                && self.find_slot(shape, key).is_none()
+                && let Some(step) = self.transition(shape, key)
+            {
+                shape = step.shape.with_inline_slots(shape.inline_slots() + 1);
+            }
+        }
+        let guessing = keys.is_empty() && items == 0;
+        if guessing {
+            shape = shape.with_inline_slots(FIRST_GUESS_SLOTS);
+        }
+        let array_capacity = u32::try_from(items).unwrap_or(0);
+        self.sites.add(Record {
+            shape,
+            array_capacity,
+            guessing,
+            ..Record::BLANK
+        })
+    }
+
+    /// Where the site's objects are allocated at present.
+    #[inline(always)]
+    pub fn site_space(&self, site: Site) -> Space {
+        self.sites.records[site.0 as usize].space
+    }
+
+    /// What a table constructor allocates at present.
+    #[inline(always)]
+    pub fn table_template(&self, site: Site) -> TableTemplate {
+        let record = &self.sites.records[site.0 as usize];
+        TableTemplate {
+            shape: record.shape,
+            array_capacity: record.array_capacity as usize,
+        }
+    }
+
+    /// A table from the site's template, with nil in every slot and element.
+    #[inline]
+    pub fn new_table_at(&mut self, site: Site) -> Table {
+        let record = &mut self.sites.records[site.0 as usize];
+        record.made = record.made.saturating_add(1);
+        let (shape, capacity, space) = (record.shape, record.array_capacity as usize, record.space);
+        let table = self.allocate_table(shape, site, space);
+        // The capacity is only a hint: if it is refused, the stores report it.
+        if capacity != 0
+            && let Ok(array) = self.allocate_array(space as usize, capacity, site)
+        {
+            array.0.fill_nil(array.element_words());
+            self.initialize(table.0, crate::table::ARRAY, array.0.value());
+        }
+        table
+    }
+
+    /// Marks sites old, or takes the mark back, where the sample is large enough.
+    pub(crate) fn judge_sites(&mut self) {
+        while let Some(site) = self.sites.ripe.pop() {
+            let record = &mut self.sites.records[site.0 as usize];
+            let percent = 100 * u64::from(record.survived) / u64::from(record.sampled);
+            (record.sampled, record.survived) = (0, 0);
+            if record.space == Space::Young && percent >= TENURE_PERCENT {
+                record.space = Space::Old;
+                self.sites.tenured += 1;
+            } else if record.space == Space::Old && percent < UNTENURE_PERCENT {
+                record.space = Space::Young;
+                record.reversals = (record.reversals + 6).min(24);
+                self.sites.tenured -= 1;
+            } else {
+                continue;
+            }
+            tracing::debug!(site = site.0, percent, space = ?record.space, "site changed space");
+            self.push_event(Event::SiteChanged(site));
+        }
+    }
+}

@@ -1,0 +1,363 @@
+//! Strings. They are allocated old and never move; the short ones are interned.
+
+use std::fmt;
+use std::hash::Hasher;
+
+use rustc_hash::FxHasher;
+
+use crate::layout::{self, MAX_SHORT_STRING, STRING_BYTES};
+use crate::number::NumberText;
+use crate::object::handle;
+use crate::raw::{HASHED, Object, PAYLOAD_BITS, PAYLOAD_SHIFT};
+use crate::{Heap, Kind, Metamethod, OutOfMemory, Shape, Site, Space, Value};
+
+/// A Lua string. `==` compares addresses, which decides equality for short strings only.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Str(pub(crate) Object);
+handle!(Str, Kind::String);
+
+impl Str {
+    /// The length of the longest string.
+    pub const MAX_LEN: usize = i32::MAX as usize;
+
+    /// The length in bytes.
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.0.word(1) as usize
+    }
+
+    /// Whether the length is zero.
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether the string is interned.
+    #[inline(always)]
+    pub fn is_short(self) -> bool {
+        self.0.shape() == Shape::SHORT_STRING
+    }
+
+    /// The bytes. They stay in place, across collections too, for as long as the string is alive.
+    #[inline(always)]
+    pub fn as_bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: a string's bytes follow its length and never change.
+        unsafe { std::slice::from_raw_parts(self.data(), self.len()) }
+    }
+
+    #[inline(always)]
+    fn data(self) -> *mut u8 {
+        (self.0.address() + STRING_BYTES as usize) as *mut u8
+    }
+
+    /// The hash of the contents. A long string computes it when first asked.
+    #[inline]
+    pub(crate) fn content_hash(self) -> u32 {
+        self.0.hash().unwrap_or_else(|| {
+            let hash = hash_bytes(self.as_bytes());
+            self.0.set_hash(hash);
+            hash
+        })
+    }
+}
+
+impl fmt::Display for Str {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(self.as_bytes()))
+    }
+}
+
+impl fmt::Debug for Str {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.as_bytes().escape_ascii())
+    }
+}
+
+#[inline]
+fn hash_bytes(bytes: &[u8]) -> u32 {
+    let mut hasher = FxHasher::default();
+    hasher.write(bytes);
+    hasher.finish() as u32 >> (32 - PAYLOAD_BITS)
+}
+
+const fn string_size(len: usize) -> usize {
+    STRING_BYTES as usize + len.next_multiple_of(8)
+}
+
+/// The set of short strings, by linear probing. An entry is zero, or an address with 16 bits of the
+/// hash above it, so that a probe seldom reads a string that does not match.
+pub(crate) struct Interner {
+    entries: Vec<u64>,
+    count: usize,
+}
+
+impl Interner {
+    const MIN_CAPACITY: usize = 2048;
+
+    pub fn new() -> Interner {
+        Interner {
+            entries: vec![0; Interner::MIN_CAPACITY],
+            count: 0,
+        }
+    }
+
+    fn tag(hash: u32) -> u64 {
+        u64::from(hash >> (PAYLOAD_BITS - 16))
+    }
+
+    fn string(entry: u64) -> Str {
+        Str(Object::at((entry << 16 >> 16) as usize))
+    }
+
+    /// The string with these bytes, or the free position where it belongs.
+    #[inline(always)]
+    fn find(&self, bytes: &[u8], hash: u32) -> Result<Str, usize> {
+        let mask = self.entries.len() - 1;
+        let mut position = hash as usize & mask;
+        loop {
+            let entry = self.entries[position];
+            if entry == 0 {
+                return Err(position);
+            }
+            if entry >> 48 == Interner::tag(hash) && Interner::string(entry).as_bytes() == bytes {
+                return Ok(Interner::string(entry));
+            }
+            position = (position + 1) & mask;
+        }
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, position: usize, string: Str, hash: u32) {
+        self.entries[position] = string.value().0 | Interner::tag(hash) << 48;
+        self.count += 1;
+        if self.count * 2 > self.entries.len() {
+            let entries = std::mem::take(&mut self.entries);
+            self.rebuild(2 * entries.len(), &entries);
+        }
+    }
+
+    #[inline(never)]
+    fn rebuild(&mut self, capacity: usize, entries: &[u64]) {
+        self.entries.clear();
+        self.entries.shrink_to(capacity);
+        self.entries.resize(capacity, 0);
+        for &entry in entries.iter().filter(|&&entry| entry != 0) {
+            let mut position = Interner::string(entry).content_hash() as usize & (capacity - 1);
+            while self.entries[position] != 0 {
+                position = (position + 1) & (capacity - 1);
+            }
+            self.entries[position] = entry;
+        }
+    }
+
+    /// Forgets the strings that are about to be freed.
+    pub fn retain(&mut self, is_live: impl Fn(Object) -> bool) {
+        // As many strings are likely to be made before the next collection as before this one.
+        let capacity = (2 * self.count)
+            .next_power_of_two()
+            .max(Interner::MIN_CAPACITY);
+        let mut kept = 0;
+        for position in 0..self.entries.len() {
+            let entry = self.entries[position];
+            self.entries[kept] = entry;
+            kept += usize::from(entry != 0);
+        }
+        let live = |entry: &u64| is_live(Interner::string(*entry).0);
+        let survivors: Vec<u64> = self.entries[..kept].iter().copied().filter(live).collect();
+        self.count = survivors.len();
+        self.rebuild(capacity, &survivors);
+    }
+}
+
+impl Heap {
+    pub(crate) fn intern_permanent_strings(&mut self) {
+        self.empty_string = self.intern(b"").value();
+        for byte in 0..=u8::MAX {
+            self.byte_strings[usize::from(byte)] = self.intern(&[byte]).value();
+        }
+        for &field in Metamethod::ALL {
+            self.metamethod_names[field as usize] = self.string(field.name()).value();
+        }
+    }
+
+    /// The string with these bytes. For text whose size a program controls, use
+    /// [`Heap::try_string`].
+    #[inline]
+    pub fn string(&mut self, bytes: impl AsRef<[u8]>) -> Str {
+        let bytes = bytes.as_ref();
+        if bytes.len() <= MAX_SHORT_STRING {
+            return self.short_string(bytes);
+        }
+        // SAFETY: `fill_long_string` makes the memory one valid string.
+        let memory = unsafe { self.allocate_raw(Space::Leaf, string_size(bytes.len())) };
+        let object = Object::at(memory.as_ptr() as usize);
+        fill_long_string(object, bytes.len(), |text| text.push(bytes))
+    }
+
+    /// The string with these bytes, unless it is too large.
+    #[inline]
+    pub fn try_string(&mut self, bytes: &[u8]) -> Result<Str, OutOfMemory> {
+        match bytes.len() <= MAX_SHORT_STRING {
+            true => Ok(self.short_string(bytes)),
+            false => self.long_string(bytes.len(), |text| text.push(bytes)),
+        }
+    }
+
+    /// The string of one byte.
+    #[inline(always)]
+    pub fn byte_string(&self, byte: u8) -> Str {
+        Str(self.byte_strings[usize::from(byte)].object())
+    }
+
+    /// A string of `len` bytes, which `fill` writes in place.
+    pub fn string_with(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<Str, OutOfMemory> {
+        if len <= MAX_SHORT_STRING {
+            let bytes = &mut [0; MAX_SHORT_STRING][..len];
+            fill(bytes);
+            return Ok(self.short_string(bytes));
+        }
+        self.long_string(len, |text| fill(text.zero_rest()))
+    }
+
+    /// Joins strings and numbers. The result is `None` if some part is neither.
+    pub fn concat(&mut self, parts: &[Value]) -> Result<Option<Str>, OutOfMemory> {
+        let mut len = 0;
+        for part in parts {
+            match part.as_string() {
+                Some(string) => len += string.len(),
+                None => return self.concat_with_numbers(parts),
+            }
+        }
+        let pieces = parts.iter().map(|part| Str(part.object()).as_bytes());
+        if len > MAX_SHORT_STRING {
+            return self
+                .long_string(len, |text| pieces.for_each(|piece| text.push(piece)))
+                .map(Some);
+        }
+        let mut bytes = [0; MAX_SHORT_STRING];
+        let mut end = 0;
+        for piece in pieces {
+            bytes[end..end + piece.len()].copy_from_slice(piece);
+            end += piece.len();
+        }
+        Ok(Some(self.short_string(&bytes[..len])))
+    }
+
+    fn concat_with_numbers(&mut self, parts: &[Value]) -> Result<Option<Str>, OutOfMemory> {
+        let mut bytes = [0; 256];
+        let mut end = 0;
+        for part in parts {
+            let number;
+            let piece = if let Some(string) = part.as_string() {
+                string.as_bytes()
+            } else if let Some(value) = part.as_number() {
+                number = NumberText::new(value);
+                number.as_bytes()
+            } else {
+                return Ok(None);
+            };
+            let Some(room) = bytes.get_mut(end..end + piece.len()) else {
+                let strings: Option<Vec<Value>> = parts
+                    .iter()
+                    .map(|&part| self.coerce_to_string(part).map(Str::value))
+                    .collect();
+                return strings.map_or(Ok(None), |strings| self.concat(&strings));
+            };
+            room.copy_from_slice(piece);
+            end += piece.len();
+        }
+        self.try_string(&bytes[..end]).map(Some)
+    }
+
+    /// A string itself, or a number as `tostring` writes it.
+    #[inline]
+    pub fn coerce_to_string(&mut self, value: Value) -> Option<Str> {
+        value
+            .as_string()
+            .or_else(|| Some(self.string(NumberText::new(value.as_number()?).as_bytes())))
+    }
+
+    #[inline]
+    fn short_string(&mut self, bytes: &[u8]) -> Str {
+        match *bytes {
+            [] => Str(self.empty_string.object()),
+            [byte] => self.byte_string(byte),
+            _ => self.intern(bytes),
+        }
+    }
+
+    fn intern(&mut self, bytes: &[u8]) -> Str {
+        let hash = hash_bytes(bytes);
+        self.interner.find(bytes, hash).unwrap_or_else(|position| {
+            let string = Str(self.allocate(Space::Leaf, string_size(bytes.len())));
+            let header = layout::header(Shape::SHORT_STRING, Site::NONE);
+            string
+                .0
+                .set_header(header | HASHED | u64::from(hash) << PAYLOAD_SHIFT);
+            string.0.set_word(1, bytes.len() as u64);
+            Unfilled { string, filled: 0 }.push(bytes);
+            self.interner.insert(position, string, hash);
+            string
+        })
+    }
+
+    fn long_string(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut Unfilled),
+    ) -> Result<Str, OutOfMemory> {
+        if len > Str::MAX_LEN {
+            return Err(OutOfMemory);
+        }
+        let object = self.allocate_any(Space::Leaf as usize, string_size(len))?;
+        Ok(fill_long_string(object, len, fill))
+    }
+}
+
+fn fill_long_string(object: Object, len: usize, fill: impl FnOnce(&mut Unfilled)) -> Str {
+    object.set_header(layout::header(Shape::LONG_STRING, Site::NONE));
+    object.set_word(1, len as u64);
+    let mut text = Unfilled {
+        string: Str(object),
+        filled: 0,
+    };
+    fill(&mut text);
+    assert_eq!(text.filled, len);
+    text.string
+}
+
+/// A new string whose bytes are still being written.
+struct Unfilled {
+    string: Str,
+    filled: usize,
+}
+
+impl Unfilled {
+    #[inline(always)]
+    fn push(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.string.len() - self.filled);
+        // SAFETY: the bytes fit, and nothing else refers to the new string.
+        unsafe {
+            self.string
+                .data()
+                .add(self.filled)
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        };
+        self.filled += bytes.len();
+    }
+
+    fn zero_rest(&mut self) -> &mut [u8] {
+        let start = std::mem::replace(&mut self.filled, self.string.len());
+        // SAFETY: the range is inside the new string, which nothing else refers to.
+        unsafe {
+            let rest = self.string.data().add(start);
+            rest.write_bytes(0, self.filled - start);
+            std::slice::from_raw_parts_mut(rest, self.filled - start)
+        }
+    }
+}

@@ -1,0 +1,375 @@
+//! The array part, and the choice of which integer keys live in it.
+//!
+//! Elements from `count` on are nil, element `count - 1` is not, and the hash part never holds a key
+//! from 1 to `capacity + 1`. So `count` is a border. Weak tables, which have no array part, are the
+//! exception.
+
+use std::ops::Range;
+
+use super::{ARRAY, Table};
+use crate::raw::Object;
+use crate::{Heap, OutOfMemory, Shape, Site, Value, layout};
+
+const FIRST: usize = layout::ARRAY_ELEMENTS as usize / 8;
+const MIN_CAPACITY: usize = 4;
+/// Keys above `2^MAX_BITS` never move to the array part.
+const MAX_BITS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Array(pub Object);
+
+impl Array {
+    #[inline(always)]
+    pub fn capacity(self) -> usize {
+        self.0.word(1) as usize
+    }
+
+    #[inline(always)]
+    pub fn count(self) -> usize {
+        self.0.word(2) as usize
+    }
+
+    #[inline(always)]
+    fn set_count(self, count: usize) {
+        self.0.set_word(2, count as u64);
+    }
+
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Value {
+        debug_assert!(index < self.capacity());
+        self.0.get(FIRST + index)
+    }
+
+    #[inline(always)]
+    pub fn element_words(self) -> Range<usize> {
+        FIRST..FIRST + self.capacity()
+    }
+
+    #[inline(always)]
+    pub fn values<'a>(self) -> &'a [Value] {
+        // SAFETY: the first `count` elements are inside the array and initialized.
+        unsafe { std::slice::from_raw_parts(self.0.slot(FIRST), self.count()) }
+    }
+
+    /// Sets the count, given that the elements from `bound` on are nil.
+    #[inline]
+    pub fn recount(self, mut bound: usize) {
+        while bound != 0 && self.get(bound - 1).is_nil() {
+            bound -= 1;
+        }
+        self.set_count(bound);
+    }
+}
+
+/// How many integer keys fall in each interval from one power of two to the next.
+#[derive(Clone)]
+pub(super) struct Census([usize; MAX_BITS + 1]);
+
+impl Census {
+    pub fn new() -> Census {
+        Census([0; MAX_BITS + 1])
+    }
+
+    #[inline]
+    pub fn add(&mut self, key: Value) {
+        if let Some(key @ 1..=0x1_0000_0000) = key.as_small_integer() {
+            self.0[(u64::BITS - (key as u64 - 1).leading_zeros()) as usize] += 1;
+        }
+    }
+
+    fn add_array(&mut self, values: &[Value], population: impl Fn(&[Value]) -> usize) {
+        let mut start = 0;
+        for (bits, bin) in self.0.iter_mut().enumerate() {
+            let end = values.len().min(1 << bits);
+            *bin += population(&values[start..end]);
+            start = end;
+        }
+    }
+
+    /// The largest power of two whose keys would fill more than half of an array part.
+    fn best_capacity(&self) -> usize {
+        let (mut best, mut below) = (0, 0);
+        for (bits, &bin) in self.0.iter().enumerate() {
+            below += bin;
+            if bin != 0 && 2 * below > 1 << bits {
+                best = 1 << bits;
+            }
+        }
+        best
+    }
+
+    /// The capacity for the keys counted so far together with those of `array`, if it is larger.
+    pub fn larger_capacity(mut self, array: Array) -> Option<usize> {
+        if self.0.iter().all(|&bin| bin == 0) {
+            return None;
+        }
+        // Try without reading the array first, so that churn in a small hash part stays cheap.
+        let mut without_holes = self.clone();
+        without_holes.add_array(array.values(), <[Value]>::len);
+        if without_holes.best_capacity() <= array.capacity() {
+            return None;
+        }
+        self.add_array(array.values(), population);
+        Some(self.best_capacity()).filter(|&best| best > array.capacity())
+    }
+}
+
+fn population(values: &[Value]) -> usize {
+    values.iter().filter(|value| !value.is_nil()).count()
+}
+
+impl Heap {
+    /// An array whose elements are not initialized yet.
+    #[inline(always)]
+    pub(crate) fn allocate_array(
+        &mut self,
+        bump: usize,
+        capacity: usize,
+        site: Site,
+    ) -> Result<Array, OutOfMemory> {
+        let object = self.allocate_any(bump, layout::array_size(capacity))?;
+        object.set_header(layout::header(Shape::ARRAY, site));
+        object.set_word(1, capacity as u64);
+        object.set_word(2, 0);
+        Ok(Array(object))
+    }
+
+    /// Stores a value that is not nil in the array part, up to the count or just after it, unless
+    /// `__newindex` could apply or the array part would have to grow. Tells whether it did.
+    #[inline(always)]
+    pub fn try_array_set(&mut self, table: Table, key: i64, value: Value) -> bool {
+        let (array, index) = (table.array(), (key as usize).wrapping_sub(1));
+        if value.is_nil() {
+            return false;
+        }
+        if index < array.count() {
+            if array.get(index).is_nil() && table.shape().has_metatable() {
+                return false;
+            }
+        } else if index == array.count()
+            && index < array.capacity()
+            && !table.shape().has_metatable()
+        {
+            array.set_count(index + 1);
+        } else {
+            return false;
+        }
+        self.write(array.0, FIRST + index, value);
+        true
+    }
+
+    /// Stores under an integer key.
+    #[inline]
+    pub fn set_int(&mut self, table: Table, key: i64, value: Value) -> Result<(), OutOfMemory> {
+        let (array, index) = (table.array(), (key as usize).wrapping_sub(1));
+        let count = array.count();
+        if index < count {
+            self.write(array.0, FIRST + index, value);
+            if value.is_nil() && index + 1 == count {
+                array.recount(index);
+            }
+        } else if index == count && index < array.capacity() && !value.is_nil() {
+            self.write(array.0, FIRST + index, value);
+            array.set_count(index + 1);
+        } else {
+            return self.set_beyond_count(table, key, value);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn set_beyond_count(
+        &mut self,
+        table: Table,
+        key: i64,
+        value: Value,
+    ) -> Result<(), OutOfMemory> {
+        let (array, index) = (table.array(), (key as usize).wrapping_sub(1));
+        if index > array.capacity() || table.shape().is_weak() {
+            let key = self.integer(key);
+            return self.set_hashed(table, key, value);
+        }
+        if value.is_nil() {
+            return Ok(());
+        }
+        if index > array.count() && index >= 2 * array.count() {
+            // So far past the last element that the array part is the wrong place: its count would
+            // be a surprising border, and removing the key again would scan the whole gap.
+            self.resize_array(table, array.count(), None)?;
+        } else if index == array.capacity() {
+            self.extend_array(table)?;
+        }
+        self.place_integer(table, index, value)
+    }
+
+    /// Stores a value that is not nil under the key `index + 1`, in whichever part covers it.
+    pub(super) fn place_integer(
+        &mut self,
+        table: Table,
+        index: usize,
+        value: Value,
+    ) -> Result<(), OutOfMemory> {
+        let array = table.array();
+        if index >= array.capacity() {
+            return self.set_hashed(table, Value::length(index + 1), value);
+        }
+        self.write(array.0, FIRST + index, value);
+        array.set_count(array.count().max(index + 1));
+        Ok(())
+    }
+
+    /// Makes room for the key after the array part's last: by doubling, or if the array part is mostly
+    /// holes, as a queue's is, by shrinking it so that the key belongs in the hash part.
+    fn extend_array(&mut self, table: Table) -> Result<(), OutOfMemory> {
+        let array = table.array();
+        let capacity = array.capacity();
+        let mut wanted = (capacity + 1).next_power_of_two().max(MIN_CAPACITY);
+        if capacity >= 64 && 4 * population(array.values()) < capacity {
+            let mut census = Census::new();
+            census.add_array(array.values(), population);
+            wanted = census.best_capacity();
+        } else {
+            self.sites.note_growth(table, capacity, wanted);
+        }
+        self.resize_array(table, wanted, Some(capacity + 1))
+    }
+
+    /// Gives the array part at least this capacity, unless the table is weak.
+    pub fn reserve_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
+        if capacity <= table.array_capacity() || table.shape().is_weak() {
+            return Ok(());
+        }
+        self.resize_array(table, capacity, None)
+    }
+
+    /// Replaces the array part by one of about `capacity`, and moves keys between the two parts.
+    /// `arriving` is a key that is about to be stored. Nothing changes on failure.
+    pub(super) fn resize_array(
+        &mut self,
+        table: Table,
+        mut capacity: usize,
+        arriving: Option<usize>,
+    ) -> Result<(), OutOfMemory> {
+        while arriving == Some(capacity + 1) || !table.get_int(capacity as i64 + 1).is_nil() {
+            capacity += 1;
+        }
+        self.replace_array(table, capacity)
+    }
+
+    /// Like `resize_array`, with no regard for the key after the last.
+    pub(super) fn replace_array(
+        &mut self,
+        table: Table,
+        capacity: usize,
+    ) -> Result<(), OutOfMemory> {
+        let old = table.array();
+        let (kept, evicted) = old.values().split_at(old.count().min(capacity));
+        if !evicted.is_empty() {
+            self.reserve_nodes(table, population(evicted))?;
+        }
+        let new = match capacity {
+            0 => Array(self.empty_array.object()),
+            _ => self.allocate_array(self.bump_beside(table), capacity, Site::NONE)?,
+        };
+        self.initialize_words(new.0, FIRST, kept);
+        new.0.fill_nil(FIRST + kept.len()..FIRST + capacity);
+        new.recount(kept.len());
+        self.write(table.0, ARRAY, new.0.value());
+        let Some(hash) = table.hash_part() else {
+            return Ok(());
+        };
+        for (key, &value) in (capacity + 1..)
+            .zip(evicted)
+            .filter(|(_, value)| !value.is_nil())
+        {
+            self.insert_reserved(hash, Value::length(key), value);
+        }
+        hash.drain_integers(old.capacity() + 1..capacity + 1, |key, value| {
+            self.write(new.0, FIRST + key - 1, value);
+            new.set_count(new.count().max(key));
+        });
+        Ok(())
+    }
+
+    /// Copies values into a new object, with the write barrier.
+    #[inline]
+    pub(super) fn initialize_words(&mut self, object: Object, first: usize, values: &[Value]) {
+        // SAFETY: the caller has made room for the values in an object that is not their source.
+        unsafe {
+            object
+                .slot(first)
+                .copy_from_nonoverlapping(values.as_ptr(), values.len())
+        };
+        if !self.is_young(object.value()) {
+            for (index, &value) in (first..).zip(values) {
+                if self.is_young(value) {
+                    self.initialize(object, index, value);
+                }
+            }
+        }
+    }
+
+    /// Stores `values` under the keys from `skipped + 1`, as a constructor does. Nil values among them
+    /// do not shorten the length, unless they come last.
+    #[inline]
+    pub fn set_list(
+        &mut self,
+        table: Table,
+        skipped: usize,
+        values: &[Value],
+    ) -> Result<(), OutOfMemory> {
+        let end = skipped + values.len();
+        if end > table.array_capacity() {
+            if table.shape().is_weak() {
+                let mut entries = (skipped as i64 + 1..).zip(values);
+                return entries.try_for_each(|(key, &value)| self.set_int(table, key, value));
+            }
+            self.resize_array(table, end.max(table.array_capacity() * 3 / 2), None)?;
+        }
+        let array = table.array();
+        for (index, &value) in (FIRST + skipped..).zip(values) {
+            self.write(array.0, index, value);
+        }
+        array.recount(array.count().max(end));
+        Ok(())
+    }
+
+    /// Inserts `value` before the element at `index` of [`Table::array_values`].
+    ///
+    /// # Panics
+    /// If there is no such element.
+    pub fn array_insert(
+        &mut self,
+        table: Table,
+        index: usize,
+        value: Value,
+    ) -> Result<(), OutOfMemory> {
+        let count = table.array().count();
+        assert!(index < count);
+        if count == table.array_capacity() {
+            self.reserve_array(table, (count + 1).next_power_of_two())?;
+        }
+        let array = table.array();
+        for at in (index..count).rev() {
+            self.write(array.0, FIRST + at + 1, array.get(at));
+        }
+        self.write(array.0, FIRST + index, value);
+        array.set_count(array.count().max(count + 1));
+        Ok(())
+    }
+
+    /// Removes the element at `index` of [`Table::array_values`], and moves the later ones down.
+    ///
+    /// # Panics
+    /// If there is no such element.
+    pub fn array_remove(&mut self, table: Table, index: usize) -> Value {
+        let array = table.array();
+        let (removed, last) = (array.values()[index], array.count() - 1);
+        for at in index..last {
+            self.write(array.0, FIRST + at, array.get(at + 1));
+        }
+        array.0.put(FIRST + last, Value::NIL);
+        array.recount(last);
+        removed
+    }
+}

@@ -1,0 +1,182 @@
+//! Short-string keys: slots, and the changes between shaped tables, dictionaries and weak tables.
+
+use super::{EXT, OVERFLOW_HASH, Table};
+use crate::shape_table::{KeyOrigin, overflow_capacity};
+use crate::{Heap, Kind, OutOfMemory, Shape, Site, Slot, Str, Transition, Value, layout};
+
+const FIRST_INLINE: usize = layout::TABLE_SLOTS as usize / 8;
+const FIRST_OVERFLOW: usize = layout::ARRAY_ELEMENTS as usize / 8;
+
+impl Table {
+    /// A dictionary's keys, with nil for each node that has none, if all are short strings.
+    pub(crate) fn keys_by_node(self, most: usize) -> Option<Vec<Value>> {
+        let Some(hash) = self.hash_part() else {
+            return Some(Vec::new());
+        };
+        if hash.capacity() > most {
+            return None;
+        }
+        let key_of = |node| match hash.key(node) {
+            key if key.as_short_string().is_some() => Some(key),
+            key if key.is_nil() || key == super::REMOVED_KEY => Some(Value::NIL),
+            _ => None,
+        };
+        (0..hash.capacity()).map(key_of).collect()
+    }
+}
+
+impl Heap {
+    /// Stores in a slot of the table's present shape, where [`Heap::may_cache_store`] allows it.
+    #[inline(always)]
+    pub fn set_slot(&mut self, table: Table, slot: Slot, value: Value) {
+        self.write(table.slot_holder(slot), slot.word(), value);
+    }
+
+    /// Adds a key by a [`Heap::transition`] from the table's present shape.
+    #[inline(always)]
+    pub fn add_field(&mut self, table: Table, transition: Transition, value: Value) {
+        if !transition.slot.is_inline() {
+            self.prepare_overflow(table, transition.slot, KeyOrigin::Constant);
+        }
+        table.0.set_shape(transition.shape);
+        self.set_slot(table, transition.slot, value);
+    }
+
+    #[inline(never)]
+    fn prepare_overflow(&mut self, table: Table, slot: Slot, origin: KeyOrigin) {
+        let count = table.shape().position(slot) + 1;
+        if origin == KeyOrigin::Constant {
+            self.sites.note_overflow(table, count);
+        }
+        self.reserve_slots(table, count)
+            .expect("a shared shape's slots are a small allocation");
+    }
+
+    /// Makes room for `count` slots in all.
+    pub(crate) fn reserve_slots(&mut self, table: Table, count: usize) -> Result<(), OutOfMemory> {
+        let old = table.overflow();
+        let held = old.map_or(0, |overflow| overflow.word(1) as usize);
+        let capacity = overflow_capacity(count.saturating_sub(table.shape().inline_slots()));
+        if capacity <= held {
+            return Ok(());
+        }
+        let new = self.allocate_any(self.bump_beside(table), layout::array_size(capacity))?;
+        new.set_header(layout::header(Shape::of(Kind::Overflow), Site::NONE));
+        new.set_word(1, capacity as u64);
+        match old {
+            Some(old) => old
+                .value_words()
+                .for_each(|word| self.initialize(new, word, old.get(word))),
+            None => self.initialize(new, OVERFLOW_HASH, table.0.get(EXT)),
+        }
+        new.fill_nil(FIRST_OVERFLOW + held..FIRST_OVERFLOW + capacity);
+        self.write(table.0, EXT, new.value());
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn set_short(
+        &mut self,
+        table: Table,
+        key: Str,
+        value: Value,
+        origin: KeyOrigin,
+    ) -> Result<(), OutOfMemory> {
+        let shape = table.shape();
+        if shape.is_dictionary() {
+            match table
+                .hash_part()
+                .and_then(|hash| Some((hash, hash.find_short(key)?)))
+            {
+                Some((hash, node)) => self.set_node_value(hash, node, value),
+                None => self.add_hashed(table, key.value(), value)?,
+            }
+            return Ok(());
+        }
+        match self.shapes.position(shape, key) {
+            Some(position) if shape.is_own() => self.overwrite_watched(table, key, position, value),
+            Some(position) => self.set_slot(table, shape.slot(position), value),
+            None if value.is_nil() => {}
+            None => self.add_short(table, key, value, origin)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn add_short(
+        &mut self,
+        table: Table,
+        key: Str,
+        value: Value,
+        origin: KeyOrigin,
+    ) -> Result<(), OutOfMemory> {
+        if table.shape().is_own() {
+            if self.add_watched(table, key, value)? {
+                return Ok(());
+            }
+        } else if let Some(transition) = self.transition_from(table.shape(), key, origin) {
+            if !transition.slot.is_inline() {
+                self.prepare_overflow(table, transition.slot, origin);
+            }
+            table.0.set_shape(transition.shape);
+            self.set_slot(table, transition.slot, value);
+            return Ok(());
+        }
+        self.make_dictionary(table)?;
+        self.add_hashed(table, key.value(), value)
+    }
+
+    /// Moves the table's slots to its hash part. Nothing changes on failure.
+    fn make_dictionary(&mut self, table: Table) -> Result<(), OutOfMemory> {
+        let shape = table.shape();
+        if shape.is_dictionary() {
+            return Ok(());
+        }
+        let count = self.shape_keys(shape).len();
+        let value_at = |position| table.slot(shape.slot(position));
+        let present = (0..count).filter(|&position| !value_at(position).is_nil());
+        let hash = self.reserve_nodes(table, present.clone().count() + 1)?;
+        for position in present {
+            self.insert_reserved(hash, self.shape_keys(shape)[position], value_at(position));
+        }
+        if shape.is_own() {
+            self.unwatch(shape);
+        }
+        table
+            .0
+            .fill_nil(FIRST_INLINE..FIRST_INLINE + shape.inline_slots());
+        self.write(table.0, EXT, hash.0.value());
+        table.0.set_shape(shape.to_dictionary(false));
+        Ok(())
+    }
+
+    /// Moves each node's value to the slot at the same position, so that traversals keep their order.
+    pub(crate) fn move_nodes_to_slots(&mut self, table: Table) -> Result<(), OutOfMemory> {
+        let Some(hash) = table.hash_part() else {
+            return Ok(());
+        };
+        self.reserve_slots(table, hash.capacity())?;
+        match table.overflow() {
+            Some(overflow) => overflow.put(OVERFLOW_HASH, Value::NIL),
+            None => table.0.put(EXT, Value::NIL),
+        }
+        for node in 0..hash.capacity() {
+            self.set_slot(table, table.shape().slot(node), hash.value(node));
+        }
+        Ok(())
+    }
+
+    /// Gives the table the form of a weak one, or takes it away. If memory does not allow that, the
+    /// form stays; the collector goes by the metatable alone.
+    pub(crate) fn set_weak(&mut self, table: Table, weak: bool) {
+        let converted = match weak {
+            true => self
+                .make_dictionary(table)
+                .and_then(|()| self.replace_array(table, 0)),
+            false => self.resize_array(table, 0, None),
+        };
+        if converted.is_ok() {
+            table.0.set_shape(table.shape().to_dictionary(weak));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Traversal: the array part, then the slots, then the hash part.
+
+use super::{HashPart, Table};
+use crate::number::float_to_integer;
+use crate::{Heap, Value};
+
+const PART_SHIFT: u32 = 40;
+/// The slots, or a dictionary's nodes, which become slots at the same positions when it is watched.
+const NAMED: u64 = 1 << PART_SHIFT;
+const HASHED: u64 = 2 << PART_SHIFT;
+
+/// How far a traversal has come. Any cursor is safe to use with any table.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[repr(transparent)]
+pub struct Cursor(u64);
+
+impl Cursor {
+    /// Before the first entry.
+    pub const START: Cursor = Cursor(0);
+
+    /// The cursor as a small integer. While in the array part, it is the last key visited.
+    #[inline(always)]
+    pub fn to_value(self) -> Value {
+        Value::length(self.0 as usize)
+    }
+
+    /// The inverse of [`Cursor::to_value`]. What is not an integer gives [`Cursor::START`].
+    #[inline(always)]
+    pub fn from_value(value: Value) -> Cursor {
+        Cursor(value.as_small_integer().unwrap_or(0) as u64)
+    }
+}
+
+impl Heap {
+    /// The key and value of the first entry from `cursor` on, and the cursor after it.
+    #[inline(always)]
+    pub fn next(&self, table: Table, cursor: Cursor) -> Option<(Cursor, Value, Value)> {
+        let values = table.array_values();
+        let mut index = cursor.0 as usize;
+        while let Some(&value) = values.get(index) {
+            index += 1;
+            if !value.is_nil() {
+                return Some((Cursor(index as u64), Value::length(index), value));
+            }
+        }
+        self.next_beyond_array(table, cursor.0.max(NAMED))
+    }
+
+    #[inline]
+    fn next_beyond_array(&self, table: Table, cursor: u64) -> Option<(Cursor, Value, Value)> {
+        let shape = table.shape();
+        if shape.is_dictionary() {
+            return next_node(table.hash_part()?, NAMED, cursor);
+        }
+        let keys = &self.shapes.list(shape).keys;
+        let mut position = (cursor - NAMED) as usize;
+        while let Some(&key) = keys.get(position) {
+            let value = table.slot(shape.slot(position));
+            position += 1;
+            if !value.is_nil() {
+                return Some((Cursor(NAMED + position as u64), key, value));
+            }
+        }
+        next_node(table.hash_part()?, HASHED, cursor.max(HASHED))
+    }
+
+    /// The cursor after `key`, or at the start for nil. `None` if the table does not know the key.
+    pub fn cursor_after(&self, table: Table, key: Value) -> Option<Cursor> {
+        if key.is_nil() {
+            return Some(Cursor::START);
+        }
+        let shape = table.shape();
+        let node = match key
+            .as_integer()
+            .or_else(|| float_to_integer(key.as_float()?))
+        {
+            Some(integer) if (1..=table.array_capacity() as i64).contains(&integer) => {
+                return Some(Cursor(integer as u64));
+            }
+            Some(integer) => table.hash_part()?.find_integer(integer)?,
+            None => match key.as_short_string().filter(|_| !shape.is_dictionary()) {
+                Some(name) => {
+                    return Some(Cursor(
+                        NAMED + self.shapes.position(shape, name)? as u64 + 1,
+                    ));
+                }
+                None => table.hash_part()?.find(key)?,
+            },
+        };
+        Some(Cursor(
+            if shape.is_dictionary() { NAMED } else { HASHED } + node as u64 + 1,
+        ))
+    }
+
+    /// Every key and value, in the order of [`Heap::next`].
+    pub fn entries(&self, table: Table) -> impl Iterator<Item = (Value, Value)> {
+        let first = self.next(table, Cursor::START);
+        std::iter::successors(first, move |&(cursor, ..)| self.next(table, cursor))
+            .map(|(_, key, value)| (key, value))
+    }
+}
+
+#[inline(always)]
+fn next_node(hash: HashPart, part: u64, cursor: u64) -> Option<(Cursor, Value, Value)> {
+    let node =
+        ((cursor - part) as usize..hash.capacity()).find(|&node| !hash.value(node).is_nil())?;
+    Some((
+        Cursor(part + node as u64 + 1),
+        hash.key(node),
+        hash.value(node),
+    ))
+}
