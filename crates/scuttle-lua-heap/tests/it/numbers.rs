@@ -1,0 +1,98 @@
+use scuttle_lua_heap::number::{self, Number};
+use scuttle_lua_heap::{Heap, Value};
+
+#[test]
+fn text_reads_and_prints_as_in_lua() {
+    let cases = [
+        (" 10\t\n", "10"),
+        ("-0x10", "-16"),
+        ("0xffffffffffffffffff", "-1"),
+        ("9223372036854775807", "9223372036854775807"),
+        ("-9223372036854775808", "-9223372036854775808"),
+        ("9223372036854775808", "9.2233720368548e+18"),
+        ("5.", "5.0"),
+        ("-.0", "-0.0"),
+        ("1e14", "1e+14"),
+        ("1e999", "inf"),
+        ("0x.8p1", "1.0"),
+        ("0xA.8", "10.5"),
+        ("0x1p-1074", "4.9406564584125e-324"),
+        ("0x1p-1075", "0.0"),
+        ("0x1.8p-1075", "4.9406564584125e-324"),
+        ("0x1p1024", "inf"),
+        ("0x0p99999", "0.0"),
+    ];
+    for (text, printed) in cases {
+        assert_eq!(
+            number::parse(text.as_bytes()).unwrap().to_string(),
+            printed,
+            "{text}"
+        );
+    }
+    for text in [
+        "", ".", "0x", "0x.", "1e", "0x1p", "--1", "+-1", "inf", "nan", "1 2", "1\0", "0x1..2",
+    ] {
+        assert_eq!(number::parse(text.as_bytes()), None, "{text}");
+    }
+}
+
+#[test]
+fn integers_and_floats_compare_exactly() {
+    let (integer, float) = (Number::Integer, Number::Float);
+    assert!(integer((1 << 53) + 1) > float((1u64 << 53) as f64));
+    assert!(integer(i64::MAX) < float(i64::MAX as f64));
+    assert!(integer(i64::MIN) == float(i64::MIN as f64));
+    assert_eq!(integer(0).partial_cmp(&float(f64::NAN)), None);
+}
+
+#[test]
+fn every_integer_round_trips_through_a_value() {
+    let mut heap = Heap::default();
+    for integer in [
+        0,
+        -1,
+        (1 << 47) - 1,
+        1 << 47,
+        -(1 << 47),
+        -(1 << 47) - 1,
+        i64::MIN,
+        i64::MAX,
+    ] {
+        let (value, again) = (heap.integer(integer), heap.integer(integer));
+        assert_eq!(value.as_integer(), Some(integer));
+        assert!(value.raw_equals(again) && value.is_truthy() && !value.is_object());
+    }
+}
+
+#[test]
+fn a_nan_with_any_payload_stays_a_float() {
+    assert!(
+        Value::foreign_float(f64::from_bits(u64::MAX))
+            .as_float()
+            .unwrap()
+            .is_nan()
+    );
+}
+
+#[test]
+fn division_rounds_down() {
+    assert_eq!(
+        (number::floor_divide(-7, 2), number::modulo(-7, 2)),
+        (Some(-4), Some(1))
+    );
+    assert_eq!(
+        (
+            number::floor_divide(i64::MIN, -1),
+            number::modulo(i64::MIN, -1)
+        ),
+        (Some(i64::MIN), Some(0))
+    );
+    assert_eq!(number::float_modulo(-1.0, f64::INFINITY), f64::INFINITY);
+    assert_eq!(
+        (
+            number::shift_right(-1, 63),
+            number::shift_right(-1, i64::MIN)
+        ),
+        (1, 0)
+    );
+}

@@ -1,0 +1,196 @@
+use std::collections::BTreeMap;
+
+use scuttle_lua_heap::{Config, Cursor, StoreError, Value};
+
+use crate::World;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+enum Key {
+    Integer(i64),
+    Half(i64),
+    Constant(usize),
+    Computed(usize),
+    Long(usize),
+    Object(usize),
+}
+
+const OBJECTS: usize = 12;
+
+impl World {
+    fn key(&mut self, key: Key) -> Value {
+        match key {
+            Key::Integer(integer) => self.heap.integer(integer),
+            Key::Half(integer) => Value::float(integer as f64 + 0.5),
+            Key::Constant(name) => self.heap.string(format!("field{name}")).value(),
+            Key::Computed(name) => self.heap.string(format!("key{name}")).value(),
+            Key::Long(name) => self.heap.string(format!("{name:50}")).value(),
+            Key::Object(index) => self.roots[index],
+        }
+    }
+}
+
+fn random_key(random: &mut fastrand::Rng, kinds: u32, spread: usize, length: usize) -> Key {
+    loop {
+        let (kind, name) = (random.u32(..9), random.usize(..spread));
+        let key = match kind {
+            0 => Key::Integer(length as i64 + 1),
+            1 => Key::Integer(length as i64),
+            2 => Key::Integer(name as i64 - 2),
+            3 => Key::Integer((1 << 60) + name as i64),
+            4 => Key::Half(name as i64),
+            5 => Key::Constant(name),
+            6 => Key::Computed(name),
+            7 => Key::Long(name),
+            _ => Key::Object(name % OBJECTS),
+        };
+        if kinds >> kind & 1 == 1 {
+            return key;
+        }
+    }
+}
+
+fn exercise(seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut world = World::with(Config {
+        stress: Some(seed),
+        ..Config::default()
+    });
+    let subject = (0..=OBJECTS).map(|_| world.push_table()).last().unwrap();
+    let (kinds, spread) = (random.u32(1..512), 4 << random.u32(..6));
+    let removals = random.u32(1..6);
+    let mut model = BTreeMap::new();
+    for step in 0..600 {
+        let table = world.table(subject);
+        let key = random_key(&mut random, kinds, spread, table.length());
+        let mut value = Value::NIL;
+        if random.u32(..10) < removals {
+            model.remove(&key);
+        } else {
+            value = world.heap.new_list(&[Value::int(step)]).unwrap().value();
+            model.insert(key, step);
+        }
+        match (key, world.key(key)) {
+            (Key::Constant(_), name) => world
+                .heap
+                .set_field(table, name.as_string().unwrap(), value)
+                .unwrap(),
+            (_, key) => world.heap.set(table, key, value).unwrap(),
+        }
+        match random.u32(..300) {
+            0 => drop(world.heap.watch(table)),
+            // Weak keys alone drop nothing here, since every key is rooted.
+            1 => world.set_meta(table, "__mode", "k"),
+            2..5 => world.heap.set_metatable(table, None),
+            _ => {}
+        }
+        world.safe_point();
+
+        let table = world.table(subject);
+        let border = table.length() as i64;
+        assert!(
+            border == 0 || model.contains_key(&Key::Integer(border)),
+            "seed {seed}"
+        );
+        assert!(
+            !model.contains_key(&Key::Integer(border + 1)),
+            "seed {seed}"
+        );
+        if step % 50 == 49 {
+            assert_eq!(
+                world.heap.entries(table).count(),
+                model.len(),
+                "seed {seed}"
+            );
+            for (&key, &stored) in &model {
+                let key = world.key(key);
+                let found = world
+                    .heap
+                    .get(table, key)
+                    .as_table()
+                    .map(|it| it.get_int(1));
+                assert_eq!(found, Some(Value::int(stored)), "seed {seed}");
+            }
+            let mut cursor = Cursor::START;
+            while let Some((after, key, _)) = world.heap.next(table, cursor) {
+                assert_eq!(
+                    world.heap.cursor_after(table, key),
+                    Some(after),
+                    "seed {seed}"
+                );
+                cursor = after;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_table_agrees_with_a_map_under_collection() {
+    (0..120).for_each(exercise);
+}
+
+#[test]
+fn an_integral_float_is_the_same_key_as_its_integer() {
+    let mut world = World::new();
+    let table = world.heap.new_table();
+    for integer in [0, 1, -3, 1 << 53] {
+        world
+            .heap
+            .set(table, Value::float(integer as f64), Value::TRUE)
+            .unwrap();
+        assert_eq!(table.get_int(integer), Value::TRUE);
+    }
+    assert_eq!(world.heap.get(table, Value::float(-0.0)), Value::TRUE);
+    assert_eq!(world.heap.get(table, Value::NIL), Value::NIL);
+    assert_eq!(
+        world.heap.set(table, Value::NIL, Value::TRUE),
+        Err(StoreError::NilKey)
+    );
+    assert_eq!(
+        world.heap.set(table, Value::float(f64::NAN), Value::TRUE),
+        Err(StoreError::NanKey)
+    );
+}
+
+#[test]
+fn a_queue_does_not_grow_with_the_items_that_have_left_it() {
+    let mut world = World::new();
+    let table = world.heap.new_table();
+    for tail in 1..50_000 {
+        world.heap.set_int(table, tail, Value::TRUE).unwrap();
+        world.heap.set_int(table, tail - 10, Value::NIL).unwrap();
+    }
+    assert!(table.array_capacity() <= 128);
+    assert_eq!(world.heap.entries(table).count(), 10);
+}
+
+#[test]
+fn keys_stored_in_reverse_end_up_in_the_array_part() {
+    let mut world = World::new();
+    let table = world.heap.new_table();
+    (1..=1000)
+        .rev()
+        .for_each(|key| world.heap.set_int(table, key, Value::TRUE).unwrap());
+    assert_eq!(table.array_values(), [Value::TRUE; 1000]);
+}
+
+#[test]
+fn keys_just_past_each_power_of_two_do_not_blow_up_the_array_part() {
+    let mut world = World::new();
+    let table = world.heap.new_table();
+    for key in (2..40).map(|bits| (1 << bits) + 1).chain(1..=4) {
+        world.heap.set_int(table, key, Value::TRUE).unwrap();
+    }
+    assert!(table.array_capacity() < 32);
+}
+
+#[test]
+fn tables_with_the_same_keys_share_a_shape() {
+    let mut world = World::new();
+    let tables = [world.heap.new_table(), world.heap.new_table()];
+    for table in tables {
+        world.set(table, "x", true);
+        world.set(table, "y", false);
+    }
+    assert_eq!(tables[0].shape(), tables[1].shape());
+    assert!(tables[0].shape().is_shared());
+}
