@@ -1,0 +1,44 @@
+//! Why a function is not compiled.
+
+use scuttle_ir::VerifyError;
+
+/// Why a function is not compiled. The client goes on interpreting it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The client's IR is invalid.
+    #[error("`{function}` is invalid: {error}")]
+    Invalid {
+        /// The function's name.
+        function: String,
+        /// The rule that it breaks.
+        error: Box<VerifyError>,
+    },
+    /// The client gave the inliner something that it cannot use.
+    #[error(transparent)]
+    Callees(#[from] scuttle_inline::Error),
+    /// The function is larger than [`Options::max_size`](crate::Options::max_size).
+    #[error("the function has {size} instructions, and the limit is {limit}")]
+    TooLarge {
+        /// Its instructions.
+        size: usize,
+        /// The limit.
+        limit: usize,
+    },
+}
+
+impl Error {
+    /// A short name for the kind of failure, under which failures can be counted.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Invalid { .. } => "invalid-ir",
+            Self::Callees(_) => "invalid-callee",
+            Self::TooLarge { .. } => "too-large",
+        }
+    }
+
+    /// Whether this is a bug in the client, and not a limit that valid IR can meet.
+    pub fn is_client_bug(&self) -> bool {
+        matches!(self, Self::Invalid { .. } | Self::Callees(_))
+    }
+}

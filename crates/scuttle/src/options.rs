@@ -1,0 +1,101 @@
+//! The optimizer's switches.
+
+use crate::Pass;
+use scuttle_inline::Limits;
+
+/// When IR is verified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verify {
+    /// Never. Invalid IR from the client may then panic or be miscompiled.
+    Never,
+    /// Whatever the client builds. This is the default in release builds.
+    Input,
+    /// That, and the result of each pass. This is the default in debug builds.
+    EachPass,
+}
+
+/// How an [`Optimizer`](crate::Optimizer) works.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) disabled: Vec<Pass>,
+    pub(crate) verify: Verify,
+    pub(crate) fuel: Option<u64>,
+    pub(crate) remarks: bool,
+    pub(crate) counts: bool,
+    pub(crate) inlining: Limits,
+    pub(crate) max_size: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            disabled: Vec::new(),
+            verify: if cfg!(debug_assertions) {
+                Verify::EachPass
+            } else {
+                Verify::Input
+            },
+            fuel: None,
+            remarks: false,
+            counts: false,
+            inlining: Limits::default(),
+            max_size: 200_000,
+        }
+    }
+}
+
+impl Options {
+    /// Turns `passes` off. Without [`Pass::Inline`], calls are only expanded.
+    #[must_use]
+    pub fn disable(mut self, passes: impl IntoIterator<Item = Pass>) -> Self {
+        self.disabled.extend(passes);
+        self
+    }
+
+    /// Sets when IR is verified.
+    #[must_use]
+    pub fn verify(mut self, verify: Verify) -> Self {
+        self.verify = verify;
+        self
+    }
+
+    /// Allows only so many optional rewrites in all of the optimizer's life, for bisection.
+    #[must_use]
+    pub fn fuel(mut self, rewrites: u64) -> Self {
+        self.fuel = Some(rewrites);
+        self
+    }
+
+    /// Sets whether passes' remarks are kept.
+    #[must_use]
+    pub fn remarks(mut self, keep: bool) -> Self {
+        self.remarks = keep;
+        self
+    }
+
+    /// Sets whether each kind of rewrite is counted.
+    #[must_use]
+    pub fn count_rewrites(mut self, count: bool) -> Self {
+        self.counts = count;
+        self
+    }
+
+    /// Sets the limits on inlining.
+    #[must_use]
+    pub fn inlining(mut self, limits: Limits) -> Self {
+        self.inlining = limits;
+        self
+    }
+
+    /// Refuses a function that arrives with more instructions than this. The default is 200,000.
+    #[must_use]
+    pub fn max_size(mut self, instructions: usize) -> Self {
+        self.max_size = instructions;
+        self
+    }
+
+    /// Whether `pass` runs.
+    pub fn is_enabled(&self, pass: Pass) -> bool {
+        !self.disabled.contains(&pass)
+    }
+}

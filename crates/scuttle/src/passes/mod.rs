@@ -1,0 +1,102 @@
+//! The pass table.
+
+use scuttle_ir::{Function, PassContext};
+use std::{fmt, str::FromStr};
+
+/// How a pass is run. It says whether it changed anything.
+pub(crate) type Run = fn(&mut Function, &mut PassContext) -> bool;
+
+macro_rules! passes {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal, $run:expr, $rewrites:expr;)*) => {
+        /// An optimization. Any set of them can be turned off.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Pass {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Pass {
+            /// Every pass.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name of its crate, without `scuttle-`.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            /// The name of each kind of rewrite that it makes.
+            pub const fn rewrites(self) -> &'static [&'static str] {
+                match self {
+                    $(Self::$variant => $rewrites,)*
+                }
+            }
+
+            /// How to run it, unless it needs the client.
+            pub(crate) fn run(self) -> Option<Run> {
+                match self {
+                    $(Self::$variant => $run,)*
+                }
+            }
+        }
+    };
+}
+
+passes! {
+    /// Replaces calls by the bodies of their callees.
+    Inline = "inline", None, scuttle_inline::REWRITES;
+    /// Folds constants, numbers values, and removes guards that must hold.
+    Simplify = "simplify", None, &[];
+    /// Removes what has no use and no effect.
+    DeadCode = "dead-code", None, &[];
+    /// Passes unboxed values through merges.
+    Unbox = "unbox", None, &[];
+    /// Replaces loads by values that are already known.
+    LoadForward = "load-forward", None, &[];
+    /// Copies the first iteration of a loop in front of it.
+    Peel = "peel", None, &[];
+    /// Copies the code after a merge into its predecessors.
+    TailDup = "tail-dup", None, &[];
+    /// Removes allocations, or moves them to the paths where they escape.
+    AllocSink = "alloc-sink", None, &[];
+    /// Removes checks that the ranges of integers decide.
+    Range = "range", None, &[];
+    /// Moves invariant work out of loops.
+    Hoist = "hoist", None, &[];
+    /// Allocates in the old space what is stored in an old allocation.
+    Pretenure = "pretenure", None, &[];
+    /// Moves work down to where it is used, or into the exits that use it.
+    CodeSink = "code-sink", None, &[];
+    /// Removes write barriers and folds allocations together.
+    Barriers = "barriers", None, &[];
+}
+
+/// A name is not that of a pass.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown pass `{name}`; the passes are {}", names())]
+pub struct UnknownPass {
+    name: String,
+}
+
+fn names() -> String {
+    let names: Vec<_> = Pass::ALL.iter().map(|pass| pass.name()).collect();
+    names.join(", ")
+}
+
+impl FromStr for Pass {
+    type Err = UnknownPass;
+
+    fn from_str(name: &str) -> Result<Self, UnknownPass> {
+        let found = Self::ALL.iter().find(|pass| pass.name() == name);
+        found.copied().ok_or_else(|| UnknownPass {
+            name: name.to_owned(),
+        })
+    }
+}
+
+impl fmt::Display for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
