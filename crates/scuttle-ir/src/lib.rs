@@ -10,8 +10,10 @@ mod cfg;
 mod constant;
 mod context;
 mod entities;
+mod facts;
 mod function;
 mod op;
+mod prune;
 mod scalar;
 mod state;
 mod text;
@@ -27,6 +29,7 @@ pub use entities::{
     Block, FrameState, FunctionId, HeapRef, InlineId, Inst, Origin, Position, Reason, Shape, Site,
     Value, VirtualId,
 };
+pub use facts::{Kinds, ScopedFacts};
 pub use function::{BlockData, Edge, Function, Inlined, InstData, ValueDef};
 pub use op::{Accept, Allocation, Call, CallConv, Field, Invoke, Op, OpName, SHAPE_REGION};
 pub use scalar::{BinaryOp, Cond, Conversion, UnaryOp};

@@ -1,0 +1,241 @@
+//! What passes learn while they walk down the dominator tree.
+
+use crate::{BinaryOp, Block, Const, Function, Op, Type, UnaryOp, Value};
+use smallvec::SmallVec;
+use std::ops::{BitAnd, BitOr, Not};
+
+/// One fact for each value, where a change holds only below the block that made it.
+#[derive(Clone, Debug)]
+pub struct ScopedFacts<Fact> {
+    facts: Vec<Fact>,
+    unknown: Fact,
+    undo: Vec<(Value, Fact)>,
+    scopes: Vec<usize>,
+}
+
+impl<Fact: Copy> ScopedFacts<Fact> {
+    /// A table that answers `unknown` for every value, including those made later.
+    pub fn new(function: &Function, unknown: Fact) -> Self {
+        Self {
+            facts: vec![unknown; function.value_count()],
+            unknown,
+            undo: Vec::new(),
+            scopes: Vec::new(),
+        }
+    }
+
+    /// Starts a block that has `depth` dominators, and forgets what other blocks have set.
+    /// Blocks must come in a preorder of the tree.
+    pub fn enter(&mut self, depth: usize) {
+        if let Some(&kept) = self.scopes.get(depth) {
+            for (value, fact) in self.undo.drain(kept..).rev() {
+                self.facts[value.index()] = fact;
+            }
+            self.scopes.truncate(depth);
+        }
+        self.scopes.push(self.undo.len());
+    }
+
+    /// What is known of `value`.
+    #[inline]
+    pub fn get(&self, value: Value) -> Fact {
+        self.facts
+            .get(value.index())
+            .map_or(self.unknown, |&fact| fact)
+    }
+
+    /// Sets what is known of `value` in the current block and those that it dominates.
+    #[inline]
+    pub fn set(&mut self, value: Value, fact: Fact) {
+        self.undo.push((value, self.get(value)));
+        self.define(value, fact);
+    }
+
+    /// Sets what is known of `value` for good.
+    #[inline]
+    pub fn define(&mut self, value: Value, fact: Fact) {
+        if value.index() >= self.facts.len() {
+            self.facts.resize(value.index() + 1, self.unknown);
+        }
+        self.facts[value.index()] = fact;
+    }
+}
+
+/// The kinds that a tagged value may have: object, immediate, or a box of some type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kinds(u8);
+
+const BOXABLE: [Type; 6] = [
+    Type::Bool,
+    Type::I64,
+    Type::F64,
+    Type::F32x4,
+    Type::F64x2,
+    Type::I32x4,
+];
+
+impl Kinds {
+    /// No value: the code is never reached.
+    pub const NONE: Self = Self(0);
+    /// Any value.
+    pub const ANY: Self = Self(u8::MAX);
+    /// A box of any type.
+    pub const BOX: Self = Self(0x3f);
+    /// An object or an array.
+    pub const OBJECT: Self = Self(0x40);
+    /// An immediate.
+    pub const IMMEDIATE: Self = Self(0x80);
+
+    /// A box of `ty`; no value if the type cannot be boxed.
+    pub fn box_of(ty: Type) -> Self {
+        Self(
+            BOXABLE
+                .iter()
+                .position(|&boxable| boxable == ty)
+                .map_or(0, |bit| 1 << bit),
+        )
+    }
+
+    /// What [`Op::IsBox`] or [`Op::IsObject`] holds for. `None` for any other operation.
+    pub fn tested_by(op: Op) -> Option<Self> {
+        match op {
+            Op::IsBox(ty) => Some(Self::box_of(ty)),
+            Op::IsObject => Some(Self::OBJECT),
+            _ => None,
+        }
+    }
+
+    /// What the definition of `value` says.
+    pub fn of(function: &Function, value: Value) -> Self {
+        match (function.as_const(value), function.producer(value)) {
+            (Some(Const::Heap(_)), _) => Self::OBJECT,
+            (Some(Const::Immediate(_)), _) => Self::IMMEDIATE,
+            (_, Some(data)) => match data.op {
+                Op::Box => Self::box_of(function.ty(data.args[0])),
+                Op::Alloc(_) => Self::OBJECT,
+                _ => Self::ANY,
+            },
+            _ => Self::ANY,
+        }
+    }
+
+    /// The type in the box, if this is exactly one kind of box.
+    pub fn boxed_type(self) -> Option<Type> {
+        let only = self.0.is_power_of_two().then(|| self.0.trailing_zeros())?;
+        BOXABLE.get(only as usize).copied()
+    }
+
+    /// Whether each of these kinds is among `others`.
+    pub fn is_within(self, others: Self) -> bool {
+        self & !others == Self::NONE
+    }
+
+    /// The answer to a test that holds for the kinds `tested`, if these kinds decide it.
+    pub fn decide(self, tested: Self) -> Option<bool> {
+        if self.is_within(!tested) {
+            Some(false)
+        } else {
+            self.is_within(tested).then_some(true)
+        }
+    }
+
+    /// Whether [`Op::Same`] can hold for a value of these kinds and one of `others`.
+    pub fn may_be_same(self, others: Self) -> bool {
+        self & others & (Self::OBJECT | Self::IMMEDIATE | Self::box_of(Type::Bool)) != Self::NONE
+    }
+}
+
+impl BitAnd for Kinds {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl BitOr for Kinds {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl Not for Kinds {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self(!self.0)
+    }
+}
+
+impl ScopedFacts<Kinds> {
+    /// The kinds that `value` can have here, by its definition and by what has been learned.
+    pub fn kinds(&self, function: &Function, value: Value) -> Kinds {
+        self.get(value) & Kinds::of(function, value)
+    }
+
+    /// Notes that `value` has one of `kinds`.
+    pub fn narrow(&mut self, value: Value, kinds: Kinds) {
+        let before = self.get(value);
+        if !before.is_within(kinds) {
+            self.set(value, before & kinds);
+        }
+    }
+
+    /// Notes what follows for its operands from the result of one test being `truth`.
+    pub fn learn_test(&mut self, function: &Function, test: Value, truth: bool) {
+        let Some(data) = function.producer(test) else {
+            return;
+        };
+        let arg = |at: usize| function.resolve(data.args[at]);
+        if let Some(tested) = Kinds::tested_by(data.op) {
+            self.narrow(arg(0), if truth { tested } else { !tested });
+        } else if data.op == Op::Same && truth {
+            let both = self.kinds(function, arg(0)) & self.kinds(function, arg(1));
+            self.narrow(arg(0), both);
+            self.narrow(arg(1), both);
+        }
+    }
+
+    /// Notes all that follows from `condition` being `truth`.
+    pub fn learn(&mut self, function: &Function, condition: Value, truth: bool) {
+        for (test, truth) in function.implied_by(condition, truth) {
+            self.learn_test(function, test, truth);
+        }
+    }
+}
+
+impl Function {
+    /// `condition` with its `truth`, then the conditions that this decides through `not`, `and`
+    /// and `or`. The list is cut short after a fixed number, which keeps its users linear.
+    pub fn implied_by(
+        &self,
+        condition: Value,
+        truth: bool,
+    ) -> impl Iterator<Item = (Value, bool)> + use<> {
+        const LIMIT: usize = 16;
+        let mut found = SmallVec::<[(Value, bool); 4]>::new();
+        found.push((self.resolve(condition), truth));
+        let mut next = 0;
+        while let Some(&(condition, truth)) = found.get(next).filter(|_| found.len() < LIMIT) {
+            next += 1;
+            let Some(data) = self.producer(condition) else {
+                continue;
+            };
+            let operands = match (data.op, truth) {
+                (Op::Unary(UnaryOp::Not), _) => !truth,
+                (Op::Binary(BinaryOp::And), true) | (Op::Binary(BinaryOp::Or), false) => truth,
+                _ => continue,
+            };
+            found.extend(data.args.iter().map(|&arg| (self.resolve(arg), operands)));
+        }
+        found.into_iter()
+    }
+
+    /// If `block` ends in a branch, its condition and what that is along the edge `index`.
+    pub fn edge_condition(&self, block: Block, index: usize) -> Option<(Value, bool)> {
+        let data = &self[self.terminator(block)];
+        (data.op == Op::Branch).then(|| (data.args[0], index == 0))
+    }
+}

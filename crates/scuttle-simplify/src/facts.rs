@@ -1,0 +1,137 @@
+//! What holds at the current instruction.
+
+use crate::numbering::Numbering;
+use scuttle_ir::{Cond, Const, Function, Kinds, Op, ScopedFacts, Type, Value};
+
+pub(crate) struct Facts {
+    pub numbering: Numbering,
+    pub kinds: ScopedFacts<Kinds>,
+    /// The constant, or the box, that a value has been shown to equal.
+    equal: ScopedFacts<Option<Value>>,
+    /// When each tagged value was met. Of two that are both in scope, the earlier is defined first.
+    births: Vec<u32>,
+    clock: u32,
+    booleans: [Value; 2],
+}
+
+impl Facts {
+    pub fn new(function: &mut Function, insts: usize) -> Self {
+        let booleans = [false, true].map(|truth| function.constant(Const::Bool(truth)));
+        Self {
+            numbering: Numbering::new(insts),
+            kinds: ScopedFacts::new(function, Kinds::ANY),
+            equal: ScopedFacts::new(function, None),
+            births: vec![0; function.value_count()],
+            clock: 0,
+            booleans,
+        }
+    }
+
+    /// Starts a block that has `depth` ancestors.
+    pub fn enter(&mut self, depth: usize) {
+        self.numbering.enter(depth);
+        self.kinds.enter(depth);
+        self.equal.enter(depth);
+    }
+
+    pub fn boolean(&self, truth: bool) -> Value {
+        self.booleans[usize::from(truth)]
+    }
+
+    /// Something simpler that `value` is equal to here.
+    pub fn equal(&self, value: Value) -> Option<Value> {
+        self.equal.get(value)
+    }
+
+    pub fn define(&mut self, value: Value) {
+        self.clock += 1;
+        if let Some(birth) = self.births.get_mut(value.index()) {
+            *birth = self.clock;
+        }
+    }
+
+    /// Whether `a` is a constant or was defined before `b`.
+    pub fn is_older(&self, a: Value, b: Value) -> bool {
+        let birth = |value: Value| self.births.get(value.index()).copied().unwrap_or(0);
+        birth(a) < birth(b)
+    }
+
+    /// Notes that `condition` is `truth` from here on.
+    pub fn learn(&mut self, function: &Function, condition: Value, truth: bool) {
+        for (test, truth) in function.implied_by(condition, truth) {
+            self.equate(function, test, self.boolean(truth));
+            self.kinds.learn_test(function, test, truth);
+            let Some(data) = function.producer(test) else {
+                continue;
+            };
+            match (data.op, &data.args[..]) {
+                (Op::Compare(cond), &[a, b]) => {
+                    self.learn_comparison(function, cond, [a, b], truth)
+                }
+                (Op::Same, &[a, b]) if truth => {
+                    let is_simple = |value| {
+                        function.as_const(value).is_some() || function.boxed(value).is_some()
+                    };
+                    match (is_simple(a), is_simple(b)) {
+                        (false, true) => self.equate(function, a, b),
+                        (true, false) => self.equate(function, b, a),
+                        _ => {}
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn learn_comparison(
+        &mut self,
+        function: &Function,
+        cond: Cond,
+        [a, b]: [Value; 2],
+        truth: bool,
+    ) {
+        // A NaN makes an order and its opposite both false, and equal floats can differ in sign.
+        let exact = function.ty(a) != Type::F64;
+        let (opposite, args) = opposite(cond, [a, b]);
+        if exact || truth || matches!(cond, Cond::Eq | Cond::Ne) {
+            self.numbering
+                .insert(Op::Compare(opposite), &args, self.boolean(!truth));
+        }
+        let are_equal = cond == if truth { Cond::Eq } else { Cond::Ne };
+        if exact && are_equal && function.as_const(b).is_some() {
+            self.equate(function, a, b);
+        }
+    }
+
+    /// Notes that `value` is `simpler` from here on.
+    pub fn equate(&mut self, function: &Function, value: Value, simpler: Value) {
+        if function.as_const(value).is_some() {
+            return;
+        }
+        self.equal.set(value, Some(simpler));
+        if let Some(data) = function
+            .producer(value)
+            .filter(|data| data.op == Op::ShapeOf { stable: false })
+        {
+            self.learn_shape(data.args[0], simpler);
+        }
+    }
+
+    /// Notes that `object` has had the shape `shape`.
+    pub fn learn_shape(&mut self, object: Value, shape: Value) {
+        self.numbering
+            .insert(Op::ShapeOf { stable: true }, &[object], shape);
+    }
+}
+
+/// The comparison of integers that holds exactly when the given one does not.
+fn opposite(cond: Cond, [a, b]: [Value; 2]) -> (Cond, [Value; 2]) {
+    match cond {
+        Cond::Eq => (Cond::Ne, [a, b]),
+        Cond::Ne => (Cond::Eq, [a, b]),
+        Cond::Lt => (Cond::Le, [b, a]),
+        Cond::Le => (Cond::Lt, [b, a]),
+        Cond::ULt => (Cond::ULe, [b, a]),
+        Cond::ULe => (Cond::ULt, [b, a]),
+    }
+}

@@ -1,0 +1,96 @@
+//! Rules that look at one instruction and the definitions of its operands.
+
+mod algebra;
+mod constant;
+mod tagged;
+
+use crate::facts::Facts;
+use scuttle_ir::{Const, Function, Inst, Op, Value};
+use smallvec::SmallVec;
+
+/// What an instruction can be turned into.
+pub(crate) enum Folded {
+    /// A value that exists.
+    Value(Value),
+    /// Another operation with the same result, and no exit or effect.
+    Inst(Op, SmallVec<[Value; 4]>),
+}
+
+/// Proposes rewrites. It changes the function only by naming constants.
+pub(crate) struct Folder<'a> {
+    pub function: &'a mut Function,
+    pub facts: &'a Facts,
+}
+
+impl Folder<'_> {
+    /// A rewrite of `inst`, which has one result, and its name.
+    pub fn fold(&mut self, inst: Inst) -> Option<(&'static str, Folded)> {
+        let data = &self.function[inst];
+        let (op, a) = (data.op, *data.args.first()?);
+        let (b, c) = (data.args.get(1).copied(), data.args.get(2).copied());
+        if let Some(constant) = self.evaluate(op, a, b) {
+            return Some(("simplify.constant", self.constant(constant)?));
+        }
+        let (name, folded) = match op {
+            Op::Unary(op) => ("simplify.algebra", self.unary(op, a)),
+            Op::Binary(op) => ("simplify.algebra", self.binary(op, a, b?)),
+            Op::Checked(op, _) => ("simplify.algebra", self.checked(op, a, b?)),
+            Op::Offset => ("simplify.algebra", self.offset(a, b?)),
+            Op::Compare(cond) => ("simplify.comparison", self.compare(cond, a, b?)),
+            Op::Convert(conversion, to) => ("simplify.conversion", self.convert(conversion, to, a)),
+            Op::Select => ("simplify.select", self.select(a, b?, c?)),
+            Op::ExtractLane(lane) => ("simplify.lane", self.extract_lane(lane, a)),
+            Op::Unbox(ty) => ("simplify.unbox", self.unbox(ty, a)),
+            Op::Box => ("simplify.rebox", self.rebox(a)),
+            Op::IsBox(_) | Op::IsObject => ("simplify.test", self.test(op, a)),
+            Op::Same => ("simplify.same", self.same(a, b?)),
+            Op::Length | Op::ShapeOf { stable: true } => {
+                ("simplify.allocation", self.of_allocation(op, a))
+            }
+            _ => return None,
+        };
+        Some((name, folded?))
+    }
+
+    fn evaluate(&self, op: Op, a: Value, b: Option<Value>) -> Option<Const> {
+        let a = self.function.as_const(a)?;
+        let b = || self.function.as_const(b?);
+        match op {
+            Op::Unary(op) => constant::unary(op, a),
+            Op::Binary(op) => constant::binary(op, a, b()?),
+            Op::Checked(op, _) => constant::checked(op, a, b()?),
+            Op::Compare(cond) => constant::compare(cond, a, b()?).map(Const::Bool),
+            Op::Convert(conversion, to) => constant::convert(conversion, to, a),
+            _ => None,
+        }
+    }
+
+    /// The operation that defines `value`, if it has `N` operands.
+    fn definition<const N: usize>(&self, value: Value) -> Option<(Op, [Value; N])> {
+        let data = self.function.producer(value)?;
+        Some((data.op, data.args[..].try_into().ok()?))
+    }
+
+    /// The operands of `value`, if `op` defines it.
+    fn operands<const N: usize>(&self, op: Op, value: Value) -> Option<[Value; N]> {
+        self.definition(value)
+            .filter(|&(found, _)| found == op)
+            .map(|(_, args)| args)
+    }
+
+    fn constant(&mut self, constant: Const) -> Option<Folded> {
+        value(self.function.constant(constant))
+    }
+
+    fn boolean(&self, truth: bool) -> Option<Folded> {
+        value(self.facts.boolean(truth))
+    }
+}
+
+fn value(value: Value) -> Option<Folded> {
+    Some(Folded::Value(value))
+}
+
+fn inst(op: Op, args: &[Value]) -> Option<Folded> {
+    Some(Folded::Inst(op, SmallVec::from_slice(args)))
+}
