@@ -47,13 +47,13 @@ passes! {
     /// Replaces calls by the bodies of their callees.
     Inline = "inline", None, scuttle_inline::REWRITES;
     /// Folds constants, numbers values, and removes guards that must hold.
-    Simplify = "simplify", None, &[];
+    Simplify = "simplify", Some(scuttle_simplify::run), scuttle_simplify::REWRITES;
     /// Removes what has no use and no effect.
-    DeadCode = "dead-code", None, &[];
+    DeadCode = "dead-code", Some(scuttle_dead_code::run), scuttle_dead_code::REWRITES;
     /// Passes unboxed values through merges.
-    Unbox = "unbox", None, &[];
+    Unbox = "unbox", Some(scuttle_unbox::run), scuttle_unbox::REWRITES;
     /// Replaces loads by values that are already known.
-    LoadForward = "load-forward", None, &[];
+    LoadForward = "load-forward", Some(scuttle_load_forward::run), scuttle_load_forward::REWRITES;
     /// Copies the first iteration of a loop in front of it.
     Peel = "peel", None, &[];
     /// Copies the code after a merge into its predecessors.
