@@ -1,0 +1,8 @@
+//! Tests of the public interface.
+
+mod damage;
+mod generate;
+mod intervals;
+mod moving_heap;
+mod rebuild;
+mod tables;

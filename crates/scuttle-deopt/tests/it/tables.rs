@@ -1,0 +1,130 @@
+use crate::generate::{Exit, exits};
+use scuttle_deopt::*;
+
+fn tagged(at: u32) -> Source {
+    Source::Location(Repr::Tagged, Location(at))
+}
+
+#[test]
+fn every_exit_decodes_to_what_was_described() {
+    let mut translation = Translation::default();
+    for seed in 0..60 {
+        let (exits, table) = exits(seed, 100);
+        assert_eq!(Table::from_bytes(&table.to_bytes()).as_ref(), Ok(&table));
+        for (id, exit) in table.exits().zip(&exits) {
+            table.decode_into(id, &mut translation).unwrap();
+            assert_eq!(&Exit::of(&translation), exit, "seed {seed}, {id:?}");
+        }
+        assert_eq!(
+            table.decode(ExitId(100)).err(),
+            Some(DecodeError::NoSuchExit(100))
+        );
+    }
+}
+
+#[test]
+fn guards_under_shared_parents_take_a_few_bytes_each() {
+    let mut builder = TableBuilder::new();
+    let mut exit = Exit::with_slots(&(0..30).map(tagged).collect::<Vec<_>>());
+    exit.frames
+        .push((FrameHeader::default(), (30..45).map(tagged).collect()));
+    for state in 0..1000 {
+        let (header, slots) = &mut exit.frames[1];
+        header.position = state * 3;
+        slots[state as usize % 15] = tagged(state % 100);
+        for guard in 0..2 {
+            (exit.reason, exit.origin.position) = (guard, state * 3 + guard);
+            exit.add_to(&mut builder);
+        }
+    }
+    let size = builder.finish().unwrap().size_in_bytes();
+    assert!(size <= 2000 * 10, "{size}");
+}
+
+#[test]
+fn exits_at_one_position_keep_their_own_fields() {
+    let object = |at| {
+        let fields = vec![(Place::field(0, Repr::Tagged), tagged(at))];
+        (ObjectId(0), ObjectHeader::default(), fields)
+    };
+    let mut builder = TableBuilder::new();
+    let pair = [1, 2].map(|at| Exit {
+        objects: vec![object(at)],
+        ..Exit::with_slots(&[Source::Object(ObjectId(0))])
+    });
+    let ids = pair.each_ref().map(|exit| exit.add_to(&mut builder));
+    let table = builder.finish().unwrap();
+    assert_eq!(ids.map(|id| Exit::of(&table.decode(id).unwrap())), pair);
+}
+
+#[test]
+fn offsets_and_literals_of_any_width_survive() {
+    let literal = |n: u32| Source::Constant(Raw::new(Repr::I64, u128::from(n) << 32));
+    let mut builder = TableBuilder::new();
+    let all: Vec<_> = (0..70_000)
+        .map(|n| Exit::with_slots(&[literal(n), tagged(u32::MAX - n)]))
+        .collect();
+    all.iter().for_each(|exit| _ = exit.add_to(&mut builder));
+    let table = builder.finish().unwrap();
+    for id in [0, 255, 256, 65_535, 65_536, 69_999] {
+        assert_eq!(
+            Exit::of(&table.decode(ExitId(id)).unwrap()),
+            all[id as usize]
+        );
+    }
+}
+
+#[test]
+fn a_deep_chain_of_frames_needs_no_recursion() {
+    let exit = Exit {
+        frames: vec![(FrameHeader::default(), vec![tagged(0)]); 50_000],
+        ..Exit::default()
+    };
+    assert_eq!(exit.translation().frames().len(), 50_000);
+}
+
+#[test]
+fn what_cannot_be_rebuilt_is_refused() {
+    let pointer = Source::Location(Repr::Ptr, Location(0));
+    let refusal = |exit: Exit| exit.encode().unwrap_err();
+    let with_fields = |fields: Vec<_>, copies| Exit {
+        objects: vec![(ObjectId(4), ObjectHeader::default(), fields); copies],
+        ..Exit::with_slots(&[])
+    };
+    let element = Place {
+        index: Some(0),
+        ..Place::field(0, Repr::Ptr)
+    };
+    assert_eq!(refusal(Exit::with_slots(&[pointer])), EncodeError::Mismatch);
+    assert_eq!(
+        refusal(with_fields(vec![(Place::field(0, Repr::I64), pointer)], 1)),
+        EncodeError::Mismatch
+    );
+    assert_eq!(
+        refusal(with_fields(vec![(element, pointer)], 1)),
+        EncodeError::ElementOutOfRange
+    );
+    assert_eq!(
+        refusal(with_fields(vec![], 2)),
+        EncodeError::DescribedTwice(4)
+    );
+    assert_eq!(
+        refusal(Exit::with_slots(&vec![Source::Dead; MAX_EXIT_SIZE])),
+        EncodeError::ExitTooLarge
+    );
+
+    let undescribed = Exit::with_slots(&[Source::Object(ObjectId(9))])
+        .encode()
+        .unwrap();
+    assert_eq!(
+        undescribed.decode(ExitId(0)).err(),
+        Some(DecodeError::UndescribedObject(9))
+    );
+}
+
+#[test]
+fn a_computation_cannot_read_the_heap() {
+    let mut builder = TableBuilder::new();
+    builder.computed(0, Repr::I64, &[tagged(0)]);
+    assert_eq!(builder.finish(), Err(EncodeError::Mismatch));
+}
