@@ -88,6 +88,11 @@ impl<'a, V> Rebuilt<'a, V> {
         self.results
     }
 
+    /// The exit that the frames are for.
+    pub fn translation(&self) -> &'a Translation {
+        self.translation
+    }
+
     /// How many removed objects were made.
     pub fn object_count(&self) -> usize {
         self.object_count

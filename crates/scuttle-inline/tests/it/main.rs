@@ -1,0 +1,5 @@
+//! Tests of the inliner, through text.
+
+mod client;
+mod copying;
+mod decisions;
