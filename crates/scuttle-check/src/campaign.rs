@@ -1,0 +1,73 @@
+//! Checking many generated programs.
+
+use crate::{Case, Checker, Failure, Recipe, Statistics, generate, shrink};
+use scuttle::Pass;
+use std::fmt;
+
+/// A generated case that fails, made small. It prints as a file test.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The seed that it was generated from.
+    pub seed: u64,
+    /// The shrunk case.
+    pub case: Case,
+    /// How that fails.
+    pub failure: Failure,
+}
+
+impl Checker {
+    /// Checks the program of `seed` under `recipe`, or else under one that the seed chooses.
+    ///
+    /// # Errors
+    /// With the shrunk case, if it fails.
+    pub fn check_seed(&mut self, seed: u64, recipe: Option<&Recipe>) -> Result<(), Box<Finding>> {
+        let mut case = generate(seed);
+        if let Some(recipe) = recipe {
+            case.recipe = recipe.clone();
+        }
+        self.check(&case).map_err(|failure| {
+            let (case, failure) = shrink(self, case, failure);
+            Box::new(Finding {
+                seed,
+                case,
+                failure,
+            })
+        })
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "; Shrunk from seed {}.", self.seed)?;
+        for line in self.failure.to_string().lines() {
+            writeln!(f, "; | {line}")?;
+        }
+        write!(f, "{}", self.case)
+    }
+}
+
+impl Statistics {
+    /// The rewrites of `passes` that have never been made.
+    pub fn unfired(&self, passes: &[Pass]) -> Vec<&'static str> {
+        let all = passes.iter().flat_map(|pass| pass.rewrites()).copied();
+        all.filter(|name| !self.rewrites.contains_key(name))
+            .collect()
+    }
+}
+
+impl fmt::Display for Statistics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let totals = [
+            ("programs", self.programs),
+            ("runs compared", self.runs),
+            ("runs that ended in an exit", self.exiting_runs),
+            ("runs skipped", self.skipped_runs),
+            ("exits compared when interpreted", self.compared_exits),
+            ("native runs", self.native_runs),
+            ("objects rebuilt by native exits", self.rebuilt_objects),
+        ];
+        let rewrites = self.rewrites.iter().map(|(&name, &count)| (name, count));
+        (rewrites.chain(totals)).try_for_each(|(name, count)| writeln!(f, "{count:>12}  {name}"))
+    }
+}

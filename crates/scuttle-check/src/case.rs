@@ -1,0 +1,104 @@
+//! A program with its inputs and passes, and the file test that it is written as.
+
+use crate::{Argument, Program, Recipe};
+use scuttle::Pass;
+use std::fmt;
+
+/// One thing to check. It prints as a file test.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Case {
+    /// The unoptimized program.
+    pub program: Program,
+    /// The arguments of each run.
+    pub inputs: Vec<Vec<Argument>>,
+    /// How to optimize it.
+    pub recipe: Recipe,
+}
+
+impl Case {
+    /// A case for the whole pipeline.
+    pub fn new(program: Program, inputs: Vec<Vec<Argument>>) -> Self {
+        Self {
+            program,
+            inputs,
+            recipe: Recipe::default(),
+        }
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.recipe)?;
+        for input in &self.inputs {
+            f.write_str("; run:")?;
+            input
+                .iter()
+                .try_for_each(|argument| write!(f, " {argument}"))?;
+            writeln!(f)?;
+        }
+        write!(f, "{}", self.program)
+    }
+}
+
+/// The directives among the comments at the top of a file test.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Header {
+    /// From `; passes: A,B` (or `all`, the default), `; disable: A,B` and `; fuel: N`.
+    pub recipe: Recipe,
+    /// The words after each `; run:`.
+    pub runs: Vec<Vec<String>>,
+}
+
+/// A directive that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct HeaderError {
+    line: usize,
+    message: String,
+}
+
+impl Header {
+    /// Reads the comments that `text` starts with.
+    ///
+    /// # Errors
+    /// If a pass is unknown or the fuel is not a number.
+    pub fn parse(text: &str) -> Result<Self, HeaderError> {
+        let mut header = Self::default();
+        let comments = text.lines().map_while(|line| line.strip_prefix(';'));
+        for (at, comment) in comments.enumerate() {
+            if let Some((name, rest)) = comment.split_once(':') {
+                let line = at + 1;
+                (header.read(name.trim(), rest.trim()))
+                    .map_err(|message| HeaderError { line, message })?;
+            }
+        }
+        Ok(header)
+    }
+
+    fn read(&mut self, name: &str, rest: &str) -> Result<(), String> {
+        let passes = || -> Result<Vec<Pass>, String> {
+            let names = rest
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty());
+            names
+                .map(|name| name.parse().map_err(|error| format!("{error}")))
+                .collect()
+        };
+        match name {
+            "passes" if rest == "all" => self.recipe.passes = None,
+            "passes" => self.recipe.passes = Some(passes()?),
+            "disable" => self.recipe.disabled = passes()?,
+            "fuel" => {
+                self.recipe.fuel = Some(rest.parse().map_err(|_| "the fuel is not a number")?)
+            }
+            "run" => self
+                .runs
+                .push(rest.split_whitespace().map(str::to_owned).collect()),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,245 @@
+//! The differential check of one case.
+//!
+//! The unoptimized program, interpreted, is the reference. Optimized code may drop exits and take
+//! one needlessly, but whatever any of its exits would rebuild must be what one of the reference's
+//! would, in the same order and after the same output. Native code must do exactly what the
+//! optimized program does when interpreted, with each of its guards forced to fail in turn.
+
+use crate::{Argument, Case, Ending, Interpreter, Program, Snapshot, Trace};
+use scuttle::{Options, Verify};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    panic::{self, AssertUnwindSafe},
+};
+
+/// The most instructions that the reference may run.
+const STEP_LIMIT: u64 = 20_000;
+
+/// Checks cases, and counts what they exercise.
+#[derive(Debug)]
+pub struct Checker {
+    /// What the cases so far have exercised.
+    pub statistics: Statistics,
+    #[cfg(feature = "native")]
+    compiler: Option<crate::native::Compiler>,
+}
+
+/// What has been checked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Programs.
+    pub programs: u64,
+    /// Inputs whose runs were compared.
+    pub runs: u64,
+    /// Of those, the ones that ended in an exit.
+    pub exiting_runs: u64,
+    /// Inputs that were not compared: the reference trapped, or showed the payload of a NaN.
+    pub skipped_runs: u64,
+    /// Exits of interpreted optimized code whose frames were compared.
+    pub compared_exits: u64,
+    /// Runs of native code.
+    pub native_runs: u64,
+    /// Removed objects that exits of native code rebuilt.
+    pub rebuilt_objects: u64,
+    /// How often each kind of rewrite was made.
+    pub rewrites: BTreeMap<&'static str, u64>,
+}
+
+/// What went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Symptom {
+    /// A pass panicked or refused a valid program.
+    OptimizerFailed,
+    /// The optimized program does not pass the verifier.
+    InvalidOutput,
+    /// The optimized program violates a precondition that the reference keeps.
+    Trapped,
+    /// The optimized program gives other output, results or frames.
+    Differs,
+    /// Lowering panicked or refused the optimized program.
+    LoweringFailed,
+    /// Native code gives other output, results or frames, or damages the heap.
+    NativeDiffers,
+}
+
+/// A difference between the reference and the compiled program.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{symptom:?}: {detail}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// Its kind.
+    pub symptom: Symptom,
+    /// What was expected and what was found.
+    pub detail: String,
+}
+
+impl Symptom {
+    pub(crate) fn with(self, detail: impl fmt::Display) -> Failure {
+        Failure {
+            symptom: self,
+            detail: detail.to_string(),
+        }
+    }
+
+    /// Does `work`, turning a panic into this symptom.
+    pub(crate) fn catching<T>(
+        self,
+        work: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+            let owned = payload.downcast_ref::<String>().map(String::as_str);
+            let message = owned.or(payload.downcast_ref::<&str>().copied());
+            Err(self.with(format_args!("panic: {}", message.unwrap_or("no message"))))
+        })
+    }
+}
+
+impl Checker {
+    /// A checker that only interprets.
+    pub fn interpreting() -> Self {
+        Self {
+            statistics: Statistics::default(),
+            #[cfg(feature = "native")]
+            compiler: None,
+        }
+    }
+
+    /// A checker that also runs native code.
+    ///
+    /// # Errors
+    /// If there is no back end for this processor.
+    #[cfg(feature = "native")]
+    pub fn native() -> Result<Self, crate::native::Error> {
+        Ok(Self {
+            compiler: Some(crate::native::Compiler::new()?),
+            ..Self::interpreting()
+        })
+    }
+
+    /// Optimizes the program of `case` and compares it with the reference on each input.
+    ///
+    /// # Errors
+    /// With the first difference.
+    pub fn check(&mut self, case: &Case) -> Result<(), Failure> {
+        self.statistics.programs += 1;
+        let optimized = Symptom::OptimizerFailed.catching(|| self.optimize(case))?;
+        let mut runs = Vec::new();
+        for input in &case.inputs {
+            runs.extend(
+                self.interpret(&case.program, &optimized, input)?
+                    .map(|trace| (&input[..], trace)),
+            );
+        }
+        #[cfg(feature = "native")]
+        if let Some(compiler) = &mut self.compiler {
+            crate::native::compare(compiler, &optimized, &runs, &mut self.statistics)?;
+        }
+        Ok(())
+    }
+
+    fn optimize(&mut self, case: &Case) -> Result<Program, Failure> {
+        // The pipeline is long, and what breaks within it nearly always stays broken.
+        let verify = if case.recipe.passes.is_some() {
+            Verify::EachPass
+        } else {
+            Verify::Never
+        };
+        let mut optimizer = case
+            .recipe
+            .optimizer(Options::default().verify(verify).count_rewrites(true));
+        let functions = case.program.functions();
+        let mut optimized = Vec::new();
+        for index in 0..functions.len() {
+            let function = (case.recipe.apply(&mut optimizer, functions, index))
+                .map_err(|error| Symptom::OptimizerFailed.with(error))?;
+            if verify == Verify::Never {
+                scuttle_ir::verify(&function)
+                    .map_err(|error| Symptom::InvalidOutput.with(error))?;
+            }
+            optimized.push(function);
+        }
+        for (name, count) in optimizer.rewrite_counts() {
+            *self.statistics.rewrites.entry(name).or_default() += count;
+        }
+        Ok(case.program.with_functions(optimized))
+    }
+
+    /// The trace of the optimized program, unless the reference says nothing about it.
+    fn interpret(
+        &mut self,
+        original: &Program,
+        optimized: &Program,
+        input: &[Argument],
+    ) -> Result<Option<Trace>, Failure> {
+        let mut interpreter = Interpreter {
+            step_limit: STEP_LIMIT,
+            record_exits: true,
+            force: None,
+        };
+        let Some(reference) = interpreter
+            .run(original, input)
+            .ok()
+            .filter(|it| !it.unspecified)
+        else {
+            self.statistics.skipped_runs += 1;
+            return Ok(None);
+        };
+        interpreter.step_limit *= 20;
+        let trace = interpreter.run(optimized, input).map_err(|trap| {
+            let function = &optimized.functions()[trap.location.function];
+            let data = &function[trap.location.inst];
+            let (op, name, position) = (data.op, &function.name, data.origin.position.0);
+            Symptom::Trapped.with(format_args!("`{op}` at {position} in {name}: {trap}"))
+        })?;
+        refines(&reference, &trace).map_err(|detail| Symptom::Differs.with(detail))?;
+        self.statistics.runs += 1;
+        self.statistics.exiting_runs += u64::from(reference.outcome.ending != Ending::Returned);
+        self.statistics.compared_exits += trace.passed.len() as u64;
+        Ok(Some(trace).filter(|trace| !trace.unspecified))
+    }
+}
+
+/// Checks that `actual` is a run that optimized code may make where `reference` is the original's.
+fn refines(reference: &Trace, actual: &Trace) -> Result<(), String> {
+    let (expected, found) = (&reference.outcome, &actual.outcome);
+    let mismatch = || format!("expected\n{expected}found\n{found}");
+    if !(expected.output.iter().zip(&found.output)).all(|(a, b)| a.admits(b)) {
+        return Err(mismatch());
+    }
+    let passed = reference.passed.iter().map(|exit| &exit.snapshot);
+    let taken = (expected.ending != Ending::Returned).then_some(&expected.last);
+    let exits = Vec::from_iter(passed.chain(taken));
+    let mut rest = &exits[..];
+    for exit in &actual.passed {
+        let at = rest
+            .iter()
+            .position(|candidate| candidate.admits(&exit.snapshot));
+        rest = &rest[at.ok_or_else(|| unmatched(&exit.snapshot, rest))?..];
+    }
+    let ends_well = match found.ending {
+        Ending::Returned => expected.admits(found),
+        Ending::Exited(_) => rest.iter().any(|candidate| candidate.admits(&found.last)),
+    };
+    ends_well.then_some(()).ok_or_else(mismatch)
+}
+
+fn unmatched(found: &Snapshot, candidates: &[&Snapshot]) -> String {
+    let same_place = candidates
+        .iter()
+        .filter(|candidate| candidate.starts_like(found));
+    let shown = Vec::from_iter(
+        same_place
+            .take(3)
+            .map(|candidate| format!("\n  {candidate}")),
+    );
+    match shown.is_empty() {
+        true => format!("an exit would rebuild\n  {found}\nwhere the reference has no exit"),
+        false => format!(
+            "an exit would rebuild\n  {found}\nand not{}",
+            shown.join("\nor")
+        ),
+    }
+}

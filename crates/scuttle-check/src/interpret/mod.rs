@@ -1,0 +1,299 @@
+//! The IR interpreter: the definition that optimized and native code are held to.
+//!
+//! It runs one instruction at a time, computes in 128 bits, and traps where the IR states a
+//! precondition that does not hold. It can record what each exit that it passes would have
+//! rebuilt, which stands for forcing each of them in a run of its own.
+
+mod calls;
+mod exits;
+mod heap;
+mod step;
+
+use crate::{
+    Argument, Ending, Location, Outcome, Program, Snapshot,
+    snapshot::{Camera, Token},
+};
+use heap::{Datum, Heap};
+use scuttle_ir::{Block, Function, Inst, InstData, Type, Value};
+use smallvec::SmallVec;
+
+/// The deepest that calls may nest.
+pub const DEPTH_LIMIT: usize = 2000;
+
+/// How to interpret.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Interpreter {
+    /// The most instructions to run.
+    pub step_limit: u64,
+    /// Makes a guard or poll fail once this many have been passed.
+    pub force: Option<u64>,
+    /// Whether to fill [`Trace::passed`].
+    pub record_exits: bool,
+}
+
+impl Default for Interpreter {
+    fn default() -> Self {
+        Self {
+            step_limit: 50_000_000,
+            force: None,
+            record_exits: false,
+        }
+    }
+}
+
+/// What the interpreter saw of a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trace {
+    /// What the run did.
+    pub outcome: Outcome,
+    /// The exits that it did not take, in order.
+    pub passed: Vec<PassedExit>,
+    /// Whether the run made the payload of a computed NaN visible, which the IR leaves open.
+    pub unspecified: bool,
+    /// How many instructions ran.
+    pub steps: u64,
+    /// Whether the run invalidated its code.
+    pub invalidated: bool,
+}
+
+/// An exit that was not taken.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PassedExit {
+    /// Its instruction.
+    pub location: Location,
+    /// What it would have rebuilt.
+    pub snapshot: Snapshot,
+}
+
+/// A run reached an instruction that it cannot carry out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{violation}")]
+#[non_exhaustive]
+pub struct Trap {
+    /// Why.
+    pub violation: Violation,
+    /// The instruction.
+    pub location: Location,
+}
+
+/// A precondition that does not hold, or a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains it")]
+pub enum Violation {
+    #[error("the operand is not an object")]
+    NotAnObject,
+    #[error("the object is not an array")]
+    NotAnArray,
+    #[error("the operand is not a box of {0}")]
+    NotABox(Type),
+    #[error("the memory holds neither true nor false")]
+    NotABool,
+    #[error("the callee is not a closure")]
+    NotAClosure,
+    #[error("the index is outside the array")]
+    OutOfBounds,
+    #[error("the length is negative")]
+    NegativeLength,
+    #[error("the divisor is zero")]
+    DivisionByZero,
+    #[error("both operands are boxes of numbers or vectors")]
+    BoxesCompared,
+    #[error("a new shape cannot make or unmake a closure, or change an array's elements")]
+    Reshaped,
+    #[error("arrays of even shape have tagged elements, and those of odd shape raw ones")]
+    WrongElements,
+    #[error("the store has no barrier, but the object may be old and the value young")]
+    MissingBarrier,
+    #[error("no earlier allocation has made room for this folded one")]
+    NoRoom,
+    #[error("the object may have moved since its address was taken")]
+    StaleAddress,
+    #[error("the address is outside the context's scratch memory, or the type is not raw")]
+    WildAccess,
+    #[error("the bits of an address are not defined")]
+    ExposedAddress,
+    #[error("{0} is used before it is computed")]
+    Unset(Value),
+    #[error("the exit names an object that it does not describe")]
+    Undescribed,
+    #[error("the constant or field is not in the unoptimized program")]
+    Unknown,
+    #[error("the arguments, results or convention are not the callee's")]
+    WrongSignature,
+    #[error("the call does not declare all that its callee may do")]
+    UndeclaredEffects,
+    #[error("control reached `unreachable`")]
+    Unreachable,
+    #[error("the run takes too many steps")]
+    TooManySteps,
+    #[error("calls nest more than {DEPTH_LIMIT} deep")]
+    TooDeep,
+    #[error("the run allocates too much")]
+    TooMuchMemory,
+}
+
+impl Interpreter {
+    /// Runs the first function of `program`.
+    ///
+    /// # Errors
+    /// If an instruction's precondition does not hold, or the run passes a limit.
+    pub fn run(&self, program: &Program, args: &[Argument]) -> Result<Trace, Trap> {
+        let mut machine = Machine {
+            program,
+            settings: self,
+            heap: Heap::new(program),
+            stack: Vec::new(),
+            values: Vec::new(),
+            camera: Camera::default(),
+            output: Vec::new(),
+            passed: Vec::new(),
+            guards: 0,
+            steps: 0,
+            invalidated: false,
+        };
+        let (ending, last) = machine.run(args).map_err(|violation| {
+            let main = &program.functions[0];
+            let start = Location {
+                function: 0,
+                inst: main[main.entry()].insts[0],
+            };
+            let location = machine.stack.last().map_or(start, Activation::location);
+            Trap {
+                violation,
+                location,
+            }
+        })?;
+        Ok(Trace {
+            outcome: Outcome {
+                output: machine.output,
+                ending,
+                last,
+            },
+            passed: machine.passed,
+            unspecified: machine.heap.exposed_nan,
+            steps: machine.steps,
+            invalidated: machine.invalidated,
+        })
+    }
+}
+
+type Data = SmallVec<[Datum; 4]>;
+
+/// `Some` if the instruction ended the run.
+type Step = Result<Option<(Ending, Snapshot)>, Violation>;
+
+#[derive(Clone, Copy)]
+struct Activation<'p> {
+    index: usize,
+    function: &'p Function,
+    block: Block,
+    /// The position in the block of the instruction that is running.
+    at: usize,
+    /// Where its values start.
+    base: usize,
+}
+
+impl<'p> Activation<'p> {
+    fn inst(&self) -> Inst {
+        self.function[self.block].insts[self.at]
+    }
+
+    fn data(&self) -> &'p InstData {
+        &self.function[self.inst()]
+    }
+
+    fn location(&self) -> Location {
+        Location {
+            function: self.index,
+            inst: self.inst(),
+        }
+    }
+}
+
+struct Machine<'p> {
+    program: &'p Program,
+    settings: &'p Interpreter,
+    heap: Heap<'p>,
+    stack: Vec<Activation<'p>>,
+    values: Vec<Datum>,
+    camera: Camera,
+    output: Vec<Snapshot>,
+    passed: Vec<PassedExit>,
+    guards: u64,
+    steps: u64,
+    invalidated: bool,
+}
+
+impl<'p> Machine<'p> {
+    fn run(&mut self, args: &[Argument]) -> Result<(Ending, Snapshot), Violation> {
+        let types = self.program.params();
+        if args.len() != types.len() || args.iter().zip(&types).any(|(arg, &ty)| !arg.fits(ty)) {
+            return Err(Violation::WrongSignature);
+        }
+        let args = Data::from_iter(args.iter().zip(types).map(|pair| match pair {
+            (&Argument::Immediate(bits), _) => Datum::Immediate(bits),
+            (&Argument::Scalar(scalar), Type::Tagged) => Datum::Boxed(scalar),
+            (&Argument::Scalar(scalar), _) => Datum::Raw(scalar),
+        }));
+        self.enter(0, &args);
+        loop {
+            if self.steps >= self.settings.step_limit {
+                return Err(Violation::TooManySteps);
+            }
+            self.steps += 1;
+            if let Some(end) = self.step()? {
+                return Ok(end);
+            }
+        }
+    }
+
+    fn top(&self) -> Activation<'p> {
+        *self.stack.last().expect("a function is running")
+    }
+
+    fn top_mut(&mut self) -> &mut Activation<'p> {
+        self.stack.last_mut().expect("a function is running")
+    }
+
+    fn read(&self, activation: &Activation<'_>, value: Value) -> Result<Datum, Violation> {
+        match self.values[activation.base + value.index()] {
+            Datum::Unset => match activation.function.as_const(value) {
+                Some(constant) => self.heap.constant(constant),
+                None => Err(Violation::Unset(value)),
+            },
+            datum => Ok(datum),
+        }
+    }
+
+    fn read_all(&self, activation: &Activation<'_>, values: &[Value]) -> Result<Data, Violation> {
+        let mut data = Data::new();
+        for &value in values {
+            data.push(self.read(activation, value)?);
+        }
+        Ok(data)
+    }
+
+    fn write_all(&mut self, values: &[Value], data: &[Datum]) {
+        let base = self.top().base;
+        for (value, &datum) in values.iter().zip(data) {
+            self.values[base + value.index()] = datum;
+        }
+    }
+
+    /// Ends the running instruction with `results`.
+    fn finish(&mut self, results: &[Datum]) -> Step {
+        self.write_all(&self.top().data().results, results);
+        self.top_mut().at += 1;
+        Ok(None)
+    }
+
+    fn list(&mut self, label: &'static str, data: &[Datum]) {
+        self.camera.roots.push(Token::Label(label));
+        let items = data.iter().map(|datum| Token::Item(datum.item()));
+        self.camera.roots.extend(items);
+    }
+}

@@ -1,0 +1,109 @@
+//! Which passes to run.
+
+use crate::model::Functions;
+use scuttle::{Optimizer, Options, Pass};
+use scuttle_ir::Function;
+use std::fmt;
+
+/// How to optimize a program.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recipe {
+    /// The passes to run, once each and in order. Without a list, the whole pipeline runs.
+    pub passes: Option<Vec<Pass>>,
+    /// The passes to leave out.
+    pub disabled: Vec<Pass>,
+    /// How many rewrites may be made in the whole program.
+    pub fuel: Option<u64>,
+}
+
+/// The passes that must come last, in their order.
+const LATE: [Pass; 3] = [Pass::Pretenure, Pass::CodeSink, Pass::Barriers];
+
+impl Recipe {
+    /// Only `passes`.
+    pub fn of(passes: impl Into<Vec<Pass>>) -> Self {
+        Self {
+            passes: Some(passes.into()),
+            ..Self::default()
+        }
+    }
+
+    /// The whole pipeline, part of it, or a few passes in an order that it does not have, so that
+    /// no pass's fault stays hidden behind the work of another.
+    pub(crate) fn random(rng: &mut fastrand::Rng) -> Self {
+        let early = Vec::from_iter(
+            Pass::ALL
+                .iter()
+                .copied()
+                .filter(|pass| !LATE.contains(pass)),
+        );
+        let mut recipe = Self::default();
+        match rng.u8(..10) {
+            0..4 => {}
+            4..6 => recipe
+                .disabled
+                .extend(Pass::ALL.iter().filter(|_| rng.u8(..4) == 0)),
+            _ => {
+                let count = rng.usize(1..6);
+                let mut passes =
+                    Vec::from_iter((0..count).map(|_| early[rng.usize(..early.len())]));
+                if rng.bool() {
+                    passes.insert(rng.usize(..=count), Pass::AllocSink);
+                }
+                passes.extend(LATE.iter().filter(|_| rng.bool()));
+                recipe.passes = Some(passes);
+            }
+        }
+        recipe.fuel = (rng.u8(..20) == 0).then(|| rng.u64(..60));
+        recipe
+    }
+
+    /// An optimizer with `options` and this recipe's switches.
+    pub fn optimizer(&self, options: Options) -> Optimizer {
+        let options = options.disable(self.disabled.iter().copied());
+        Optimizer::new(match self.fuel {
+            Some(fuel) => options.fuel(fuel),
+            None => options,
+        })
+    }
+
+    /// Optimizes the function at `index`, whose callees are the other `functions`.
+    ///
+    /// # Errors
+    /// If it, or a callee that is inlined, is invalid or too large.
+    pub fn apply(
+        &self,
+        optimizer: &mut Optimizer,
+        functions: &[Function],
+        index: usize,
+    ) -> Result<Function, scuttle::Error> {
+        let (mut function, mut callees) = (functions[index].clone(), Functions(functions));
+        match &self.passes {
+            Some(passes) => optimizer.run_passes(&mut function, passes, Some(&mut callees))?,
+            None => {
+                let prepared = optimizer.prepare(function, Some(&mut callees))?;
+                function = optimizer.optimize(prepared);
+            }
+        }
+        Ok(function)
+    }
+}
+
+impl fmt::Display for Recipe {
+    /// The header lines of a file test.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names =
+            |passes: &[Pass]| Vec::from_iter(passes.iter().map(|pass| pass.name())).join(",");
+        writeln!(
+            f,
+            "; passes: {}",
+            self.passes.as_deref().map_or("all".to_owned(), names)
+        )?;
+        if !self.disabled.is_empty() {
+            writeln!(f, "; disable: {}", names(&self.disabled))?;
+        }
+        self.fuel
+            .map_or(Ok(()), |fuel| writeln!(f, "; fuel: {fuel}"))
+    }
+}

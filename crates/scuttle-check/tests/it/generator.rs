@@ -1,0 +1,50 @@
+use scuttle_check::{Argument, Ending, Header, Interpreter, Violation, generate};
+
+#[test]
+fn programs_are_valid_and_keep_every_precondition() {
+    let mut interpreter = Interpreter::default();
+    interpreter.step_limit = 20_000;
+    let (mut runs, mut returns) = (0, 0);
+    for seed in 0..1500 {
+        let case = generate(seed);
+        for function in case.program.functions() {
+            let verdict = scuttle_ir::verify(function);
+            assert!(verdict.is_ok(), "seed {seed}: {verdict:?}\n{case}");
+        }
+        for input in &case.inputs {
+            runs += 1;
+            match interpreter.run(&case.program, input) {
+                Ok(trace) => returns += u32::from(trace.outcome.ending == Ending::Returned),
+                Err(trap) => assert_eq!(
+                    trap.violation,
+                    Violation::TooManySteps,
+                    "seed {seed}\n{case}"
+                ),
+            }
+        }
+    }
+    assert!(
+        returns * 2 > runs,
+        "only {returns} of {runs} runs got to the end"
+    );
+}
+
+#[test]
+fn a_case_reads_back_from_its_file_test() {
+    for seed in 0..200 {
+        let case = generate(seed);
+        let text = case.to_string();
+        assert_eq!(text, generate(seed).to_string());
+        let header = Header::parse(&text).unwrap();
+        assert_eq!(header.recipe, case.recipe);
+        for (words, input) in header.runs.iter().zip(&case.inputs) {
+            let parsed = Argument::parse_all(&case.program, words.iter().map(String::as_str));
+            assert_eq!(parsed.as_ref(), Ok(input), "seed {seed}");
+        }
+        let functions = scuttle_ir::parse(&text).unwrap();
+        assert_eq!(
+            case.program.with_functions(functions).to_string(),
+            case.program.to_string()
+        );
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the checker's own parts.
+
+mod generator;

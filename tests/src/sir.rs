@@ -1,0 +1,72 @@
+//! Runs each `.sir` file under `tests/sir` and compares what it gives with the `.out` beside it.
+//!
+//! A file with `; run:` lines gives the outcome of each run, and must pass the differential
+//! check. Any other gives its optimized IR and the passes' remarks. `UPDATE_EXPECT=1` rewrites
+//! the `.out` files.
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use scuttle::{Options, Verify, ir::Function};
+use scuttle_check::{Argument, Case, Checker, Header, Interpreter, Program};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+fn main() -> std::io::Result<()> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("sir");
+    let mut trials = Vec::new();
+    for path in files_under(&root)? {
+        let name = path.strip_prefix(&root).unwrap().with_extension("");
+        trials.push(Trial::test(name.display().to_string(), move || test(&path)));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}
+
+fn files_under(root: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let (mut pending, mut files) = (vec![root.to_owned()], Vec::new());
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.is_dir() {
+                pending.push(path);
+            } else if path.extension().is_some_and(|it| it == "sir") {
+                files.push(path);
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn test(path: &Path) -> Result<(), Failed> {
+    let text = fs::read_to_string(path)?;
+    let (header, functions) = (Header::parse(&text)?, scuttle::ir::parse(&text)?);
+    let actual = if header.runs.is_empty() {
+        let options = Options::default().verify(Verify::EachPass).remarks(true);
+        header.recipe.listing(&functions, options)?
+    } else {
+        outcomes(header, functions)?
+    };
+    expect_test::expect_file![path.with_extension("out")].assert_eq(&actual);
+    Ok(())
+}
+
+fn outcomes(header: Header, functions: Vec<Function>) -> Result<String, Failed> {
+    functions.iter().try_for_each(scuttle::ir::verify)?;
+    let mut case = Case::new(Program::new(functions)?, Vec::new());
+    case.recipe = header.recipe;
+    let mut text = String::new();
+    for words in &header.runs {
+        let input = Argument::parse_all(&case.program, words.iter().map(String::as_str))?;
+        let trace = Interpreter::default().run(&case.program, &input)?;
+        let command = ["run".to_owned()].into_iter().chain(words.iter().cloned());
+        text += &format!("; {}\n{}", Vec::from_iter(command).join(" "), trace.outcome);
+        case.inputs.push(input);
+    }
+    let mut checker = Checker::interpreting();
+    checker.check(&case)?;
+    if checker.statistics.skipped_runs > 0 {
+        return Err("a run is too long to be checked, or shows the payload of a NaN".into());
+    }
+    Ok(text)
+}
