@@ -14,13 +14,17 @@ mod effects;
 mod exits;
 mod flow;
 mod ids;
+mod motion;
 mod objects;
 mod remark;
+mod tenure;
 
 pub use budget::{Budget, Fuel, OverBudget};
 pub use effects::{Effects, HasEffects, Region, Regions};
 pub use exits::FrameStates;
 pub use flow::{ControlFlow, DataFlow, Layout};
 pub use ids::{BlockId, InstId, StateId, ValueId};
+pub use motion::{Motion, MoveCode, Safepoints, ValueKind};
 pub use objects::{ObjectOp, Objects, Space};
 pub use remark::{Fate, Remark};
+pub use tenure::{Tenure, ValueGraph};

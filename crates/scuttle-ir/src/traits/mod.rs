@@ -1,3 +1,5 @@
 //! [`Function`](crate::Function) as the standalone crates see it.
 
+mod motion;
 mod queries;
+mod tenure;

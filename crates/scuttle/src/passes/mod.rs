@@ -1,5 +1,8 @@
 //! The pass table.
 
+mod code_sink;
+mod pretenure;
+
 use scuttle_ir::{Function, PassContext};
 use std::{fmt, str::FromStr};
 
@@ -65,9 +68,9 @@ passes! {
     /// Moves invariant work out of loops.
     Hoist = "hoist", None, &[];
     /// Allocates in the old space what is stored in an old allocation.
-    Pretenure = "pretenure", None, &[];
+    Pretenure = "pretenure", Some(pretenure::run), scuttle_pretenure::REWRITES;
     /// Moves work down to where it is used, or into the exits that use it.
-    CodeSink = "code-sink", None, &[];
+    CodeSink = "code-sink", Some(code_sink::run), scuttle_code_sink::REWRITES;
     /// Removes write barriers and folds allocations together.
     Barriers = "barriers", None, &[];
 }

@@ -1,0 +1,136 @@
+//! Code sinking: computes each value as late, and on as few paths, as its uses allow.
+//!
+//! ```
+//! use scuttle_code_sink::{Options, plan};
+//!
+//! let mut function: scuttle_ir::Function = "
+//!     function f -> i64 {
+//!     entry(object: tagged, again: bool):
+//!       x = load[i64 0] object
+//!       jump repeat
+//!     repeat:
+//!       store[i64 0 region 1] object, 7
+//!       branch again, repeat, after
+//!     after:
+//!       return x
+//!     }".parse()?;
+//!
+//! let plan = plan(&function, Options::new(), &mut scuttle_traits::Fuel::unlimited());
+//! plan.apply(&mut function);
+//!
+//! assert!(function.to_string().contains("b2:\n  v2 = load[i64 0] v0\n  return v2"));
+//! # Ok::<(), scuttle_ir::ParseError>(())
+//! ```
+//!
+//! An instruction that writes nothing and cannot exit goes to one of four places:
+//!
+//! 1. the deepest block that dominates its uses and is in no loop that it was not in;
+//! 2. a new block on an edge, if only that edge or the loop behind it needs the value;
+//! 3. a few cold blocks, as copies, if they run much less often than the one block would;
+//! 4. nowhere, if only exits need the value and they can compute it themselves.
+//!
+//! **Why it is legal.** Frame states and edge arguments count as uses, so every exit sees the
+//! values that it saw before. A load passes only code that cannot write what it reads, and a
+//! derived pointer is never carried over a possible collection. An instruction only ever moves to
+//! a place that it dominates, so the guards that it depends on still come first.
+//!
+//! **Cost.** O(n log n): one scan, then at most six rounds over the instructions that can move.
+//!
+//! **What it leaves alone.** Allocations, the order within a block, and any move that would
+//! lengthen more live ranges than it shortens.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod edit;
+mod listing;
+mod paths;
+mod place;
+mod pressure;
+mod reason;
+mod route;
+mod uses;
+
+pub use edit::Plan;
+pub use reason::{REWRITES, Reason};
+
+use scuttle_traits::{FrameStates, Fuel, HasEffects, Layout, Motion};
+
+/// How often moves are weighed against register pressure. Refusing one changes where its operands
+/// can go, and what the moves that shared those operands cost.
+const WEIGHINGS: usize = 5;
+/// The first weighings let moves share the cost of an operand. The rest do not, so they settle.
+const SHARED_WEIGHINGS: usize = 3;
+
+/// Decides where the instructions of `ir` go. Each one that moves takes one unit of `fuel`.
+pub fn plan(ir: &impl Sinkable, options: Options, fuel: &mut Fuel) -> Plan {
+    let listing = listing::Listing::new(ir);
+    let mut uses = uses::Uses::new(ir, &listing, options);
+    if uses.candidates.is_empty() {
+        return Plan::default();
+    }
+    let router = route::Router::new(ir, &listing, options);
+    let mut placement = place::Placement::default();
+    placement.compute(&router, &uses);
+    for round in 0..WEIGHINGS {
+        let share = round < SHARED_WEIGHINGS;
+        if !pressure::refuse_costly(&router, &placement, &mut uses, share) {
+            break;
+        }
+        placement.compute(&router, &uses);
+    }
+    Plan::new(&listing, &uses, &placement, fuel)
+}
+
+/// Everything that the pass asks of an IR. It is implemented for any type that has the parts.
+pub trait Sinkable: Layout + FrameStates + HasEffects + Motion {}
+
+impl<Ir: Layout + FrameStates + HasEffects + Motion> Sinkable for Ir {}
+
+/// Which kinds of move are allowed. By default all are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    split_edges: bool,
+    duplicate: bool,
+    defer: bool,
+}
+
+impl Options {
+    /// Allows every kind of move.
+    pub const fn new() -> Self {
+        Self {
+            split_edges: true,
+            duplicate: true,
+            defer: true,
+        }
+    }
+
+    /// Whether blocks may be added on edges. Without that, the control-flow graph stays as it is.
+    #[must_use]
+    pub const fn split_edges(mut self, allow: bool) -> Self {
+        self.split_edges = allow;
+        self
+    }
+
+    /// Whether instructions may be copied.
+    #[must_use]
+    pub const fn duplicate(mut self, allow: bool) -> Self {
+        self.duplicate = allow;
+        self
+    }
+
+    /// Whether work may be left to exits.
+    #[must_use]
+    pub const fn defer(mut self, allow: bool) -> Self {
+        self.defer = allow;
+        self
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
