@@ -1,0 +1,3 @@
+//! Inputs and measurements that the benchmarks share.
+
+pub mod graphs;
