@@ -10,6 +10,7 @@ mod cfg;
 mod constant;
 mod context;
 mod entities;
+mod evaluate;
 mod facts;
 mod function;
 mod op;

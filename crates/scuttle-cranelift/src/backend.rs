@@ -1,0 +1,247 @@
+//! Compiling one function: lowering, Cranelift, and the tables that need code offsets.
+
+use crate::emitter::Thunk;
+use crate::lower::{self, Lowered};
+use crate::runtime::metadata::{Metadata, Safepoint};
+use crate::runtime::stub;
+use crate::vocabulary::origin_of;
+use crate::{Abi, Error, ObjectModel};
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::{CodegenError, CompiledCode, Context, FinalizedRelocTarget, ir};
+use scuttle_deopt::{Intervals, IntervalsBuilder, Table};
+use scuttle_ir::{Function, HeapRef, InlineId, Inst};
+
+/// Cranelift, set up for this processor. Keep one to reuse its memory.
+pub struct Backend {
+    isa: OwnedTargetIsa,
+    pub(crate) context: Context,
+}
+
+/// What differs from one compilation to the next.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The compiled function that an exit tail-calls once the handler has returned. It has no
+    /// parameters, and the results of the function being compiled.
+    pub resume: Option<usize>,
+    /// Which guards and polls also fail when they need not.
+    pub forcing: Forcing,
+}
+
+impl Options {
+    /// Options whose exits go on at `resume`.
+    pub fn resuming_at(resume: usize) -> Self {
+        Self {
+            resume: Some(resume),
+            ..Self::default()
+        }
+    }
+
+    /// These options, with `forcing`.
+    #[must_use]
+    pub const fn forcing(mut self, forcing: Forcing) -> Self {
+        self.forcing = forcing;
+        self
+    }
+}
+
+/// Needless exits, for testing. [`TakenExit::is_forced`](crate::TakenExit::is_forced) tells them
+/// from real ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Forcing {
+    /// None.
+    #[default]
+    Never,
+    /// The one that [`StackState::force_exit_at`](crate::StackState::force_exit_at) counts to.
+    Countdown,
+    /// This guard or poll, whenever it is reached.
+    Always(Inst),
+}
+
+/// Machine code and its tables, ready to be [installed](crate::CodeSpace::install) on any thread.
+#[derive(Debug)]
+pub struct Compiled {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) metadata: Metadata,
+}
+
+impl Compiled {
+    /// The machine code, followed by its literals. It runs at any address.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The translation of each exit.
+    pub fn table(&self) -> &Table {
+        &self.metadata.table
+    }
+
+    /// The objects that the code or its exits mention, in the order of the constant pool.
+    pub fn heap_constants(&self) -> &[HeapRef] {
+        &self.metadata.heap_constants
+    }
+}
+
+impl std::fmt::Debug for Backend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Backend").finish_non_exhaustive()
+    }
+}
+
+impl Backend {
+    /// A back end for the processor that this runs on.
+    ///
+    /// # Errors
+    /// If Cranelift does not support it.
+    pub fn new() -> Result<Self, Error> {
+        let verify = if cfg!(debug_assertions) { "on" } else { "off" };
+        let mut flags = settings::builder();
+        for (name, value) in [
+            // Cranelift's optimizer would move sunk code back up, and copy it into every exit.
+            ("opt_level", "none"),
+            ("regalloc_algorithm", "backtracking"),
+            ("enable_verifier", verify),
+            ("enable_pinned_reg", "on"),
+            ("preserve_frame_pointers", "on"),
+            ("enable_multi_ret_implicit_sret", "on"),
+            ("enable_probestack", "on"),
+            ("probestack_strategy", "inline"),
+            ("unwind_info", "off"),
+        ] {
+            flags.set(name, value).expect("Cranelift has this setting");
+        }
+        let isa = cranelift_native::builder()
+            .map_err(|why| Error::Host(why.into()))?
+            .finish(settings::Flags::new(flags))
+            .map_err(|why| Error::Host(why.to_string()))?;
+        Ok(Self {
+            isa,
+            context: Context::new(),
+        })
+    }
+
+    /// Compiles `function`, which must be valid, with its aliases resolved.
+    ///
+    /// # Errors
+    /// If it still has an `invoke`, needs something that `model` or `options` lack, or is too large.
+    ///
+    /// # Panics
+    /// If `function` is not valid or `model` misuses the emitter.
+    pub fn compile(
+        &mut self,
+        function: &Function,
+        model: &dyn ObjectModel,
+        options: &Options,
+    ) -> Result<Compiled, Error> {
+        let _span = tracing::debug_span!("lower", function = function.name).entered();
+        self.context.clear();
+        let lowered = lower::run(function, model, options, &mut self.context.func)?;
+        tracing::trace!(clif = %self.context.func);
+        let code = self.generate(&function.name)?;
+        let bytes = link(&code, &self.context.func, &lowered.thunks, model.abi())?;
+        let metadata = describe(function, lowered, &code, bytes.len(), model.abi())?;
+        Ok(Compiled { bytes, metadata })
+    }
+
+    /// Turns the context's function into machine code.
+    pub(crate) fn generate(&mut self, name: &str) -> Result<CompiledCode, Error> {
+        let outcome = self
+            .context
+            .compile(&*self.isa, &mut ControlPlane::default());
+        match outcome.map(drop).map_err(|error| error.inner) {
+            Ok(()) => Ok(self.context.take_compiled_code().expect("it compiled")),
+            Err(CodegenError::Verifier(errors)) => panic!(
+                "lowering `{name}` made invalid Cranelift IR:\n{errors}\n{}",
+                self.context.func
+            ),
+            Err(error) => Err(Error::Limit(error.to_string())),
+        }
+    }
+}
+
+/// The code, followed by the thunks that its slow paths call.
+fn link(
+    code: &CompiledCode,
+    clif: &ir::Function,
+    thunks: &[Thunk],
+    abi: Abi,
+) -> Result<Vec<u8>, Error> {
+    let mut bytes = code.code_buffer().to_vec();
+    let mut starts = Vec::with_capacity(thunks.len());
+    for thunk in thunks {
+        starts.push(bytes.len() as i64);
+        stub::append_thunk(&mut bytes, abi.state_offset, thunk.target);
+    }
+    for reloc in code.buffer.relocs() {
+        let (
+            Reloc::X86CallPCRel4,
+            FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name)),
+        ) = (reloc.kind, &reloc.target)
+        else {
+            return Err(Error::Host(format!("it needs {:?}", reloc.target)));
+        };
+        let start = starts[clif.params.user_named_funcs()[*name].index as usize];
+        let distance = i32::try_from(start + reloc.addend - i64::from(reloc.offset))
+            .map_err(|_| Error::Limit("the code is too large".into()))?;
+        bytes[reloc.offset as usize..][..4].copy_from_slice(&distance.to_le_bytes());
+    }
+    Ok(bytes)
+}
+
+fn describe(
+    function: &Function,
+    lowered: Lowered,
+    code: &CompiledCode,
+    size: usize,
+    abi: Abi,
+) -> Result<Metadata, Error> {
+    let frame = code.buffer.frame_layout().expect("frames have a layout");
+    Ok(Metadata {
+        width: abi.width,
+        frame_bytes: frame.frame_to_fp_offset,
+        homes_offset: frame.stackslots[lowered.homes].offset,
+        intervals: intervals(function, &lowered, code, size)?,
+        safepoints: safepoints(&lowered, code),
+        recorded: lowered.recorded.into(),
+        table: lowered.table,
+        operations: lowered.operations.into(),
+        heap_constants: lowered.heap_constants.into(),
+        cells: lowered.cells,
+    })
+}
+
+fn intervals(
+    function: &Function,
+    lowered: &Lowered,
+    code: &CompiledCode,
+    size: usize,
+) -> Result<Intervals, Error> {
+    let mut intervals = IntervalsBuilder::new(function[InlineId::ROOT].function.0);
+    for row in function.inline_ids().map(|id| function[id]) {
+        if let Some(caller) = row.caller {
+            intervals.add_inlined(row.function.0, origin_of(caller), row.tail);
+        }
+    }
+    for range in code.buffer.get_srclocs_sorted() {
+        if let Some(mark) = lowered.marks.get(range.loc.bits() as usize) {
+            intervals.add_interval(range.start, origin_of(mark.origin));
+        }
+    }
+    Ok(intervals.finish(size as u32)?)
+}
+
+/// A call that may collect has a source location of its own, which leads to its roots.
+fn safepoints(lowered: &Lowered, code: &CompiledCode) -> Box<[(u32, Safepoint)]> {
+    let ranges = code.buffer.get_srclocs_sorted();
+    let calls = code.buffer.call_sites().filter_map(|call| {
+        let range = ranges.get(ranges.partition_point(|range| range.end < call.ret_addr))?;
+        let mark = lowered.marks.get(range.loc.bits() as usize)?;
+        let safepoint = mark.safepoint.filter(|_| range.start < call.ret_addr)?;
+        Some((call.ret_addr, safepoint))
+    });
+    calls.collect()
+}

@@ -1,0 +1,32 @@
+//! Why there is no code.
+
+use scuttle_ir::Inst;
+
+/// A failure to compile or install a function.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The processor lacks something that compiled code needs.
+    #[error("this processor is not supported: {0}")]
+    Host(String),
+    /// The instruction is valid IR, but has no machine code.
+    #[error("{inst} cannot be lowered: {why}")]
+    Unsupported {
+        /// The instruction.
+        inst: Inst,
+        /// What is wrong with it.
+        why: &'static str,
+    },
+    /// The function has exits, and the options do not say where they resume.
+    #[error("the function has exits but no resume address")]
+    NoResume,
+    /// The exits or the positions cannot be encoded.
+    #[error(transparent)]
+    Tables(#[from] scuttle_deopt::EncodeError),
+    /// The function is beyond one of Cranelift's limits.
+    #[error("Cranelift refused the function: {0}")]
+    Limit(String),
+    /// The system gave no executable memory.
+    #[error("no memory for code: {0}")]
+    Memory(#[from] std::io::Error),
+}

@@ -1,0 +1,323 @@
+//! Guards, polls and the translations of exits.
+
+use super::Lowering;
+use super::plan::{Kind, exit_values};
+use super::tails::{Spill, Tail, Tails};
+use crate::runtime::metadata::{FORCED, Home};
+use crate::runtime::state::offsets;
+use crate::vocabulary::{bits_of, join, origin_of, repr_of, resume_code};
+use crate::{Error, Forcing, Label, Word};
+use cranelift_codegen::ir::{InstBuilder, types};
+use scuttle_deopt::{
+    ExitId, FrameHeader, FrameRef, Location, ObjectHeader, ObjectId, ObjectRef, Place, Raw, Repr,
+    Source, Table, TableBuilder,
+};
+use scuttle_ir::{
+    Exit, FrameState, Function, Inst, InstData, Op, Origin, Reason, Slot, Type, Value,
+    VirtualObject,
+};
+use smallvec::SmallVec;
+
+/// An exit that has been made, and that the next one may well resemble.
+struct Made {
+    exit: Exit,
+    frame: FrameRef,
+    objects: Vec<ObjectRef>,
+    tail: Tail,
+    /// The last reason and origin that it was used with.
+    used: Option<(Reason, Origin, ExitId, Label)>,
+}
+
+pub(super) struct Exits {
+    table: TableBuilder,
+    operations: Vec<Op>,
+    frames: Vec<Option<FrameRef>>,
+    computations: rustc_hash::FxHashMap<Value, Source>,
+    /// The last search for an exit's inputs that met each value.
+    met: Vec<u32>,
+    searches: u32,
+    last: Option<Made>,
+    pub tails: Tails,
+}
+
+impl Exits {
+    pub fn new(function: &Function) -> Self {
+        Self {
+            table: TableBuilder::new(),
+            operations: Vec::new(),
+            frames: vec![None; function.state_count()],
+            computations: Default::default(),
+            met: vec![0; function.value_count()],
+            searches: 0,
+            last: None,
+            tails: Tails::default(),
+        }
+    }
+
+    pub fn any(&self) -> bool {
+        self.searches > 0
+    }
+
+    /// Values have changed places, so the last exit's code does not fit the next.
+    pub fn forget_last(&mut self) {
+        self.last = None;
+    }
+
+    pub fn finish(self) -> Result<(Table, Vec<Op>), Error> {
+        Ok((self.table.finish()?, self.operations))
+    }
+}
+
+impl Lowering<'_> {
+    pub fn lower_guard(&mut self, inst: Inst, expect: bool, reason: Reason) {
+        let data = &self.function[inst];
+        let exit = self.forcible_exit(inst, reason);
+        let next = self.e.label();
+        match expect {
+            true => self.branch_or_unbox(data.args[0], [next, exit], true, Some(self.block)),
+            false => self.branch_or_unbox(data.args[0], [exit, next], false, None),
+        }
+        self.e.bind(next);
+    }
+
+    pub fn lower_poll(&mut self, inst: Inst, reason: Reason) {
+        let exit = self.forcible_exit(inst, reason);
+        let context = self.e.context();
+        let stack_pointer = self.e.cursor.ins().get_stack_pointer(types::I64);
+        let limit = self
+            .e
+            .load(Type::Ptr, context, self.e.abi.stack_limit_offset);
+        let is_low = self.e.below(Word::of(stack_pointer), limit);
+        self.e.jump_if(is_low, exit);
+    }
+
+    pub fn lower_deopt(&mut self, data: &InstData, reason: Reason) {
+        let exit = self.exit_label(data, reason);
+        self.e.jump(exit, &[]);
+    }
+
+    /// The label of the instruction's exit, after the code that forces it if that is wanted.
+    fn forcible_exit(&mut self, inst: Inst, reason: Reason) -> Label {
+        let (id, tail, label) = self.make_exit(&self.function[inst], reason);
+        let is_due = match self.options.forcing {
+            Forcing::Countdown => {
+                let (context, offset) = (
+                    self.e.context(),
+                    self.e.abi.state_offset + offsets::COUNTDOWN,
+                );
+                let count = self.e.load(Type::I64, context, offset);
+                let rest = self.e.sub(count, 1);
+                self.e.store(context, offset, rest);
+                self.e.equal(rest, 0)
+            }
+            Forcing::Always(chosen) if chosen == inst => self.e.equal(0, 0),
+            _ => return label,
+        };
+        let forced = self.start_exit(id.0 | FORCED, tail);
+        self.e.jump_if(is_due, forced);
+        label
+    }
+
+    /// Where to jump to take the instruction's exit with values where they are at this point.
+    pub fn exit_label(&mut self, data: &InstData, reason: Reason) -> Label {
+        self.make_exit(data, reason).2
+    }
+
+    fn make_exit(&mut self, data: &InstData, reason: Reason) -> (ExitId, Tail, Label) {
+        let exit = data.exit.as_ref().expect("the instruction has an exit");
+        let results = if matches!(data.op, Op::Call(_)) {
+            &data.results[..]
+        } else {
+            &[]
+        };
+        let mut made = match self.exits.last.take() {
+            Some(last) if results.is_empty() && last.exit == *exit => last,
+            _ => self.describe_exit(exit, results),
+        };
+        let (id, label) = match made.used {
+            Some((why, origin, id, label)) if (why, origin) == (reason, data.origin) => (id, label),
+            _ => {
+                let results: SmallVec<[Source; 2]> =
+                    results.iter().map(|&result| self.source(result)).collect();
+                let id = self.exits.table.exit(
+                    reason.0,
+                    origin_of(data.origin),
+                    made.frame,
+                    &made.objects,
+                    &results,
+                );
+                (id, self.start_exit(id.0, made.tail))
+            }
+        };
+        made.used = Some((reason, data.origin, id, label));
+        let tail = made.tail;
+        self.exits.last = results.is_empty().then_some(made);
+        (id, tail, label)
+    }
+
+    /// Out-of-line code that notes the exit's `number` and goes on to `tail`.
+    fn start_exit(&mut self, number: u32, tail: Tail) -> Label {
+        let (here, label) = (Label(self.e.current_block()), self.e.cold_label());
+        self.e.bind(label);
+        let number = self.e.int(types::I32, number.into());
+        self.e.store_slot(self.slot_of(Home::EXIT, 0), number);
+        self.exits.tails.lead_to(label, tail);
+        self.e.bind(here);
+        label
+    }
+
+    fn describe_exit(&mut self, exit: &Exit, results: &[Value]) -> Made {
+        let mut spills = Vec::new();
+        for value in self.inputs(exit, results) {
+            self.push_spills(value, &mut spills);
+        }
+        Made {
+            exit: exit.clone(),
+            frame: self.frame(exit.state),
+            objects: exit
+                .objects
+                .iter()
+                .map(|object| self.describe_object(object))
+                .collect(),
+            tail: self.exits.tails.spilling(&mut spills),
+            used: None,
+        }
+    }
+
+    /// The values that the exit reads from the frame. Also describes those that it computes.
+    fn inputs(&mut self, exit: &Exit, results: &[Value]) -> Vec<Value> {
+        self.exits.searches += 1;
+        let (mut work, mut inputs, mut computed) = (results.to_vec(), Vec::new(), Vec::new());
+        exit_values(self.function, exit, |_| true, |value| work.push(value));
+        while let Some(value) = work.pop() {
+            if std::mem::replace(&mut self.exits.met[value.index()], self.exits.searches)
+                == self.exits.searches
+            {
+                continue;
+            }
+            match self
+                .function
+                .producer(value)
+                .filter(|_| self.plan[value].computed)
+            {
+                Some(data) => {
+                    work.extend_from_slice(&data.args);
+                    computed.push(data);
+                }
+                None if matches!(
+                    self.plan[value].kind,
+                    Kind::Plain | Kind::Traced | Kind::Context(_)
+                ) =>
+                {
+                    inputs.push(value)
+                }
+                None => {}
+            }
+        }
+        computed.retain(|data| !self.exits.computations.contains_key(&data.result()));
+        computed.sort_unstable_by_key(|data| self.plan[data.result()].defined_at);
+        for data in computed {
+            self.describe_computation(data);
+        }
+        inputs
+    }
+
+    fn push_spills(&mut self, value: Value, spills: &mut Vec<Spill>) {
+        if self.values.places[value.index()].saved {
+            return;
+        }
+        let (home, words) = (self.home(value), self.peek(value));
+        let words = &words.0[..self.width.registers(self.function.ty(value))];
+        spills.extend(words.iter().zip([0, 8]).map(|(&word, within)| Spill {
+            word,
+            offset: home.offset() + within,
+        }));
+    }
+
+    fn describe_computation(&mut self, data: &InstData) {
+        let args: SmallVec<[Source; 3]> = data.args.iter().map(|&arg| self.source(arg)).collect();
+        let exits = &mut self.exits;
+        let operation = exits
+            .operations
+            .iter()
+            .position(|&op| op == data.op)
+            .unwrap_or_else(|| {
+                exits.operations.push(data.op);
+                exits.operations.len() - 1
+            });
+        let repr = repr_of(self.function.ty(data.result()));
+        let source = exits.table.computed(operation as u32, repr, &args);
+        exits.computations.insert(data.result(), source);
+    }
+
+    fn source(&mut self, value: Value) -> Source {
+        let repr = repr_of(self.function.ty(value));
+        match self.plan[value].kind {
+            _ if self.plan[value].computed => self.exits.computations[&value],
+            Kind::Scalar(constant) => {
+                Source::Constant(Raw::new(repr, bits_of(constant).expect("it is untagged")))
+            }
+            Kind::Bits(bits) => Source::Constant(Raw::new(Repr::Tagged, join(bits))),
+            Kind::Object(object) => Source::Pooled(self.values.pool.object(object)),
+            Kind::Plain | Kind::Traced | Kind::Context(_) => {
+                Source::Location(repr, Location(self.home(value).0))
+            }
+        }
+    }
+
+    fn slot_source(&mut self, slot: Slot) -> Source {
+        match slot {
+            Slot::Dead => Source::Dead,
+            Slot::Value(value) => self.source(value),
+            Slot::Virtual(id) => Source::Object(ObjectId(id.as_u32())),
+        }
+    }
+
+    fn frame(&mut self, state: FrameState) -> FrameRef {
+        let missing = self
+            .function
+            .frames(state)
+            .take_while(|state| self.exits.frames[state.index()].is_none());
+        let missing: SmallVec<[FrameState; 4]> = missing.collect();
+        for &state in missing.iter().rev() {
+            let data = &self.function[state];
+            let header = FrameHeader {
+                function: data.function.0,
+                position: data.position.0,
+                resume: resume_code(data.resume),
+            };
+            let slots: SmallVec<[Source; 16]> = data
+                .slots
+                .iter()
+                .map(|&slot| self.slot_source(slot))
+                .collect();
+            let parent = data
+                .parent
+                .and_then(|parent| self.exits.frames[parent.index()]);
+            self.exits.frames[state.index()] = Some(self.exits.table.frame(parent, header, &slots));
+        }
+        self.exits.frames[state.index()].expect("the frame has been described")
+    }
+
+    fn describe_object(&mut self, object: &VirtualObject) -> ObjectRef {
+        let header = ObjectHeader {
+            shape: object.allocation.shape.0,
+            site: object.allocation.site.0,
+            space: object.allocation.space,
+            length: object.length,
+        };
+        let fields = object.fields.iter().map(|&(place, slot)| {
+            let place = Place {
+                key: place.field.key,
+                region: place.field.region.index(),
+                repr: repr_of(place.field.ty),
+                index: place.index,
+            };
+            (place, self.slot_source(slot))
+        });
+        let fields: SmallVec<[_; 8]> = fields.collect();
+        self.exits
+            .table
+            .object(ObjectId(object.id.as_u32()), header, &fields)
+    }
+}

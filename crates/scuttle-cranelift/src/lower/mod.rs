@@ -1,0 +1,185 @@
+//! Translating a function to Cranelift's IR, in one pass over its blocks.
+//!
+//! `docs/lowering.md` gives the design.
+
+mod calls;
+mod conditions;
+mod edges;
+mod exits;
+mod flow;
+mod homes;
+mod instructions;
+mod liveness;
+mod objects;
+mod plan;
+mod tails;
+mod values;
+
+pub(crate) use calls::signature;
+
+use crate::emitter::Thunk;
+use crate::runtime::metadata::{Cells, Recorded, Safepoint};
+use crate::{Emitter, Error, ObjectModel, Options, Width, Word};
+use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::ir;
+use rustc_hash::FxHashMap;
+use scuttle_deopt::Table;
+use scuttle_ir::{Block, Function, HeapRef, Inst, Op, Origin, Type, Value};
+
+/// What a source location stands for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    pub origin: Origin,
+    pub safepoint: Option<Safepoint>,
+}
+
+/// What lowering makes besides Cranelift's IR.
+pub(crate) struct Lowered {
+    /// Indexed by source location.
+    pub marks: Vec<Mark>,
+    pub homes: ir::StackSlot,
+    pub thunks: Vec<Thunk>,
+    pub recorded: Vec<Recorded>,
+    pub table: Table,
+    pub operations: Vec<Op>,
+    pub heap_constants: Vec<HeapRef>,
+    pub cells: Cells,
+}
+
+struct Lowering<'a> {
+    function: &'a Function,
+    model: &'a dyn ObjectModel,
+    options: &'a Options,
+    width: Width,
+    flow: &'a flow::Flow,
+    plan: &'a plan::Plan,
+    liveness: liveness::Liveness,
+    e: Emitter<'a>,
+
+    block: Block,
+    point: plan::Point,
+    origin: Origin,
+    marks: Vec<Mark>,
+
+    values: values::Values,
+    edges: edges::Edges,
+    exits: exits::Exits,
+    /// The content of boxes that a test has unboxed, with a block that has it throughout.
+    unboxed: FxHashMap<(Value, Type), (Word, Block)>,
+    /// The addresses of folded allocations whose room has been made, last first.
+    folded: Vec<Word>,
+    recorded: Vec<Recorded>,
+}
+
+/// Writes the Cranelift IR for `function` to `clif`, which is empty.
+pub(crate) fn run(
+    function: &Function,
+    model: &dyn ObjectModel,
+    options: &Options,
+    clif: &mut ir::Function,
+) -> Result<Lowered, Error> {
+    let abi = model.abi();
+    let flow = flow::Flow::new(function);
+    let mut plan = plan::Plan::new(function, &flow, model);
+    let liveness = liveness::Liveness::new(function, &flow, &mut plan);
+    let params = function.params().iter().map(|&param| function.ty(param));
+    clif.signature = signature(abi.width, params, function.results.iter().copied());
+    // Locations are stored relative to the first, and the one just below it would be lost.
+    clif.params.ensure_base_srcloc(ir::SourceLoc::new(0));
+    let homes = clif.create_sized_stack_slot(ir::StackSlotData::new(
+        ir::StackSlotKind::ExplicitSlot,
+        0,
+        3,
+    ));
+    let mut lowering = Lowering {
+        function,
+        model,
+        options,
+        width: abi.width,
+        flow: &flow,
+        plan: &plan,
+        liveness,
+        e: Emitter::new(clif, abi),
+        block: function.entry(),
+        point: 0,
+        origin: Origin::default(),
+        marks: Vec::new(),
+        values: values::Values::new(function, &plan, homes),
+        edges: edges::Edges::new(function),
+        exits: exits::Exits::new(function),
+        unboxed: FxHashMap::default(),
+        folded: Vec::new(),
+        recorded: Vec::new(),
+    };
+    lowering.mark(Origin::default());
+    for block in flow.order() {
+        lowering.lower_block(block)?;
+    }
+    lowering.finish()
+}
+
+impl Lowering<'_> {
+    fn lower_block(&mut self, block: Block) -> Result<(), Error> {
+        (self.block, self.point) = (block, self.plan.spans[block.index()].0);
+        self.enter_block();
+        self.point += 1;
+        for (at, &inst) in self.function[block].insts.iter().enumerate() {
+            let data = &self.function[inst];
+            if self.plan.is_emitted(data) {
+                if data.origin != self.origin {
+                    self.mark(data.origin);
+                }
+                self.lower_instruction(inst, at)?;
+            }
+            self.point += 2;
+        }
+        Ok(())
+    }
+
+    /// Attributes the code from here on to `origin`.
+    fn mark(&mut self, origin: Origin) {
+        self.origin = origin;
+        let location = self.new_mark(None);
+        self.e.cursor.set_srcloc(location);
+    }
+
+    fn mark_safepoint(&mut self, call: ir::Inst, safepoint: Safepoint) {
+        let location = self.new_mark(Some(safepoint));
+        self.e.cursor.func.set_srcloc(call, location);
+    }
+
+    fn new_mark(&mut self, safepoint: Option<Safepoint>) -> ir::SourceLoc {
+        let origin = self.origin;
+        self.marks.push(Mark { origin, safepoint });
+        ir::SourceLoc::new(self.marks.len() as u32 - 1)
+    }
+
+    fn finish(mut self) -> Result<Lowered, Error> {
+        self.emit_tails()?;
+        let clif = self.e.cursor.func;
+        clif.sized_stack_slots[self.values.slot].size = self.values.frame_bytes(self.exits.any());
+        // A model may make a label and then find no use for it.
+        let mut next = clif.layout.entry_block();
+        while let Some(block) = next {
+            next = clif.layout.next_block(block);
+            if clif.layout.first_inst(block).is_none() {
+                clif.layout.remove_block(block);
+            }
+        }
+        let (table, operations) = self.exits.finish()?;
+        Ok(Lowered {
+            marks: self.marks,
+            homes: self.values.slot,
+            thunks: self.e.control.thunks,
+            recorded: self.recorded,
+            table,
+            operations,
+            heap_constants: self.values.pool.objects,
+            cells: self.values.pool.cells,
+        })
+    }
+}
+
+fn unsupported<T>(inst: Inst, why: &'static str) -> Result<T, Error> {
+    Err(Error::Unsupported { inst, why })
+}

@@ -1,0 +1,343 @@
+//! How each value is to be lowered, and how long it lives.
+
+use super::flow::Flow;
+use crate::{Boxing, ObjectModel, TaggedBits};
+use scuttle_ir::{
+    BinaryOp, Block, Const, Exit, Function, HeapRef, InstData, Op, Slot, Type, UnaryOp, Value,
+    ValueDef,
+};
+
+/// The most operations that are repeated at each branch on a condition.
+const MAX_FUSED: u8 = 15;
+
+/// A place in the order of lowering. An instruction has two: its operands', then its exit's.
+pub(super) type Point = u32;
+
+/// Where a value is found when it is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// In a register.
+    Plain,
+    /// It is a reference for the collector: in a register, in its home, or both.
+    Traced,
+    /// It is an untagged constant.
+    Scalar(Const),
+    /// It is a tagged constant that is not on the heap.
+    Bits(TaggedBits),
+    /// It is a heap constant.
+    Object(HeapRef),
+    /// It is this far into the context.
+    Context(i32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ValuePlan {
+    pub kind: Kind,
+    /// For a condition that each branch on it evaluates anew, how many operations that takes.
+    pub fused: u8,
+    /// Translations compute it.
+    pub computed: bool,
+    /// Its definition must leave it in a register.
+    pub needed: bool,
+    /// The type that something unboxes it as.
+    pub unboxed_as: Option<Type>,
+    pub defined_at: Point,
+    /// The last point at which its home may be read.
+    pub end: Point,
+}
+
+pub(super) struct Plan {
+    values: Vec<ValuePlan>,
+    /// The first point of each block, and the one after its last.
+    pub spans: Vec<(Point, Point)>,
+    /// How many tagged constants are used.
+    pub tagged_constants: usize,
+    /// For each type, whether making a box of it may collect.
+    collecting_boxes: [bool; Type::ALL.len()],
+}
+
+impl std::ops::Index<Value> for Plan {
+    type Output = ValuePlan;
+
+    fn index(&self, value: Value) -> &ValuePlan {
+        &self.values[value.index()]
+    }
+}
+
+impl std::ops::IndexMut<Value> for Plan {
+    fn index_mut(&mut self, value: Value) -> &mut ValuePlan {
+        &mut self.values[value.index()]
+    }
+}
+
+impl Plan {
+    pub fn new(function: &Function, flow: &Flow, model: &dyn ObjectModel) -> Self {
+        let values = (0..function.value_count() as u32).map(Value::from_u32);
+        let mut plan = Self {
+            values: values
+                .map(|value| initial(function, model, value))
+                .collect(),
+            spans: vec![(0, 0); function.block_count()],
+            tagged_constants: 0,
+            collecting_boxes: [false; _],
+        };
+        let mut point = 1;
+        for block in flow.order() {
+            point = plan.classify_block(function, model, block, point);
+        }
+        let mut seen_states = vec![false; function.state_count()];
+        for block in flow.order().rev() {
+            plan.note_uses(function, block, &mut seen_states);
+        }
+        let constants = plan.values.iter().filter(|value| value.needed);
+        let constants =
+            constants.filter(|value| matches!(value.kind, Kind::Bits(_) | Kind::Object(_)));
+        plan.tagged_constants = constants.count();
+        plan
+    }
+
+    pub fn is_traced(&self, value: Value) -> bool {
+        self[value].kind == Kind::Traced
+    }
+
+    /// Whether the instruction makes any code where it stands.
+    pub fn is_emitted(&self, data: &InstData) -> bool {
+        let is_wanted = |&result: &Value| {
+            self[result].needed && matches!(self[result].kind, Kind::Plain | Kind::Traced)
+        };
+        data.results.iter().any(is_wanted)
+            || matches!(data.op, Op::Alloc(_))
+            || !data.op.effects().is_removable()
+    }
+
+    /// Whether the instruction's code may collect, under this object model.
+    pub fn may_collect(&self, function: &Function, data: &InstData) -> bool {
+        match data.op {
+            Op::Box => {
+                self.collecting_boxes[function.ty(data.args[0]) as usize]
+                    && self.is_traced(data.result())
+            }
+            op => op.effects().may_collect,
+        }
+    }
+
+    /// Gives `visit` each value that the code of an emitted instruction reads.
+    pub fn operands(&self, function: &Function, data: &InstData, visit: &mut impl FnMut(Value)) {
+        match data.op {
+            Op::Guard { .. } | Op::Branch => self.leaves(function, data.args[0], visit),
+            _ => data.args.iter().copied().for_each(visit),
+        }
+    }
+
+    /// Gives `visit` each value that a branch on `condition` reads.
+    pub fn leaves(&self, function: &Function, condition: Value, visit: &mut impl FnMut(Value)) {
+        match self.fused(function, condition) {
+            Some(data) if is_logical(data.op) => {
+                for &arg in &data.args {
+                    self.leaves(function, arg, visit);
+                }
+            }
+            Some(data) => data.args.iter().copied().for_each(visit),
+            None => visit(condition),
+        }
+    }
+
+    /// The definition of `condition`, if branches repeat it.
+    pub fn fused<'f>(&self, function: &'f Function, condition: Value) -> Option<&'f InstData> {
+        function
+            .producer(condition)
+            .filter(|_| self[condition].fused > 0)
+    }
+
+    fn classify_block(
+        &mut self,
+        function: &Function,
+        model: &dyn ObjectModel,
+        block: Block,
+        start: Point,
+    ) -> Point {
+        for &param in &function[block].params {
+            self[param].defined_at = start;
+        }
+        let mut point = start + 1;
+        for data in function[block].insts.iter().map(|&inst| &function[inst]) {
+            for &result in &data.results {
+                self[result].defined_at = point;
+            }
+            if let [result] = data.results[..] {
+                self.classify(function, model, data, result);
+            }
+            point += 2;
+        }
+        self.spans[block.index()] = (start, point);
+        point + 1
+    }
+
+    fn classify(
+        &mut self,
+        function: &Function,
+        model: &dyn ObjectModel,
+        data: &InstData,
+        result: Value,
+    ) {
+        match data.op {
+            Op::Context => self[result].kind = Kind::Context(0),
+            Op::Offset => {
+                let bytes = function
+                    .as_int(data.args[1])
+                    .and_then(|bytes| i32::try_from(bytes).ok());
+                if let (Kind::Context(base), Some(bytes)) = (self[data.args[0]].kind, bytes)
+                    && let Some(sum) = base.checked_add(bytes)
+                {
+                    self[result].kind = Kind::Context(sum);
+                }
+            }
+            Op::Box => {
+                let (content, ty) = (data.args[0], function.ty(data.args[0]));
+                let boxing = model.boxing(ty);
+                self.collecting_boxes[ty as usize] = boxing == Boxing::Collecting;
+                self[result].kind = match function
+                    .as_const(content)
+                    .and_then(|it| model.immediate_box(it))
+                {
+                    Some(bits) => Kind::Bits(bits),
+                    None if boxing == Boxing::Inline => Kind::Plain,
+                    None => Kind::Traced,
+                };
+            }
+            Op::Compare(_) | Op::IsBox(_) | Op::IsObject | Op::Same => self[result].fused = 1,
+            op if is_logical(op) && function.ty(result) == Type::Bool => {
+                let size = data
+                    .args
+                    .iter()
+                    .map(|&arg| self[arg].fused.max(1))
+                    .sum::<u8>()
+                    + 1;
+                self[result].fused = if size <= MAX_FUSED { size } else { 0 };
+            }
+            _ => {}
+        }
+        let is_known = |&arg: &Value| !matches!(self[arg].kind, Kind::Context(_));
+        self[result].computed =
+            data.deferred && is_arithmetic(data.op) && data.args.iter().all(is_known);
+    }
+
+    /// Blocks come in reverse order, so all uses of a value are seen before its definition.
+    fn note_uses(&mut self, function: &Function, block: Block, seen_states: &mut [bool]) {
+        let mut point = self.spans[block.index()].1;
+        let mut used = Vec::new();
+        for &arg in function[block].edges.iter().flat_map(|edge| &edge.args) {
+            self.note_use(arg, point, true);
+        }
+        for data in function[block]
+            .insts
+            .iter()
+            .rev()
+            .map(|&inst| &function[inst])
+        {
+            point -= 2;
+            if let Some(exit) = &data.exit {
+                let mut is_new = |state: usize| !std::mem::replace(&mut seen_states[state], true);
+                exit_values(function, exit, &mut is_new, |value| {
+                    self.note_use(value, point + 1, !self[value].computed)
+                });
+                for &result in &data.results {
+                    self.note_use(result, point + 1, true);
+                }
+            }
+            if data.deferred && self[data.result()].computed && self[data.result()].end > 0 {
+                for &arg in &data.args {
+                    self.note_use(arg, self[data.result()].end, !self[arg].computed);
+                }
+            }
+            if !self.is_emitted(data) {
+                continue;
+            }
+            self.operands(function, data, &mut |value| used.push(value));
+            for value in used.drain(..) {
+                self.note_use(value, point, true);
+            }
+            if let Op::Unbox(ty) = data.op {
+                self[data.args[0]].unboxed_as = Some(ty);
+            }
+            for &value in observed(data) {
+                if self[value].kind == Kind::Plain {
+                    self[value].kind = Kind::Traced;
+                }
+                self.note_use(value, point + 1, true);
+            }
+        }
+    }
+
+    fn note_use(&mut self, value: Value, point: Point, needs_register: bool) {
+        let plan = &mut self[value];
+        plan.end = plan.end.max(point);
+        plan.needed |= needs_register;
+    }
+}
+
+fn initial(function: &Function, model: &dyn ObjectModel, value: Value) -> ValuePlan {
+    ValuePlan {
+        kind: match function.def(value) {
+            ValueDef::Const(Const::Immediate(immediate)) => Kind::Bits(model.immediate(immediate)),
+            ValueDef::Const(Const::Heap(object)) => Kind::Object(object),
+            ValueDef::Const(constant) => Kind::Scalar(constant),
+            _ if function.ty(value) == Type::Tagged => Kind::Traced,
+            _ => Kind::Plain,
+        },
+        fused: 0,
+        computed: false,
+        needed: false,
+        unboxed_as: None,
+        defined_at: 0,
+        end: 0,
+    }
+}
+
+fn is_logical(op: Op) -> bool {
+    matches!(
+        op,
+        Op::Unary(UnaryOp::Not) | Op::Binary(BinaryOp::And | BinaryOp::Or)
+    )
+}
+
+/// Whether [`Op::evaluate`] knows the operation.
+fn is_arithmetic(op: Op) -> bool {
+    matches!(
+        op,
+        Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::Convert(..)
+            | Op::Select
+            | Op::Splat(_)
+            | Op::ExtractLane(_)
+            | Op::InsertLane(_)
+    )
+}
+
+/// The operands that a stack walk can read during the instruction.
+pub(super) fn observed(data: &InstData) -> &[Value] {
+    match data.op {
+        Op::Call(call) => &data.args[data.args.len() - usize::from(call.observed)..],
+        _ => &[],
+    }
+}
+
+/// Gives `visit` the values that `exit` mentions, leaving out each frame that `is_new` refuses
+/// and those around it.
+pub(super) fn exit_values(
+    function: &Function,
+    exit: &Exit,
+    mut is_new: impl FnMut(usize) -> bool,
+    visit: impl FnMut(Value),
+) {
+    let states = function
+        .frames(exit.state)
+        .take_while(|state| is_new(state.index()));
+    let slots = states.flat_map(|state| function[state].slots.iter().copied());
+    slots
+        .chain(exit.described())
+        .filter_map(Slot::value)
+        .for_each(visit);
+}

@@ -1,0 +1,111 @@
+//! The code that exits share.
+//!
+//! An exit must write its values to their homes. Sorted from oldest to youngest, they are a path
+//! in a trie, and the exit runs that path backward, to the root, which calls the deopt handler.
+//! Every way into a node has the node's value, so no block needs a parameter.
+
+use super::Lowering;
+use crate::runtime::metadata::Safepoint;
+use crate::{Error, Label, Word};
+use cranelift_codegen::ir::types;
+use rustc_hash::FxHashMap;
+use scuttle_ir::Origin;
+
+/// A store to the frame's homes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Spill {
+    pub word: Word,
+    pub offset: i32,
+}
+
+/// The rest of an exit: a node of the trie, or its root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Tail(Option<u32>);
+
+struct Node {
+    spill: Spill,
+    next: Tail,
+    /// How many exits and nodes go on here.
+    ways_in: u32,
+    label: Option<Label>,
+}
+
+#[derive(Default)]
+pub(super) struct Tails {
+    nodes: Vec<Node>,
+    children: FxHashMap<(Tail, Spill), Tail>,
+    /// Code that has yet to go on to its tail.
+    unfinished: Vec<(Label, Tail)>,
+}
+
+impl Tails {
+    /// The tail that makes all of `spills`.
+    pub fn spilling(&mut self, spills: &mut [Spill]) -> Tail {
+        spills.sort_unstable_by_key(|spill| (spill.word.0, spill.offset));
+        let mut tail = Tail(None);
+        for &spill in &*spills {
+            let (next, new) = (tail, Tail(Some(self.nodes.len() as u32)));
+            tail = *self.children.entry((next, spill)).or_insert(new);
+            if tail == new {
+                self.count_way_in(next);
+                self.nodes.push(Node {
+                    spill,
+                    next,
+                    ways_in: 0,
+                    label: None,
+                });
+            }
+        }
+        tail
+    }
+
+    /// Notes that the code at `label` goes on to `tail`.
+    pub fn lead_to(&mut self, label: Label, tail: Tail) {
+        self.count_way_in(tail);
+        self.unfinished.push((label, tail));
+    }
+
+    fn count_way_in(&mut self, tail: Tail) {
+        if let Tail(Some(index)) = tail {
+            self.nodes[index as usize].ways_in += 1;
+        }
+    }
+}
+
+impl Lowering<'_> {
+    pub fn emit_tails(&mut self) -> Result<(), Error> {
+        let mut tails = std::mem::take(&mut self.exits.tails);
+        if tails.unfinished.is_empty() {
+            return Ok(());
+        }
+        let resume = self.options.resume.ok_or(Error::NoResume)?;
+        self.mark(Origin::default());
+        let root = self.e.cold_label();
+        while let Some((label, mut tail)) = tails.unfinished.pop() {
+            self.e.bind(label);
+            let target = loop {
+                let Tail(Some(index)) = tail else { break root };
+                let node = &mut tails.nodes[index as usize];
+                if node.ways_in > 1 && node.label != Some(label) {
+                    break *node.label.get_or_insert_with(|| {
+                        let shared = self.e.cold_label();
+                        tails.unfinished.push((shared, tail));
+                        shared
+                    });
+                }
+                let register = self.e.value(node.spill.word);
+                self.e
+                    .store_slot((self.values.slot, node.spill.offset), register);
+                tail = node.next;
+            };
+            self.e.jump(target, &[]);
+        }
+
+        self.e.bind(root);
+        let call = self.e.slow_call(self.e.abi.deopt_handler as usize, &[]);
+        self.mark_safepoint(call, Safepoint::Exit);
+        let resume = self.e.int(types::I64, resume as i64);
+        self.tail_call(resume, &[]);
+        Ok(())
+    }
+}

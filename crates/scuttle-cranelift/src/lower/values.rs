@@ -1,0 +1,315 @@
+//! Where each value is at the present point, and keeping references where a collector finds them.
+
+use super::Lowering;
+use super::homes::Homes;
+use super::plan::{Kind, Plan};
+use crate::emitter::{Carried, machine_type};
+use crate::runtime::metadata::{Cells, Home, Recorded, Safepoint};
+use crate::{Tagged, TaggedBits, Width, Word};
+use cranelift_codegen::ir;
+use rustc_hash::FxHashMap;
+use scuttle_ir::{Function, HeapRef, Type, Value};
+use smallvec::SmallVec;
+
+/// Cranelift's values for some of the IR's.
+pub(super) type Registers = SmallVec<[ir::Value; 8]>;
+
+/// Where a value is. Only a reference is ever saved, or out of its registers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Place {
+    /// An untagged value has only the first.
+    pub words: Option<Tagged>,
+    /// Its home holds it.
+    pub saved: bool,
+}
+
+pub(super) struct Values {
+    pub places: Vec<Place>,
+    /// The references that have a place. Dead ones are dropped at the next safepoint.
+    pub references: Vec<Value>,
+    /// The stack slot that holds all homes.
+    pub slot: ir::StackSlot,
+    homes: Homes,
+    pub pool: Pool,
+}
+
+/// The tagged constants that are read from memory: objects from the front, and the immediates
+/// that calls observe from the back.
+pub(super) struct Pool {
+    pub cells: Cells,
+    pub objects: Vec<HeapRef>,
+    indices: FxHashMap<HeapRef, u32>,
+    immediates: FxHashMap<TaggedBits, u32>,
+}
+
+impl Pool {
+    pub fn object(&mut self, object: HeapRef) -> u32 {
+        *self.indices.entry(object).or_insert_with(|| {
+            self.objects.push(object);
+            self.objects.len() as u32 - 1
+        })
+    }
+
+    fn immediate(&mut self, bits: TaggedBits) -> u32 {
+        let next = self
+            .cells
+            .constants()
+            .len()
+            .saturating_sub(self.immediates.len() + 1);
+        let index = *self.immediates.entry(bits).or_insert(next as u32);
+        self.cells.constants()[index as usize].set(bits);
+        index
+    }
+}
+
+impl Values {
+    pub fn new(function: &Function, plan: &Plan, slot: ir::StackSlot) -> Self {
+        Self {
+            places: vec![Place::default(); function.value_count()],
+            references: Vec::new(),
+            slot,
+            homes: Homes::new(function.value_count()),
+            pool: Pool {
+                cells: Cells::new(plan.tagged_constants),
+                objects: Vec::new(),
+                indices: FxHashMap::default(),
+                immediates: FxHashMap::default(),
+            },
+        }
+    }
+
+    /// A function with nothing to keep needs no frame.
+    pub fn frame_bytes(&self, has_exits: bool) -> u32 {
+        match self.homes.bytes() {
+            8 if !has_exits => 0,
+            bytes => bytes,
+        }
+    }
+}
+
+impl Lowering<'_> {
+    /// An untagged value.
+    pub fn word(&mut self, value: Value) -> Word {
+        self.fetch(value).first()
+    }
+
+    /// An untagged value, in a register.
+    pub fn register(&mut self, value: Value) -> ir::Value {
+        let word = self.word(value);
+        self.e.value(word)
+    }
+
+    /// Any value. A reference that had to be loaded stays in its registers, so the code emitted
+    /// here must be on every path through the rest of the block.
+    pub fn fetch(&mut self, value: Value) -> Tagged {
+        let words = self.peek(value);
+        if self.plan.is_traced(value) {
+            self.values.places[value.index()].words = Some(words);
+        }
+        words
+    }
+
+    /// Any value, leaving its place as it is. Constants are made anew for each use, so that they
+    /// hold no register in between.
+    pub fn peek(&mut self, value: Value) -> Tagged {
+        match self.plan[value].kind {
+            Kind::Scalar(constant) => Tagged::one(self.e.constant(constant)),
+            Kind::Bits(bits) => Tagged::constant(bits),
+            Kind::Object(object) => self.heap_constant(object),
+            Kind::Context(offset) => {
+                let context = self.e.context();
+                Tagged::one(self.e.add(context, i64::from(offset)))
+            }
+            Kind::Plain | Kind::Traced => self.peek_at(value, self.values.places[value.index()]),
+        }
+    }
+
+    /// A value that is at `place`.
+    pub fn peek_at(&mut self, value: Value, place: Place) -> Tagged {
+        place.words.unwrap_or_else(|| {
+            assert!(place.saved, "{value} is used where it has no place");
+            let home = self.home(value);
+            self.each_word(|this, at| Word::of(this.e.load_slot(this.slot_of(home, at))))
+        })
+    }
+
+    fn heap_constant(&mut self, object: HeapRef) -> Tagged {
+        let index = self.values.pool.object(object);
+        if let Some(bits) = self.model.fixed_object(object) {
+            return Tagged::constant(bits);
+        }
+        let cell = self.values.pool.cells.constants()[index as usize].as_ptr();
+        self.load_tagged(Word::bits(cell as u64), 0)
+    }
+
+    pub fn load_tagged(&mut self, base: Word, offset: i32) -> Tagged {
+        self.each_word(|this, at| this.e.load(Type::I64, base, offset + 8 * at as i32))
+    }
+
+    /// The tagged value whose words `make` gives.
+    pub fn each_word(&mut self, mut make: impl FnMut(&mut Self, usize) -> Word) -> Tagged {
+        let first = make(self, 0);
+        match self.width {
+            Width::OneWord => Tagged::one(first),
+            Width::TwoWords => Tagged::two(first, make(self, 1)),
+        }
+    }
+
+    /// Appends the registers of `words`, a value of type `ty`.
+    pub fn push_registers(&mut self, ty: Type, words: Tagged, registers: &mut Registers) {
+        for &word in &words.0[..self.width.registers(ty)] {
+            registers.push(self.e.value_as(machine_type(ty), word));
+        }
+    }
+
+    /// The registers of all of `values`, in order.
+    pub fn registers(&mut self, values: &[Value]) -> Registers {
+        let mut registers = Registers::new();
+        for &value in values {
+            let words = self.peek(value);
+            self.push_registers(self.function.ty(value), words, &mut registers);
+        }
+        registers
+    }
+
+    pub fn define_word(&mut self, value: Value, word: Word) {
+        self.define(value, Tagged::one(word));
+    }
+
+    pub fn define(&mut self, value: Value, mut words: Tagged) {
+        if self.plan.is_traced(value) {
+            words = self.each_word(|this, at| Word::of(this.e.value(words.0[at])));
+            self.values.references.push(value);
+        }
+        self.values.places[value.index()] = Place {
+            words: Some(words),
+            saved: false,
+        };
+    }
+
+    /// Defines each of `values` as the next of `words`, or the next two.
+    pub fn define_all(&mut self, values: &[Value], words: impl IntoIterator<Item = Word>) {
+        let mut words = words.into_iter();
+        let mut next = || words.next().expect("there is a word for each result");
+        for &value in values {
+            let words = match self.width.registers(self.function.ty(value)) {
+                1 => Tagged::one(next()),
+                _ => Tagged::two(next(), next()),
+            };
+            self.define(value, words);
+        }
+    }
+
+    pub fn home(&mut self, value: Value) -> Home {
+        let words = self.width.words_of(self.function.ty(value));
+        self.values
+            .homes
+            .of(value, words, self.point, self.plan[value].end)
+    }
+
+    /// Where word `at` of `home` is.
+    pub fn slot_of(&self, home: Home, at: usize) -> (ir::StackSlot, i32) {
+        (self.values.slot, home.offset() + 8 * at as i32)
+    }
+
+    /// Writes `words` to the home of the reference `value`.
+    pub fn store_home(&mut self, value: Value, words: Tagged) {
+        let home = self.home(value);
+        for at in 0..self.width.words() {
+            let register = self.e.value(words.0[at]);
+            self.e.store_slot(self.slot_of(home, at), register);
+        }
+    }
+
+    /// Forgets the references that nothing needs after the present instruction's operands.
+    fn drop_dead_references(&mut self) {
+        self.liveness.scan(self.function, self.plan, self.block);
+        let (liveness, point) = (&self.liveness, self.point);
+        self.values
+            .references
+            .retain(|&value| liveness.outlives(value, point));
+    }
+
+    /// Puts every live reference in its home, for a call that may collect.
+    pub fn save_references(&mut self) {
+        self.drop_dead_references();
+        for at in 0..self.values.references.len() {
+            let value = self.values.references[at];
+            let place = &mut self.values.places[value.index()];
+            if !std::mem::replace(&mut place.saved, true) {
+                let words = self.peek(value);
+                self.store_home(value, words);
+            }
+        }
+    }
+
+    /// Lets go of the registers of saved references, which a call would move or spill.
+    pub fn release_saved(&mut self) {
+        for value in &self.values.references {
+            let place = &mut self.values.places[value.index()];
+            place.words = place.words.filter(|_| !place.saved);
+        }
+        self.exits.forget_last();
+    }
+
+    /// The live references, all of which have homes, and the values that the call observes.
+    pub fn record_safepoint(&mut self, observed: &[Value]) -> Safepoint {
+        let (start, roots) = (self.recorded.len(), self.values.references.len());
+        for at in 0..roots {
+            let home = self.home(self.values.references[at]);
+            self.recorded.push(Recorded::Home(home));
+        }
+        for &value in observed {
+            let recorded = match self.plan[value].kind {
+                Kind::Bits(bits) => Recorded::Constant(self.values.pool.immediate(bits)),
+                Kind::Object(object) => Recorded::Constant(self.values.pool.object(object)),
+                _ => Recorded::Home(self.home(value)),
+            };
+            self.recorded.push(recorded);
+        }
+        Safepoint::Call {
+            start: start as u32,
+            roots: roots as u32,
+            observed: observed.len() as u16,
+        }
+    }
+
+    /// Runs `emit`, whose slow paths may collect. They save and reload the references that are in
+    /// registers, so the fast path does neither.
+    pub fn collecting<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        self.drop_dead_references();
+        let mut carried = Vec::new();
+        for at in 0..self.values.references.len() {
+            let reference = self.values.references[at];
+            let Place {
+                words: Some(words),
+                saved,
+            } = self.values.places[reference.index()]
+            else {
+                continue;
+            };
+            let home = self.home(reference);
+            for at in 0..self.width.words() {
+                let (value, slot) = (self.e.value(words.0[at]), self.slot_of(home, at));
+                carried.push(Carried { value, slot, saved });
+            }
+        }
+        self.e.control.carried = Some(carried);
+        let outcome = emit(self);
+
+        let mut carried = self.e.take_carried().into_iter();
+        for reference in &self.values.references {
+            if let Some(words) = &mut self.values.places[reference.index()].words {
+                for (word, after) in words.0[..self.width.words()].iter_mut().zip(&mut carried) {
+                    *word = Word::of(after.value);
+                }
+            }
+        }
+        for call in std::mem::take(&mut self.e.control.collecting_calls) {
+            let safepoint = self.record_safepoint(&[]);
+            self.mark_safepoint(call, safepoint);
+        }
+        self.exits.forget_last();
+        outcome
+    }
+}

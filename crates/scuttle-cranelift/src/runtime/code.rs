@@ -1,0 +1,168 @@
+//! Installed code, and the space that finds it by address.
+
+use super::memory::CodeMemory;
+use super::metadata::Metadata;
+use crate::{Compiled, Error, TaggedBits};
+use scuttle_deopt::{Intervals, Table};
+use scuttle_ir::HeapRef;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+
+/// The executable memory of one thread's compiled code. Clones share it.
+///
+/// Compiled functions that call each other must be in one space.
+#[derive(Clone, Debug, Default)]
+pub struct CodeSpace(Rc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    memory: RefCell<CodeMemory>,
+    /// What starts at each address: a function, or else an entry trampoline.
+    residents: RefCell<BTreeMap<usize, Option<Weak<Installed>>>>,
+    installed: Cell<u64>,
+}
+
+/// Executable bytes, which are freed with this.
+#[derive(Debug)]
+pub(super) struct Placed {
+    space: CodeSpace,
+    pub range: Range<usize>,
+}
+
+impl Drop for Placed {
+    fn drop(&mut self) {
+        let shared = &self.space.0;
+        shared.residents.borrow_mut().remove(&self.range.start);
+        shared.memory.borrow_mut().release(self.range.clone());
+    }
+}
+
+#[derive(Debug)]
+struct Installed {
+    placed: Placed,
+    size: usize,
+    id: u64,
+    metadata: Metadata,
+}
+
+/// A function that can be run. Clones share it, and dropping the last frees its memory, so keep
+/// one for as long as it can be called or is on a stack.
+#[derive(Clone, Debug)]
+pub struct Code(Rc<Installed>);
+
+impl CodeSpace {
+    /// A space that has mapped nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes `compiled` runnable. `resolve` gives the present bits of each heap constant.
+    ///
+    /// # Errors
+    /// If the system gives no executable memory.
+    pub fn install(
+        &self,
+        compiled: Compiled,
+        mut resolve: impl FnMut(HeapRef) -> TaggedBits,
+    ) -> Result<Code, Error> {
+        let Compiled { bytes, metadata } = compiled;
+        let cells = metadata.cells.constants();
+        for (cell, &object) in cells.iter().zip(&metadata.heap_constants) {
+            cell.set(resolve(object));
+        }
+        let code = Code(Rc::new(Installed {
+            placed: self.place(&bytes)?,
+            size: bytes.len(),
+            id: self.0.installed.replace(self.0.installed.get() + 1),
+            metadata,
+        }));
+        let mut residents = self.0.residents.borrow_mut();
+        residents.insert(code.address(), Some(Rc::downgrade(&code.0)));
+        Ok(code)
+    }
+
+    /// The function that has a byte at `address`.
+    pub fn code_at(&self, address: usize) -> Option<Code> {
+        let residents = self.0.residents.borrow();
+        let (_, resident) = residents.range(..=address).next_back()?;
+        let code = Code(resident.as_ref()?.upgrade()?);
+        code.contains(address).then_some(code)
+    }
+
+    /// How much address space is mapped for code.
+    pub fn mapped_bytes(&self) -> usize {
+        self.0.memory.borrow().mapped_bytes()
+    }
+
+    pub(super) fn place(&self, bytes: &[u8]) -> Result<Placed, Error> {
+        let range = self.0.memory.borrow_mut().place(bytes)?;
+        self.0.residents.borrow_mut().insert(range.start, None);
+        let space = self.clone();
+        Ok(Placed { space, range })
+    }
+
+    /// Whether `address`, which is in this space, is in an entry trampoline.
+    pub(super) fn is_entry(&self, address: usize) -> bool {
+        let residents = self.0.residents.borrow();
+        matches!(residents.range(..=address).next_back(), Some((_, None)))
+    }
+}
+
+impl Code {
+    /// A number that no other function of its space has had.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// Where to call it: from an [`Entry`](crate::Entry), or with the IR's compiled convention.
+    pub fn address(&self) -> usize {
+        self.0.placed.range.start
+    }
+
+    /// The machine code, followed by its literals.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the bytes are readable, and unchanged for as long as `self` keeps them.
+        unsafe { std::slice::from_raw_parts(self.address() as *const u8, self.0.size) }
+    }
+
+    /// The translation of each exit.
+    pub fn table(&self) -> &Table {
+        &self.0.metadata.table
+    }
+
+    /// The source of each byte.
+    pub fn intervals(&self) -> &Intervals {
+        &self.0.metadata.intervals
+    }
+
+    /// Makes each of its frames exit when a call that may invalidate returns. Not calling it
+    /// again is up to the caller.
+    pub fn invalidate(&self) {
+        self.0.metadata.cells.flag().set([1, 0]);
+    }
+
+    /// Whether [`invalidate`](Self::invalidate) has been called.
+    pub fn is_invalidated(&self) -> bool {
+        self.0.metadata.cells.flag().get()[0] != 0
+    }
+
+    /// Shows a collector the words of each heap constant, to be kept alive and updated.
+    pub fn visit_constants(&self, mut visit: impl FnMut(&mut [u64])) {
+        let metadata = &self.0.metadata;
+        for cell in &metadata.cells.constants()[..metadata.heap_constants.len()] {
+            let mut bits = cell.get();
+            visit(&mut bits[..metadata.width.words()]);
+            cell.set(bits);
+        }
+    }
+
+    pub(super) fn contains(&self, address: usize) -> bool {
+        self.0.placed.range.contains(&address)
+    }
+
+    pub(super) fn metadata(&self) -> &Metadata {
+        &self.0.metadata
+    }
+}

@@ -1,0 +1,73 @@
+//! The exit that a deopt handler has been called for.
+
+use super::metadata::{Home, Safepoint};
+use crate::vocabulary::{bits_of, constant_of, join, type_of};
+use crate::{Code, CodeSpace, Frame, StackState};
+use scuttle_deopt::{ExitId, Location, Machine, Raw, Repr, Translation};
+use smallvec::SmallVec;
+
+/// A frame that is leaving compiled code: the [`Machine`] for a
+/// [`Rebuilder`](scuttle_deopt::Rebuilder).
+///
+/// The frame is on the stack until the handler returns, so a stack walk keeps its values up to
+/// date. The results of a call that exits are the translation's results.
+#[derive(Clone, Debug)]
+pub struct TakenExit(Frame);
+
+impl CodeSpace {
+    /// The exit that called the running [`DeoptHandler`](crate::DeoptHandler).
+    ///
+    /// # Safety
+    /// `state` is in the context that the handler was given, the exiting code is in this space,
+    /// and the answer is not used after the handler has returned.
+    ///
+    /// # Panics
+    /// If the newest compiled frame is not taking an exit.
+    pub unsafe fn taken_exit(&self, state: &StackState) -> TakenExit {
+        // SAFETY: the newest activation is in the call of the handler, and no other is read.
+        let newest = unsafe { self.activations(state.current()) }.next();
+        let frame = newest.and_then(|activation| activation.frames().next());
+        let frame = frame.filter(|frame| matches!(frame.safepoint(), Safepoint::Exit));
+        TakenExit(frame.expect("the newest frame is taking an exit"))
+    }
+}
+
+impl TakenExit {
+    /// The code that is being left.
+    pub fn code(&self) -> &Code {
+        self.0.code()
+    }
+
+    /// The exit's number in the code's [table](Code::table).
+    pub fn id(&self) -> ExitId {
+        self.0.exit().0
+    }
+
+    /// Whether [`Forcing`](crate::Forcing) made the exit, without testing its condition.
+    pub fn is_forced(&self) -> bool {
+        self.0.exit().1
+    }
+
+    /// The exit's reason, origin, frames and removed objects.
+    pub fn translation(&self) -> Translation {
+        self.0.translation()
+    }
+}
+
+impl Machine for TakenExit {
+    fn read(&self, location: Location, repr: Repr) -> Option<u128> {
+        let words = self.code().metadata().width.words_of(type_of(repr));
+        Some(join(self.0.read(Home(location.0), words)))
+    }
+
+    fn pooled(&self, index: u32) -> Option<u128> {
+        let constants = self.code().metadata().cells.constants();
+        Some(join(constants.get(index as usize)?.get()))
+    }
+
+    fn compute(&self, operation: u32, args: &[Raw], _result: Repr) -> Option<u128> {
+        let operations = &self.code().metadata().operations;
+        let args: Option<SmallVec<[_; 3]>> = args.iter().map(|&arg| constant_of(arg)).collect();
+        bits_of(operations.get(operation as usize)?.evaluate(&args?)?)
+    }
+}

@@ -1,0 +1,97 @@
+//! What is known about a piece of code besides its bytes.
+
+use crate::{TaggedBits, Width};
+use scuttle_deopt::{Intervals, Table};
+use scuttle_ir::{HeapRef, Op};
+use std::cell::Cell;
+
+/// The index of a 64-bit word among a frame's homes, where values are kept for the collector and
+/// for exits. It is also the value's location in a translation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Home(pub u32);
+
+impl Home {
+    /// Holds the number of the exit being taken.
+    pub const EXIT: Self = Self(0);
+
+    pub const fn offset(self) -> i32 {
+        self.0 as i32 * 8
+    }
+}
+
+/// The bit of the exit's number that says it was forced.
+pub(crate) const FORCED: u32 = 1 << 31;
+
+/// What a frame holds during a call that may collect.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Safepoint {
+    /// The call of the deopt handler: the exit's translation tells.
+    Exit,
+    /// Any other: a run of [`Metadata::recorded`] has the roots, and then the observed values.
+    Call {
+        start: u32,
+        roots: u32,
+        observed: u16,
+    },
+}
+
+/// Where a tagged value is during a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recorded {
+    Home(Home),
+    /// Among the [`Cells`].
+    Constant(u32),
+}
+
+/// Memory that the code has the addresses of.
+#[derive(Debug)]
+pub(crate) struct Cells {
+    /// Not a `Box`, whose moves would claim that the code's pointer to it does not exist.
+    cells: Vec<Cell<TaggedBits>>,
+}
+
+impl Cells {
+    /// Room for the flag and for `constants` values.
+    pub fn new(constants: usize) -> Self {
+        Self {
+            cells: vec![Cell::new([0; 2]); constants + 1],
+        }
+    }
+
+    /// Its first word is not zero once the code has been invalidated.
+    pub fn flag(&self) -> &Cell<TaggedBits> {
+        &self.cells[0]
+    }
+
+    /// The heap constants, and then the immediates that calls observe.
+    pub fn constants(&self) -> &[Cell<TaggedBits>] {
+        &self.cells[1..]
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Metadata {
+    pub width: Width,
+    /// From the stack pointer up to the frame pointer.
+    pub frame_bytes: u32,
+    /// From the stack pointer up to the first home.
+    pub homes_offset: u32,
+    pub intervals: Intervals,
+    /// In the order of their return offsets.
+    pub safepoints: Box<[(u32, Safepoint)]>,
+    pub recorded: Box<[Recorded]>,
+    pub table: Table,
+    /// What the table's computations stand for.
+    pub operations: Box<[Op]>,
+    pub heap_constants: Box<[HeapRef]>,
+    pub cells: Cells,
+}
+
+impl Metadata {
+    pub fn safepoint(&self, return_offset: u32) -> Safepoint {
+        let found = self
+            .safepoints
+            .binary_search_by_key(&return_offset, |&(offset, _)| offset);
+        self.safepoints[found.expect("the stack is walked only during calls that may collect")].1
+    }
+}

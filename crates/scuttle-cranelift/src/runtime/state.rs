@@ -1,0 +1,63 @@
+//! The toolkit's words in the client's context.
+
+use std::cell::Cell;
+
+/// How many arguments a slow path can pass.
+pub(crate) const SLOW_ARGUMENTS: usize = 4;
+
+/// The 64 bytes that compiled code keeps in the client's context, at
+/// [`Abi::state_offset`](crate::Abi::state_offset). All zeros is the default.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct StackState {
+    pub(crate) stack: Cell<NativeStack>,
+    countdown: Cell<u64>,
+    arguments: Cell<[u64; SLOW_ARGUMENTS]>,
+    spare: u64,
+}
+
+/// The compiled frames on one native stack. The default has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct NativeStack {
+    /// The stack pointer of the newest frame, which has its return address just below.
+    pub(crate) stack_pointer: usize,
+    /// The address of the `NativeStack` that the newest entry saved, or zero.
+    pub(crate) outer: usize,
+}
+
+impl StackState {
+    /// The running stack, to be walked.
+    #[inline]
+    pub fn current(&self) -> NativeStack {
+        self.stack.get()
+    }
+
+    /// Notes that the client goes on in `stack`, and gives the one that it leaves.
+    #[inline]
+    pub fn switch_to(&self, stack: NativeStack) -> NativeStack {
+        self.stack.replace(stack)
+    }
+
+    /// Makes the `count`-th guard or poll from here fail, counting from 1, in code compiled with
+    /// [`Forcing::Countdown`](crate::Forcing::Countdown). Zero makes none fail. It happens once.
+    pub fn force_exit_at(&self, count: u64) {
+        self.countdown.set(count);
+    }
+
+    /// The count given to [`force_exit_at`](Self::force_exit_at), less the guards and polls that
+    /// have been reached since. It wraps.
+    pub fn countdown(&self) -> u64 {
+        self.countdown.get()
+    }
+}
+
+pub(crate) mod offsets {
+    use super::{NativeStack, StackState};
+    use std::mem::offset_of;
+
+    pub const STACK_POINTER: i32 =
+        (offset_of!(StackState, stack) + offset_of!(NativeStack, stack_pointer)) as i32;
+    pub const COUNTDOWN: i32 = offset_of!(StackState, countdown) as i32;
+    pub const ARGUMENTS: i32 = offset_of!(StackState, arguments) as i32;
+}

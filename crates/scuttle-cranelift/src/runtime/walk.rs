@@ -1,0 +1,191 @@
+//! Walking the compiled frames of a native stack.
+
+use super::metadata::{FORCED, Home, Recorded, Safepoint};
+use crate::{Code, CodeSpace, NativeStack, TaggedBits};
+use scuttle_deopt::{ExitId, InlinedFrame, Repr, Source, Translation};
+
+/// The compiled frames above one [`Entry::call`](crate::Entry::call).
+#[derive(Clone, Copy, Debug)]
+pub struct Activation<'a> {
+    space: &'a CodeSpace,
+    stack_pointer: usize,
+}
+
+/// One call of a compiled function, stopped in a call of its own that may collect.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    code: Code,
+    return_address: usize,
+    frame_pointer: usize,
+}
+
+impl CodeSpace {
+    /// The activations on `stack`, newest first.
+    ///
+    /// # Safety
+    /// `stack` is what [`StackState`](crate::StackState) gave for a stack that runs code of this
+    /// space, and each of its activations is in a call that may collect. None of those calls
+    /// returns while the activations or their frames are in use.
+    pub unsafe fn activations(&self, stack: NativeStack) -> impl Iterator<Item = Activation<'_>> {
+        let mut next = stack;
+        std::iter::from_fn(move || {
+            let stack = (next.outer != 0).then_some(next)?;
+            // SAFETY: `outer` is a local of an `Entry::call` that has not returned.
+            next = unsafe { *(stack.outer as *const NativeStack) };
+            Some(Activation {
+                space: self,
+                stack_pointer: stack.stack_pointer,
+            })
+        })
+    }
+}
+
+impl<'a> Activation<'a> {
+    /// The frames, newest first.
+    ///
+    /// # Panics
+    /// If a frame's code has been freed.
+    pub fn frames(self) -> impl Iterator<Item = Frame> + use<'a> {
+        let space = self.space;
+        std::iter::successors(self.newest(), move |callee| {
+            // SAFETY: every compiled frame starts with its caller's frame pointer and the address
+            // that it returns to.
+            let [frame_pointer, return_address] =
+                unsafe { *(callee.frame_pointer as *const [usize; 2]) };
+            let code = if callee.code.contains(return_address) {
+                Some(callee.code.clone())
+            } else {
+                space.code_at(return_address)
+            };
+            assert!(
+                code.is_some() || space.is_entry(return_address),
+                "code was freed while it was on the stack"
+            );
+            Some(Frame {
+                code: code?,
+                return_address,
+                frame_pointer,
+            })
+        })
+    }
+
+    fn newest(self) -> Option<Frame> {
+        let top = (self.stack_pointer != 0).then_some(self.stack_pointer as *const usize)?;
+        // SAFETY: the frame is in a call, which pushed the return address just below it.
+        let return_address = unsafe { *top.sub(1) };
+        let code = self.space.code_at(return_address);
+        let code = code.expect("the newest frame is in a call that may collect");
+        Some(Frame {
+            frame_pointer: self.stack_pointer + code.metadata().frame_bytes as usize,
+            code,
+            return_address,
+        })
+    }
+}
+
+impl Frame {
+    /// The code that it runs.
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
+    /// The source functions that it is running, innermost first.
+    pub fn positions(&self) -> impl Iterator<Item = InlinedFrame> {
+        let intervals = self.code.intervals();
+        let origin = match self.safepoint() {
+            Safepoint::Exit => Some(self.translation().origin()),
+            Safepoint::Call { .. } => intervals.origin_at(self.return_offset() - 1),
+        };
+        intervals.frames_of(origin.expect("the return address is in the code"))
+    }
+
+    /// Shows a collector the words of each live tagged value, once, to be kept alive and updated.
+    pub fn visit_roots(&self, mut visit: impl FnMut(&mut [u64])) {
+        let words = self.code.metadata().width.words();
+        let mut visit_home = |home: Home| {
+            // SAFETY: the home is in this frame, holds a tagged value, and nothing else borrows it.
+            visit(unsafe { std::slice::from_raw_parts_mut(self.home(home), words) });
+        };
+        match self.safepoint() {
+            Safepoint::Exit => tagged_homes(&self.translation()).for_each(visit_home),
+            Safepoint::Call { start, roots, .. } => {
+                for root in &self.code.metadata().recorded[start as usize..][..roots as usize] {
+                    if let Recorded::Home(home) = *root {
+                        visit_home(home);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The values that its call [observes](scuttle_ir::Call::observed), in order.
+    pub fn observed(&self) -> impl ExactSizeIterator<Item = TaggedBits> {
+        let metadata = self.code.metadata();
+        let recorded = match self.safepoint() {
+            Safepoint::Exit => &[][..],
+            Safepoint::Call {
+                start,
+                roots,
+                observed,
+            } => &metadata.recorded[(start + roots) as usize..][..observed.into()],
+        };
+        recorded.iter().map(|&value| match value {
+            Recorded::Home(home) => self.read(home, metadata.width.words()),
+            Recorded::Constant(index) => metadata.cells.constants()[index as usize].get(),
+        })
+    }
+
+    pub(super) fn safepoint(&self) -> Safepoint {
+        self.code.metadata().safepoint(self.return_offset())
+    }
+
+    /// The exit that the frame is taking, and whether it was forced.
+    pub(super) fn exit(&self) -> (ExitId, bool) {
+        let number = self.read(Home::EXIT, 1)[0] as u32;
+        (ExitId(number & !FORCED), number & FORCED != 0)
+    }
+
+    pub(super) fn translation(&self) -> Translation {
+        let decoded = self.code.table().decode(self.exit().0);
+        decoded.expect("the code's own table is sound")
+    }
+
+    /// One or two words from `home` on.
+    pub(super) fn read(&self, home: Home, words: usize) -> [u64; 2] {
+        let metadata = self.code.metadata();
+        let end = metadata.homes_offset as usize + 8 * (home.0 as usize + words);
+        assert!(end <= metadata.frame_bytes as usize, "no such home");
+        std::array::from_fn(|at| match at < words {
+            // SAFETY: the word is in this frame, which is still on its stack.
+            true => unsafe { *self.home(home).add(at) },
+            false => 0,
+        })
+    }
+
+    fn return_offset(&self) -> u32 {
+        (self.return_address - self.code.address()) as u32
+    }
+
+    fn home(&self, home: Home) -> *mut u64 {
+        let metadata = self.code.metadata();
+        let stack_pointer = self.frame_pointer - metadata.frame_bytes as usize;
+        (stack_pointer + metadata.homes_offset as usize + 8 * home.0 as usize) as *mut u64
+    }
+}
+
+fn tagged_homes(translation: &Translation) -> impl Iterator<Item = Home> {
+    let slots = translation.frames().flat_map(|frame| frame.slots);
+    let fields = translation.objects().flat_map(|object| object.fields);
+    let sources = slots
+        .chain(fields.map(|(_, source)| source))
+        .chain(translation.results());
+    let mut homes: Vec<Home> = sources
+        .filter_map(|source| match source {
+            Source::Location(Repr::Tagged, location) => Some(Home(location.0)),
+            _ => None,
+        })
+        .collect();
+    homes.sort_unstable();
+    homes.dedup();
+    homes.into_iter()
+}
