@@ -1,0 +1,98 @@
+//! Code memory, and what cannot be compiled.
+
+use crate::model::Model;
+use scuttle_cranelift::{Backend, Code, CodeSpace, Compiled, Error, Options, Width};
+use scuttle_ir::Function;
+
+fn compile(backend: &mut Backend, text: &str) -> Result<Compiled, Error> {
+    let function: Function = text.parse().unwrap();
+    backend.compile(&function, &Model(Width::OneWord), &Options::default())
+}
+
+fn install(backend: &mut Backend, space: &CodeSpace, stores: usize) -> Code {
+    let body = "store_raw[i64 4096] p, 1\n".repeat(stores);
+    let compiled = compile(
+        backend,
+        &format!("function f {{\nb(p: ptr):\n{body}return\n}}"),
+    );
+    space
+        .install(compiled.unwrap(), |_| unreachable!())
+        .unwrap()
+}
+
+#[test]
+fn freed_code_is_reused_and_no_longer_found() {
+    let (mut backend, space) = (Backend::new().unwrap(), CodeSpace::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut codes: Vec<Code> = (0..20).map(|_| install(&mut backend, &space, 1)).collect();
+    let mapped = space.mapped_bytes();
+    let mut total = 0;
+    while total < 2 * mapped {
+        let code = install(&mut backend, &space, random.usize(..200));
+        total += code.bytes().len();
+        let old = std::mem::replace(&mut codes[random.usize(..20)], code).address();
+        assert!(space.code_at(old).is_none());
+    }
+    assert_eq!(space.mapped_bytes(), mapped);
+    for code in &codes {
+        let last = code.address() + code.bytes().len() - 1;
+        assert_eq!(space.code_at(last).map(|found| found.id()), Some(code.id()));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn code_is_not_writable() {
+    let code = install(&mut Backend::new().unwrap(), &CodeSpace::new(), 1);
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let protection = maps.lines().find_map(|line| {
+        let fields: Vec<_> = line.split(['-', ' ']).take(2).collect();
+        let [start, end] = [0, 1].map(|at| usize::from_str_radix(fields[at], 16).unwrap());
+        line.split(' ')
+            .nth(1)
+            .filter(|_| (start..end).contains(&code.address()))
+    });
+    assert_eq!(protection, Some("r-xp"));
+}
+
+#[test]
+fn what_cannot_be_lowered_is_an_error() {
+    let mut backend = Backend::new().unwrap();
+    let mut refusal = |body: &str| {
+        let text = format!(
+            "function f {{\nb(x: tagged, p: ptr):\nframe s = @0:0 retry []\n{body}\nreturn\n}}"
+        );
+        compile(&mut backend, &text).unwrap_err().to_string()
+    };
+    assert_eq!(
+        refusal("invoke x exit s"),
+        "i0 cannot be lowered: an invoke must be expanded first"
+    );
+    assert_eq!(
+        refusal("client[unknown]"),
+        "i0 cannot be lowered: the object model does not know this operation"
+    );
+    assert_eq!(
+        refusal("a: i64, b: i64, c: i64 = call[native] p"),
+        "i0 cannot be lowered: a native call's results must fit in registers"
+    );
+    assert_eq!(
+        refusal("poll exit s"),
+        "the function has exits but no resume address"
+    );
+}
+
+#[test]
+fn compiling_can_happen_on_another_thread() {
+    let mut backend = Backend::new().unwrap();
+    let worker = std::thread::spawn(move || compile(&mut backend, "function f {\nb:\nreturn\n}"));
+    let compiled = worker.join().unwrap().unwrap();
+    let bytes = compiled.bytes().to_vec();
+    assert_eq!(
+        CodeSpace::new()
+            .install(compiled, |_| unreachable!())
+            .unwrap()
+            .bytes(),
+        bytes
+    );
+}
