@@ -1,6 +1,6 @@
 //! What the driver lends to a pass.
 
-use crate::{Fate, Fuel, Function, Inst, Origin};
+use crate::{Fate, Fuel, Function, HeapFacts, Inst, Origin};
 use scuttle_traits::Remark;
 use std::{collections::BTreeMap, fmt::Display};
 
@@ -30,6 +30,8 @@ pub struct PassContext {
     pub fired: Option<BTreeMap<&'static str, u64>>,
     /// The remarks so far, if they are wanted.
     pub remarks: Option<Vec<SourceRemark>>,
+    /// What passes may assume about the client's heap.
+    pub heap: HeapFacts,
 }
 
 impl PassContext {
@@ -39,6 +41,7 @@ impl PassContext {
             fuel: Fuel::unlimited(),
             fired: Some(BTreeMap::new()),
             remarks: Some(Vec::new()),
+            heap: HeapFacts::default(),
         }
     }
 

@@ -91,6 +91,9 @@ pub struct InstData {
     /// Only exits and other deferred instructions use it, so it emits no code: an exit that needs
     /// its result computes it. It has no effects.
     pub deferred: bool,
+    /// It boxes an `i64` that, at this place, is known to fit
+    /// [the client's small integers](crate::HeapFacts::small_int_bits).
+    pub small: bool,
 }
 
 impl InstData {
@@ -238,6 +241,7 @@ impl Function {
             exit: None,
             origin,
             deferred: false,
+            small: false,
         })
     }
 

@@ -13,6 +13,7 @@ mod entities;
 mod evaluate;
 mod facts;
 mod function;
+mod heap_facts;
 mod op;
 mod prune;
 mod scalar;
@@ -32,6 +33,7 @@ pub use entities::{
 };
 pub use facts::{Kinds, ScopedFacts};
 pub use function::{BlockData, Edge, Function, Inlined, InstData, ValueDef};
+pub use heap_facts::HeapFacts;
 pub use op::{Accept, Allocation, Call, CallConv, Field, Invoke, Op, OpName, SHAPE_REGION};
 pub use scalar::{BinaryOp, Cond, Conversion, UnaryOp};
 pub use scuttle_traits::{Effects, Fate, Fuel, Region, Regions, Space};

@@ -71,6 +71,7 @@ impl Optimizer {
         let mut context = PassContext::default();
         context.fuel = options.fuel.map_or(Fuel::unlimited(), Fuel::new);
         context.remarks = options.remarks.then(Vec::new);
+        context.heap = options.heap;
         context.fired = options.counts.then(Default::default);
         Self {
             options,

@@ -2,6 +2,7 @@
 
 use crate::Pass;
 use scuttle_inline::Limits;
+use scuttle_ir::HeapFacts;
 
 /// When IR is verified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +25,7 @@ pub struct Options {
     pub(crate) counts: bool,
     pub(crate) inlining: Limits,
     pub(crate) max_size: usize,
+    pub(crate) heap: HeapFacts,
 }
 
 impl Default for Options {
@@ -40,6 +42,7 @@ impl Default for Options {
             counts: false,
             inlining: Limits::default(),
             max_size: 200_000,
+            heap: HeapFacts::default(),
         }
     }
 }
@@ -91,6 +94,13 @@ impl Options {
     #[must_use]
     pub fn max_size(mut self, instructions: usize) -> Self {
         self.max_size = instructions;
+        self
+    }
+
+    /// Sets what passes may assume about the client's heap. It must agree with the object model.
+    #[must_use]
+    pub fn heap(mut self, facts: HeapFacts) -> Self {
+        self.heap = facts;
         self
     }
 

@@ -399,7 +399,8 @@ impl<'c, 't> Parser<'c, 't> {
     fn inst(&mut self, block: Block) -> Parsed<()> {
         self.map.insts.push(self.cursor.location);
         let results = self.results()?;
-        let (deferred, op) = (self.cursor.eat("deferred"), self.cursor.op()?);
+        let (deferred, small) = (self.cursor.eat("deferred"), self.cursor.eat("small"));
+        let op = self.cursor.op()?;
         let (args, edges) = self.operands(op)?;
         let exit = self.cursor.eat("exit").then(|| self.exit()).transpose()?;
         let origin = if self.cursor.eat("at") {
@@ -426,6 +427,7 @@ impl<'c, 't> Parser<'c, 't> {
         }
         self.function[inst].exit = exit;
         self.function[inst].deferred = deferred;
+        self.function[inst].small = small;
         self.function[block].insts.push(inst);
         self.function[block].edges.extend(edges);
         Ok(())

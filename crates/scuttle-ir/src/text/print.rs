@@ -194,8 +194,9 @@ impl Printer<'_, '_> {
         }
         write!(
             self.out,
-            "{}{}",
+            "{}{}{}",
             if data.deferred { "deferred " } else { "" },
+            if data.small { "small " } else { "" },
             data.op
         )?;
         let mut operands: Vec<_> = data.args.iter().map(|&arg| self.value(arg)).collect();

@@ -64,15 +64,15 @@ passes! {
     /// Removes allocations, or moves them to the paths where they escape.
     AllocSink = "alloc-sink", None, &[];
     /// Removes checks that the ranges of integers decide.
-    Range = "range", None, &[];
+    Range = "range", Some(scuttle_range::run), scuttle_range::REWRITES;
     /// Moves invariant work out of loops.
-    Hoist = "hoist", None, &[];
+    Hoist = "hoist", Some(scuttle_hoist::run), scuttle_hoist::REWRITES;
     /// Allocates in the old space what is stored in an old allocation.
     Pretenure = "pretenure", Some(pretenure::run), scuttle_pretenure::REWRITES;
     /// Moves work down to where it is used, or into the exits that use it.
     CodeSink = "code-sink", Some(code_sink::run), scuttle_code_sink::REWRITES;
     /// Removes write barriers and folds allocations together.
-    Barriers = "barriers", None, &[];
+    Barriers = "barriers", Some(scuttle_barriers::run), scuttle_barriers::REWRITES;
 }
 
 /// A name is not that of a pass.

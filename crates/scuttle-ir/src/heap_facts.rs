@@ -1,0 +1,41 @@
+//! What passes may assume about a client's heap.
+
+use crate::Kinds;
+
+/// Promises that an object model makes to the passes.
+///
+/// Every heap is taken to be generational: a write barrier matters only when it puts a young
+/// object in one that is not young. Beyond that, the default promises next to nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HeapFacts {
+    /// The boxes that are made without collecting and stored without a barrier. Of these, only a
+    /// box of an `i64` that is not small may take memory.
+    pub quiet_boxes: Kinds,
+    /// An `i64` that fits this many bits, its sign included, is small: its box takes no memory.
+    /// Zero if none is.
+    pub small_int_bits: u8,
+    /// Heap constants are never young.
+    pub old_constants: bool,
+    /// A longer array may start out old although it was allocated as young. The default is 64.
+    pub longest_young_array: u32,
+}
+
+impl Default for HeapFacts {
+    fn default() -> Self {
+        Self {
+            quiet_boxes: Kinds::NONE,
+            small_int_bits: 0,
+            old_constants: false,
+            longest_young_array: 64,
+        }
+    }
+}
+
+impl HeapFacts {
+    /// Whether `value` is a [small](Self::small_int_bits) integer.
+    pub fn is_small(&self, value: i64) -> bool {
+        let magnitude = if value < 0 { !value } else { value };
+        64 - magnitude.leading_zeros() < u32::from(self.small_int_bits)
+    }
+}

@@ -1,0 +1,136 @@
+//! One sweep down the dominator tree.
+
+use crate::{
+    facts::{Facts, Term},
+    interval::Interval,
+    merges::Merges,
+    rewrite::Rewriter,
+};
+use scuttle_dominance::DominatorTree;
+use scuttle_ir::{BinaryOp, Block, Function, InstData, Op, PassContext, Type};
+
+/// No array is longer, as it would not fit in memory.
+const LONGEST_ARRAY: i64 = 1 << 56;
+
+/// Gives every integer its facts and, with a `context`, rewrites each instruction by them.
+///
+/// Facts stay under the names that operands had at the start, so no alias is resolved on the way.
+pub(crate) fn sweep(
+    function: &mut Function,
+    tree: &DominatorTree,
+    merges: &mut Merges,
+    mut context: Option<&mut PassContext>,
+) {
+    let mut facts = Facts::new(function);
+    let mut insts = Vec::new();
+    for &id in tree.preorder() {
+        let (block, depth) = (Block::from(id), tree.depth(id) as usize);
+        facts.enter(depth);
+        if let [edge] = tree.incoming(id) {
+            learn_edge(function, &mut facts, edge.from.into(), edge.index as usize);
+        }
+        merges.define_params(function, block, &mut facts);
+        insts.clear();
+        for index in 0..function[block].insts.len() {
+            let inst = function[block].insts[index];
+            let data = &function[inst];
+            let guarded = match data.op {
+                Op::Guard { expect, .. } => Some((data.args[0], expect)),
+                _ => None,
+            };
+            define(function, data, &mut facts);
+            if let Some(context) = &mut context {
+                Rewriter {
+                    function,
+                    context,
+                    facts: &facts,
+                    insts: &mut insts,
+                    inst,
+                }
+                .rewrite();
+            }
+            if let Some((condition, truth)) = guarded {
+                facts.learn(function, condition, truth);
+            }
+        }
+        if context.is_some() {
+            function[block].insts.clone_from(&insts);
+        }
+        for (index, edge) in function[block].edges.iter().enumerate() {
+            if merges.has_integers(function, edge.target) {
+                facts.enter(depth + 1);
+                learn_edge(function, &mut facts, block, index);
+                merges.follow(function, tree, &facts, block, edge);
+            }
+        }
+    }
+    merges.finish_sweep();
+}
+
+fn learn_edge(function: &Function, facts: &mut Facts, source: Block, index: usize) {
+    if let Some((condition, truth)) = function.edge_condition(source, index) {
+        facts.learn(function, condition, truth);
+    }
+}
+
+/// Gives the result of `data` its facts.
+fn define(function: &Function, data: &InstData, facts: &mut Facts) {
+    let &[result] = &data.results[..] else { return };
+    let ty = function.ty(result);
+    if !(ty.is_int() || ty == Type::Bool) {
+        return;
+    }
+    let arg = |at: usize| facts.interval(function, data.args[at]);
+    let interval = match data.op {
+        Op::Unary(op) => arg(0).unary(op, ty),
+        Op::Binary(op) => arg(0).binary(op, arg(1), ty),
+        Op::Checked(op, _) => Some(arg(0).checked(op, arg(1), ty)),
+        Op::Convert(conversion, _) => arg(0).convert(conversion, function.ty(data.args[0]), ty),
+        Op::Compare(cond) if function.ty(data.args[0]).is_int() => facts
+            .compare(function, cond, data.args[0], data.args[1])
+            .map(|truth| Interval::only(truth.into())),
+        Op::Select => Some(match arg(0).single() {
+            Some(truth) => arg(if truth == 0 { 2 } else { 1 }),
+            None => arg(1).hull(arg(2)),
+        }),
+        Op::Length => Some(Interval::new(0, LONGEST_ARRAY)),
+        _ => None,
+    };
+    if let Some(interval) = interval {
+        facts.define(result, interval);
+        relate(function, data, facts);
+    }
+}
+
+/// Relates the result of `data`, which has not wrapped, to its operands.
+fn relate(function: &Function, data: &InstData, facts: &mut Facts) {
+    let (Op::Binary(op) | Op::Checked(op, _), &[a, b]) = (data.op, &data.args[..]) else {
+        return;
+    };
+    let (left, right) = (facts.interval(function, a), facts.interval(function, b));
+    match op {
+        BinaryOp::Add if right.single().is_none() && facts.drifts.get(a).is_none() => {
+            facts.define_sum(data.result(), b, left)
+        }
+        BinaryOp::Add => facts.define_sum(data.result(), a, right),
+        BinaryOp::Sub => {
+            if let Some(step) = Interval::only(0).exact(BinaryOp::Sub, right, Type::I64) {
+                facts.define_sum(data.result(), a, step);
+            }
+        }
+        BinaryOp::Rem | BinaryOp::URem | BinaryOp::FloorMod if right.is_natural() => {
+            facts.add_limit(
+                function,
+                data.result(),
+                Term {
+                    value: b,
+                    offset: -1,
+                },
+            );
+        }
+        BinaryOp::And if right.is_natural() && function.ty(b).is_int() => {
+            facts.add_limit(function, data.result(), b.into())
+        }
+        _ => {}
+    }
+}
