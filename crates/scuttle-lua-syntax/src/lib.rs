@@ -51,7 +51,7 @@ pub mod limits {
     /// Bytes of a key that field operations take; a longer one is a computed key.
     pub const FIELD_KEY_BYTES: usize = 40;
     /// Keys in a [`TableTemplate`](crate::TableTemplate); a constructor adds any others one by one.
-    pub const TEMPLATE_KEYS: usize = 32;
+    pub const TEMPLATE_KEYS: usize = 31;
 }
 
 /// Why a chunk was refused.

@@ -1,0 +1,385 @@
+//! What the virtual machine offers a compiler: calls in both directions, entry in mid-loop, and
+//! rebuilding interpreter frames. The generic operations are in `operators` and `index`.
+
+use std::ops::Range;
+
+use scuttle_lua_heap::{Closure, Value};
+
+use crate::call::{Finish, Step};
+use crate::native::NativeRecord;
+use crate::thread::{Frame, FrameKind};
+use crate::{LoopExit, LuaResult, Outcome, Prototype, REGISTER_ARGS, Raised, Vm};
+
+/// The state of a frame that has been handed to compiled code. Nothing traces it.
+pub struct LoopFrame {
+    /// The running closure.
+    pub closure: Closure,
+    /// The registers that can be live at the loop's header.
+    pub registers: Vec<Value>,
+    /// The extra arguments.
+    pub varargs: Vec<Value>,
+}
+
+/// A Lua frame to rebuild.
+pub struct RebuiltFrame<'a> {
+    /// Its closure.
+    pub closure: Closure,
+    /// The op that it is to run, or that it waits in.
+    pub pc: usize,
+    /// Its first registers; the others become nil. If the op takes an open list, that ends these.
+    pub registers: &'a [Value],
+    /// Its extra arguments.
+    pub varargs: &'a [Value],
+    /// Whether a tail call made it.
+    pub is_tail_call: bool,
+}
+
+/// How rebuilt frames go on. All but the top one wait for a call that their op made: a `Call`, a
+/// `ForInCall`, a `TailCall` (which then returns the results), or a metamethod. A `Concat` waits for
+/// the metamethod of its last two operands. A waiting frame's registers are as they were before the
+/// op; of its operands, only the object of a `GetMethod` and the others of a `Concat` matter.
+#[derive(Clone, Copy, Debug)]
+pub enum Resume {
+    /// The top frame runs its op.
+    Run,
+    /// The top frame was waiting, and gets this many results, pushed with [`Vm::push`] after it.
+    Return(usize),
+    /// The pending error leaves the top frame.
+    Unwind,
+    /// The top frame waits for a call, whose callee and this many arguments were pushed after it.
+    Call(usize),
+}
+
+/// The heights of the stacks before frames were rebuilt on them.
+#[derive(Clone, Copy, Debug)]
+pub struct Floor {
+    frames: usize,
+    top: usize,
+}
+
+impl Vm {
+    /// The buffer for arguments and results beyond those in registers. It is not traced, and any
+    /// call may overwrite or move it.
+    pub fn transfer(&mut self) -> &mut [Value] {
+        &mut self.transfer
+    }
+
+    /// Makes the transfer buffer hold at least `len` values.
+    #[inline]
+    pub fn reserve_transfer(&mut self, len: usize) {
+        if len > self.transfer.len() {
+            self.transfer.resize(len, Value::NIL);
+            self.transfer_base = self.transfer.as_mut_ptr();
+        }
+    }
+
+    /// Has collections trace this part of the transfer buffer, until the next such call. They set
+    /// the rest to nil.
+    pub fn set_transfer_roots(&mut self, roots: Range<usize>) {
+        self.transfer_roots = roots;
+    }
+
+    /// Collects if the heap asks for it, for an allocation in compiled code, with the whole transfer
+    /// buffer as roots. It runs no Lua code and leaves the heap's events to the next poll.
+    pub fn collect_in_compiled_code(&mut self) {
+        if let Some(collection) = self.heap.wanted_collection() {
+            let roots = std::mem::replace(&mut self.transfer_roots, 0..self.transfer.len());
+            self.collect_without_finalizing(collection);
+            self.transfer_roots = roots;
+        }
+        self.reset_stack_limit();
+    }
+
+    /// Calls any value for compiled code, with `count` arguments in the compiled convention. The
+    /// outcome may be a tail call of compiled code.
+    #[inline]
+    pub fn call_from_compiled(
+        &mut self,
+        callee: Value,
+        count: usize,
+        args: [Value; REGISTER_ARGS],
+    ) -> Outcome {
+        let floor = self.floor();
+        let func = floor.top;
+        self.thread.make_room(func + 1 + count.max(REGISTER_ARGS));
+        let slots = &mut self.thread.slots[func..];
+        slots[0] = callee;
+        slots[1..=REGISTER_ARGS].copy_from_slice(&args);
+        if count > REGISTER_ARGS {
+            slots[1 + REGISTER_ARGS..=count].copy_from_slice(&self.transfer[REGISTER_ARGS..count]);
+        }
+        self.thread.top = func + 1 + count;
+        let finish = match NativeRecord::of(callee) {
+            Some(record) if !record.protects() => {
+                self.run_native(record.function, func).map(Finish::Returned)
+            }
+            _ => self.drive(floor.frames, Ok(Step::call(func)), true),
+        };
+        self.outcome(floor, finish)
+    }
+
+    /// Runs a generic operation, or anything else that can raise an error, for compiled code. After
+    /// an error the stacks are as they were, and the error is pending.
+    #[inline]
+    pub fn operate_for_compiled(
+        &mut self,
+        operation: impl FnOnce(&mut Vm) -> LuaResult<Value>,
+    ) -> Outcome {
+        let floor = self.floor();
+        let finish = operation(self).and_then(|value| {
+            let first = self.push(value);
+            self.poll().map(|()| Finish::Returned(first))
+        });
+        self.outcome(floor, finish)
+    }
+
+    /// The heights of the stacks, to be taken before rebuilding frames.
+    #[inline(always)]
+    pub fn floor(&self) -> Floor {
+        Floor {
+            frames: self.thread.frames.len(),
+            top: self.thread.top,
+        }
+    }
+
+    /// Pushes a Lua frame. It never fails or collects, so it may pass the limit of the stack.
+    pub fn push_rebuilt_frame(&mut self, rebuilt: &RebuiltFrame<'_>) {
+        let prototype = Prototype::of(rebuilt.closure);
+        let function = prototype.function();
+        let mut frame = Frame::new(FrameKind::Lua, self.push(rebuilt.closure));
+        if function.is_vararg {
+            self.thread.push_all(rebuilt.varargs);
+            frame.base = self.push(rebuilt.closure) as u32 + 1;
+            frame.varargs = rebuilt.varargs.len() as u32;
+        }
+        frame.ip = prototype.instr(rebuilt.pc);
+        frame.is_tail_call = rebuilt.is_tail_call;
+        self.thread.push_all(rebuilt.registers);
+        let end = frame.base() + usize::from(function.frame_size);
+        self.thread.make_room(end);
+        if !function.code[rebuilt.pc].takes_open_list() {
+            self.set_top(end);
+        }
+        self.thread.frames.push(frame);
+    }
+
+    /// Pushes the frame of a `pcall`.
+    pub fn push_rebuilt_pcall(&mut self) {
+        let func = self.push(self.pcall);
+        self.thread.frames.push(Frame::new(FrameKind::Pcall, func));
+    }
+
+    /// Runs the frames above `floor` until the first of them returns. The outcome may be a tail call
+    /// of compiled code.
+    pub fn run_rebuilt(&mut self, floor: Floor, resume: Resume) -> Outcome {
+        let step = self.resumption(resume);
+        let finish = self.drive(floor.frames, step, true);
+        self.outcome(floor, finish)
+    }
+
+    /// The closure of the frame that [`Compiler::loop_is_hot`](crate::Compiler::loop_is_hot) was
+    /// called for, and its registers that can be live.
+    pub fn hot_frame(&self) -> (Closure, &[Value]) {
+        let frame = self.thread.frame();
+        let closure = self
+            .thread
+            .function_of(frame)
+            .as_closure()
+            .expect("a Lua frame is running");
+        (closure, self.slots_from(frame.base()))
+    }
+
+    /// Replaces that frame by the marker of an activation, and gives its state.
+    pub fn enter_loop(&mut self) -> LoopFrame {
+        let (closure, registers) = self.hot_frame();
+        let frame = *self.thread.frame();
+        let varargs = self.thread.slots[frame.vararg_positions()].to_vec();
+        let state = LoopFrame {
+            closure,
+            registers: registers.to_vec(),
+            varargs,
+        };
+        let marker = Frame::new(FrameKind::Compiled, frame.origin());
+        *self.thread.frame_mut() = Frame {
+            is_tail_call: frame.is_tail_call,
+            ..marker
+        };
+        self.thread.top = marker.base();
+        state
+    }
+
+    /// Pops the marker of [`Vm::enter_loop`], so that rebuilt frames take its place. Returns whether
+    /// a tail call had made the frame.
+    pub fn leave_loop(&mut self) -> bool {
+        self.pop_marker().is_tail_call
+    }
+
+    fn pop_marker(&mut self) -> Frame {
+        let marker = self.thread.frames.pop().expect("the marker is on top");
+        debug_assert_eq!(marker.kind, FrameKind::Compiled);
+        self.thread.top = marker.origin();
+        marker
+    }
+
+    fn resumption(&mut self, resume: Resume) -> LuaResult<Step> {
+        let top = self.thread.top;
+        match resume {
+            Resume::Run => self.poll_before_op().map(|()| Step::Run),
+            Resume::Return(count) => Ok(Step::deliver(top - count)),
+            Resume::Unwind => Err(Raised(())),
+            Resume::Call(count) => Ok(Step::call(top - count - 1)),
+        }
+    }
+
+    /// Takes the end of a run off the stacks, in the compiled convention.
+    #[inline(always)]
+    fn outcome(&mut self, floor: Floor, finish: LuaResult<Finish>) -> Outcome {
+        let top = self.thread.top;
+        let outcome = match finish {
+            Ok(Finish::Returned(first)) => {
+                if top - first > 1 {
+                    self.copy_to_transfer(first);
+                }
+                let value = if top > first {
+                    self.slot(first)
+                } else {
+                    Value::NIL
+                };
+                Outcome {
+                    status: (top - first) as i64,
+                    value,
+                }
+            }
+            Ok(Finish::TailCall(func)) => {
+                self.copy_to_transfer(func + 1);
+                Outcome {
+                    status: Outcome::TAIL_CALL - (top - func - 1) as i64,
+                    value: self.slot(func),
+                }
+            }
+            Err(Raised(())) => {
+                self.unwind_for_compiled(floor);
+                Outcome::FAILED
+            }
+        };
+        self.thread.top = floor.top;
+        outcome
+    }
+
+    fn copy_to_transfer(&mut self, first: usize) {
+        let count = self.thread.top - first;
+        self.reserve_transfer(count);
+        self.transfer[..count].copy_from_slice(&self.thread.slots[first..first + count]);
+    }
+
+    #[cold]
+    fn unwind_for_compiled(&mut self, floor: Floor) {
+        self.thread.frames.truncate(floor.frames);
+        // An error that kills a coroutine closes nothing: that waits for `coroutine.close`.
+        if self.thread.has_pending_close(floor.top)
+            && self.innermost_catcher() == 0
+            && !self.has_compiled_pcall_above(0)
+        {
+            while let Some(position) = self
+                .thread
+                .to_close
+                .pop_if(|position| *position >= floor.top)
+            {
+                self.thread.orphans.push(self.thread.slots[position]);
+            }
+        }
+        self.unwind_to(floor.frames, floor.top);
+        self.drain_events();
+    }
+
+    /// Whether a call of `callee` from here would run compiled code.
+    #[inline]
+    pub(crate) fn runs_compiled(&self, callee: Value) -> bool {
+        callee
+            .as_closure()
+            .is_some_and(|closure| Prototype::of(closure).has_compiled_code())
+            && self.has_stack_for_compiled_code()
+    }
+
+    /// The call budget of the closure at `func` has run out.
+    #[inline]
+    pub(crate) fn function_is_hot(&mut self, prototype: Prototype, func: usize) {
+        if prototype.has_compiled_code() {
+            return;
+        }
+        prototype.set_call_budget(self.call_threshold());
+        if let Some(compiler) = self.compiler() {
+            let closure = self
+                .slot(func)
+                .as_closure()
+                .expect("a closure is being called");
+            self.with_large_stack(|vm| compiler.function_is_hot(vm, closure));
+        }
+    }
+
+    pub(crate) fn call_compiled(
+        &mut self,
+        prototype: Prototype,
+        func: usize,
+        is_tail_call: bool,
+    ) -> LuaResult<Step> {
+        let compiler = self
+            .compiler()
+            .expect("only a compiler gives a prototype code");
+        let count = self.thread.top - func - 1;
+        if count > REGISTER_ARGS {
+            self.copy_to_transfer(func + 1);
+        }
+        let passed = self.slots_from(func + 1);
+        let args = std::array::from_fn(|index| passed.get(index).copied().unwrap_or(Value::NIL));
+        self.thread.top = func + 1;
+        self.thread.frames.push(Frame {
+            is_tail_call,
+            ..Frame::new(FrameKind::Compiled, func)
+        });
+        let outcome = compiler.enter(self, prototype.entry(), self.slot(func), count, args);
+        self.leave_compiled(outcome)
+    }
+
+    /// Pops an activation's marker and takes over its outcome.
+    fn leave_compiled(&mut self, outcome: Outcome) -> LuaResult<Step> {
+        self.pop_marker();
+        if let Some(count) = outcome.tail_call_args() {
+            let func = self.push(outcome.value);
+            self.thread.push_all(&self.transfer[..count]);
+            return Ok(Step::Call {
+                func: func as u32,
+                is_tail_call: true,
+            });
+        }
+        let count = usize::try_from(outcome.status).map_err(|_| Raised(()))?;
+        let origin = self.thread.top;
+        if count > 0 {
+            self.push(outcome.value);
+            self.thread.push_all(&self.transfer[1..count]);
+        }
+        Ok(Step::deliver(origin))
+    }
+
+    /// The budget of the loop whose header the top frame is at has run out.
+    pub(crate) fn loop_is_hot(
+        &mut self,
+        prototype: Prototype,
+        pc: usize,
+    ) -> LuaResult<Option<Step>> {
+        prototype.set_loop_budget(pc, self.loop_threshold());
+        let base = self.thread.frame().base();
+        let Some(compiler) = self.compiler() else {
+            return Ok(None);
+        };
+        if self.thread.has_pending_close(base) || !self.has_stack_for_compiled_code() {
+            return Ok(None);
+        }
+        self.thread.top = base + usize::from(prototype.function().live_registers[pc]);
+        match compiler.loop_is_hot(self, prototype, pc) {
+            LoopExit::Declined => Ok(None),
+            LoopExit::Finished(outcome) => self.leave_compiled(outcome).map(Some),
+            LoopExit::Rebuilt(resume) => self.resumption(resume).map(Some),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The Lua client's interpreter, with feedback and a hook for a compiler.
+//!
+//! A library sees a [`Vm`], and adds [native functions](NativeFn) to it. A compiler implements
+//! [`Compiler`], reads bytecode and [`feedback`] from [`Prototype`]s, and hands frames back with
+//! [`Vm::push_rebuilt_frame`]. The crate knows neither.
+
+mod bridge;
+mod call;
+mod coroutine;
+mod error;
+pub mod feedback;
+mod hook;
+mod index;
+mod instr;
+mod interpreter;
+mod introspect;
+mod load;
+mod messages;
+mod native;
+mod operators;
+mod prototype;
+mod thread;
+mod vm;
+
+pub use bridge::{Floor, LoopFrame, RebuiltFrame, Resume};
+pub use coroutine::{Coroutine, CoroutineStatus};
+pub use error::{LuaResult, Raised};
+pub use hook::{
+    CompiledData, CompiledFrame, Compiler, LoopExit, NativeStack, Outcome, REGISTER_ARGS,
+};
+pub use introspect::FrameInfo;
+pub use load::Source;
+pub use native::{Args, Intrinsic, NativeFn};
+pub use operators::{arith_event, comparison_event, float_arith, number_arith, unary_event};
+pub use prototype::{FUNCTION_ENTRY, FUNCTION_HAS_COMPILED_CODE, Prototype};
+pub use scuttle_lua_syntax::{ArithOp, Comparison, UnaryOp, Want, skip_file_prefix};
+pub use vm::{Config, Root, VM_HEAP, VM_STACK_LIMIT, VM_TRANSFER, Vm};
+
+/// What a run may use. Past any of these, it gets an error that `pcall` catches.
+pub mod limits {
+    /// Values on the stack of one coroutine.
+    pub const STACK_SLOTS: usize = 1_000_000;
+    /// Nested calls from Rust into Lua, and nested resumptions.
+    pub const NATIVE_DEPTH: usize = 200;
+    /// Links in a chain of `__index`, `__newindex` or `__call` values.
+    pub const META_CHAIN: usize = 2000;
+    /// The address space of a coroutine's native stack. Only the pages that it touches take memory.
+    pub const COROUTINE_STACK_BYTES: usize = if cfg!(debug_assertions) {
+        2 << 20
+    } else {
+        256 << 10
+    };
+}

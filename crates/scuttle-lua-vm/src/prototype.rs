@@ -1,0 +1,422 @@
+//! A function's code at run time, with its constants, its feedback and its compiled code.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::mem::offset_of;
+use std::rc::Rc;
+
+use scuttle_lua_heap::{
+    self as heap, Assumption, Closure, Heap, Host, HostKind, Liveness, OutOfMemory, Shape, Slot,
+    Trace, Tracer, Value,
+};
+use scuttle_lua_syntax::{Const, Constant, Function, Op};
+
+use crate::feedback::{Feedback, Site};
+use crate::instr::{Code, Instr};
+use crate::{CompiledData, Source, Vm};
+
+/// The offset of the `entry` word in what a closure or a native function points at.
+pub const FUNCTION_ENTRY: i32 = offset_of!(PrototypeData, entry) as i32;
+/// The offset there of a byte that is nonzero if `entry` is compiled code of that function.
+pub const FUNCTION_HAS_COMPILED_CODE: i32 = offset_of!(PrototypeData, has_compiled_code) as i32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Closures {
+    None,
+    /// Nil once it has died.
+    One(Value, Option<Assumption>),
+    Many,
+}
+
+#[repr(C)]
+pub(crate) struct PrototypeData {
+    entry: Cell<usize>,
+    has_compiled_code: Cell<bool>,
+    /// These three repeat the function's, to save calls a load.
+    pub(crate) params: u8,
+    pub(crate) frame_size: u8,
+    pub(crate) is_vararg: bool,
+    /// Zero while there is compiled code, so that a call tests one word.
+    call_budget: Cell<u32>,
+    pub(crate) code: Box<[Instr]>,
+    shape: Shape,
+    closures: Cell<Closures>,
+    function: Rc<Function>,
+    source: Rc<Source>,
+    constants: Vec<Value>,
+    children: Vec<Prototype>,
+    compiled: RefCell<Option<Box<dyn CompiledData>>>,
+}
+
+/// What the closures of one function share. It never moves, and a handle stays valid while a closure,
+/// its parent or a traced [`Prototype::value`] is alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Prototype(Host<PrototypeData>);
+
+impl std::hash::Hash for Prototype {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.value().hash(state);
+    }
+}
+
+impl Prototype {
+    /// The prototype of a closure.
+    #[inline(always)]
+    pub fn of(closure: Closure) -> Prototype {
+        // SAFETY: closures are made only from prototypes, and keep them alive.
+        Prototype(unsafe { Host::from_payload(closure.prototype()) })
+    }
+
+    /// The inverse of [`Prototype::value`].
+    pub fn from_value(value: Value) -> Option<Prototype> {
+        Host::from_value(value).map(Prototype)
+    }
+
+    /// # Safety
+    /// `value` is the [`Prototype::value`] of a live prototype.
+    #[inline(always)]
+    pub(crate) unsafe fn from_value_unchecked(value: Value) -> Prototype {
+        // SAFETY: the caller's promise.
+        Prototype(unsafe { Host::from_value_unchecked(value) })
+    }
+
+    /// The heap object, for tracing.
+    pub fn value(self) -> Value {
+        self.0.value()
+    }
+
+    /// The raw word that its closures hold.
+    pub fn address(self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
+    #[inline(always)]
+    pub(crate) fn data<'a>(self) -> &'a PrototypeData {
+        // SAFETY: a handle is used only while its object lives, and what changes is in cells.
+        unsafe { &*self.0.as_ptr() }
+    }
+
+    /// The bytecode.
+    #[inline(always)]
+    pub fn function<'a>(self) -> &'a Rc<Function> {
+        &self.data().function
+    }
+
+    /// The chunk that it comes from.
+    pub fn source<'a>(self) -> &'a Source {
+        &self.data().source
+    }
+
+    /// The shape of its closures, and of no others.
+    pub fn closure_shape(self) -> Shape {
+        self.data().shape
+    }
+
+    /// The value of a constant. It never moves.
+    pub fn constant(self, constant: impl Into<Const>) -> Value {
+        self.data().constants[constant.into().index()]
+    }
+
+    /// The prototype that `Op::Closure` names.
+    pub fn child(self, index: u32) -> Prototype {
+        self.data().children[index as usize]
+    }
+
+    /// The allocation site of a `NewTable`, a `NewCell` or a `Closure`.
+    pub fn allocation_site(self, pc: usize) -> heap::Site {
+        self.data().code[pc]
+            .allocation_site()
+            .unwrap_or(heap::Site::NONE)
+    }
+
+    /// What the op at `pc` has counted.
+    pub fn feedback(self, pc: usize) -> Feedback {
+        self.data().code[pc].feedback(self.function().code[pc])
+    }
+
+    /// The rest of that op's feedback. The copy is not traced.
+    pub fn site(self, pc: usize) -> Site {
+        self.data().code[pc]
+            .existing_site()
+            .map(|site| site.clone())
+            .unwrap_or_default()
+    }
+
+    /// Its `entry` word.
+    #[inline(always)]
+    pub fn entry(self) -> usize {
+        self.data().entry.get()
+    }
+
+    /// Whether `entry` is its compiled code.
+    #[inline(always)]
+    pub fn has_compiled_code(self) -> bool {
+        self.data().has_compiled_code.get()
+    }
+
+    /// Makes calls go to compiled code.
+    pub fn set_compiled_entry(self, entry: usize) {
+        self.data().entry.set(entry);
+        self.data().has_compiled_code.set(true);
+        self.data().call_budget.set(0);
+    }
+
+    /// Makes calls go to the interpreter again, with a fresh budget.
+    pub fn clear_compiled_entry(self, vm: &Vm) {
+        self.data().entry.set(vm.default_entry);
+        self.data().has_compiled_code.set(false);
+        self.set_call_budget(vm.call_threshold());
+    }
+
+    /// How many more calls are interpreted before the function is hot.
+    pub fn call_budget(self) -> u32 {
+        self.data().call_budget.get()
+    }
+
+    /// Sets that, unless there is compiled code.
+    pub fn set_call_budget(self, calls: u32) {
+        if !self.has_compiled_code() {
+            self.data().call_budget.set(calls);
+        }
+    }
+
+    /// Sets how many more times the `Loop` at `pc` is passed before it is hot.
+    pub fn set_loop_budget(self, pc: usize, iterations: u32) {
+        let instr = &self.data().code[pc];
+        assert_eq!(instr.code, Code::Loop);
+        instr.d.set(iterations);
+    }
+
+    /// The compiler's data. Release the borrow before anything can collect, and call
+    /// [`Prototype::touch`] after putting a young value in it.
+    pub fn compiled_data<'a>(self) -> RefMut<'a, Option<Box<dyn CompiledData>>> {
+        self.data().compiled.borrow_mut()
+    }
+
+    /// Has the next minor collection trace this prototype.
+    #[inline]
+    pub fn touch(self, heap: &mut Heap) {
+        heap.touch(self.0);
+    }
+
+    /// The only closure that it has had, and the assumption that no other is made.
+    pub fn assume_only_closure(self, heap: &mut Heap) -> Option<(Closure, Assumption)> {
+        let Closures::One(value, assumption) = self.data().closures.get() else {
+            return None;
+        };
+        let closure = value.as_closure()?;
+        let assumption = assumption.unwrap_or_else(|| heap.new_assumption());
+        self.data()
+            .closures
+            .set(Closures::One(value, Some(assumption)));
+        Some((closure, assumption))
+    }
+
+    /// Gives up on there being only one closure. Code that makes closures inline needs this first.
+    pub fn expect_many_closures(self, heap: &mut Heap) {
+        if let Closures::One(_, Some(assumption)) = self.data().closures.replace(Closures::Many) {
+            heap.break_assumption(assumption);
+        }
+    }
+
+    /// A closure whose captures are all nil. It may break an assumption.
+    #[inline]
+    pub fn new_closure(self, heap: &mut Heap, site: heap::Site) -> Closure {
+        let closure = heap.new_closure(self.closure_shape(), self.0, site);
+        match self.data().closures.get() {
+            Closures::Many => {}
+            Closures::One(..) => self.expect_many_closures(heap),
+            Closures::None => {
+                self.data()
+                    .closures
+                    .set(Closures::One(closure.value(), None));
+                self.touch(heap);
+            }
+        }
+        closure
+    }
+
+    /// Takes one call from the budget, and tells whether there was none left.
+    #[inline(always)]
+    pub(crate) fn spend_call(self) -> bool {
+        let budget = &self.data().call_budget;
+        budget
+            .get()
+            .checked_sub(1)
+            .map(|left| budget.set(left))
+            .is_none()
+    }
+
+    #[inline(always)]
+    pub(crate) fn instr(self, pc: usize) -> *const Instr {
+        assert!(pc < self.data().code.len());
+        self.data().code.as_ptr().wrapping_add(pc)
+    }
+
+    #[inline(always)]
+    pub(crate) fn pc_of(self, ip: *const Instr) -> usize {
+        (ip.addr() - self.data().code.as_ptr().addr()) / size_of::<Instr>()
+    }
+
+    /// Makes the prototypes of a function and of those in it. The parser limits their depth.
+    pub(crate) fn new(
+        vm: &mut Vm,
+        function: &Rc<Function>,
+        source: &Rc<Source>,
+    ) -> Result<Prototype, OutOfMemory> {
+        vm.heap
+            .check_size(function.code.len() * size_of::<Instr>())?;
+        let children = function
+            .children
+            .iter()
+            .map(|child| Prototype::new(vm, child, source));
+        let children = children.collect::<Result<Vec<_>, _>>()?;
+        let constants = function
+            .constants
+            .iter()
+            .map(|constant| constant_value(&mut vm.heap, constant));
+        let constants = constants.collect::<Result<Vec<_>, _>>()?;
+        let is_getinfo = |constant: &Constant| matches!(constant, Constant::String(text) if **text == *b"getinfo");
+        if let Some(assumption) = vm
+            .getinfo_unused
+            .take_if(|_| function.constants.iter().any(is_getinfo))
+        {
+            vm.heap.break_assumption(assumption);
+        }
+        let data = PrototypeData {
+            entry: Cell::new(vm.default_entry),
+            has_compiled_code: Cell::new(false),
+            params: function.params,
+            frame_size: function.frame_size,
+            is_vararg: function.is_vararg,
+            call_budget: Cell::new(vm.call_threshold()),
+            code: decode(vm, function, &constants, &children)?,
+            shape: vm
+                .heap
+                .new_closure_shape(function.captures.len() as u8)
+                .ok_or(OutOfMemory)?,
+            closures: Cell::new(Closures::None),
+            function: function.clone(),
+            source: source.clone(),
+            constants,
+            children,
+            compiled: RefCell::new(None),
+        };
+        Ok(Prototype(vm.heap.new_host(HostKind::Internal, data)))
+    }
+}
+
+fn constant_value(heap: &mut Heap, constant: &Constant) -> Result<Value, OutOfMemory> {
+    Ok(match constant {
+        Constant::Nil => Value::NIL,
+        Constant::Bool(value) => Value::boolean(*value),
+        Constant::Int(value) => heap.integer(*value),
+        Constant::Float(value) => Value::float(*value),
+        Constant::String(text) => heap.try_string(text)?.value(),
+    })
+}
+
+fn decode(
+    vm: &mut Vm,
+    function: &Function,
+    constants: &[Value],
+    children: &[Prototype],
+) -> Result<Box<[Instr]>, OutOfMemory> {
+    let code: Box<[Instr]> = (0..function.code.len())
+        .map(|pc| Instr::decode(function, pc, constants))
+        .collect();
+    for (instr, op) in code.iter().zip(&function.code) {
+        match *op {
+            Op::Loop { .. } => instr.d.set(vm.loop_threshold()),
+            Op::NewCell { .. } => instr.d.set(vm.heap.new_site().bits()),
+            Op::Closure { child, .. } => {
+                instr.d.set(vm.heap.new_site().bits());
+                instr.value.set(children[child as usize].value());
+            }
+            Op::NewTable { template, .. } => {
+                let template = &function.templates[template as usize];
+                let keys = template
+                    .keys
+                    .iter()
+                    .filter_map(|key| constants[key.index()].as_string());
+                instr.d.set(
+                    table_site(&mut vm.heap, &keys.collect::<Vec<_>>(), template.items)?.bits(),
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok(code)
+}
+
+/// A site whose tables have `keys` in their first slots, as `InitField` requires. That fails only
+/// when the heap has run out of shapes.
+fn table_site(heap: &mut Heap, keys: &[heap::Str], items: u32) -> Result<heap::Site, OutOfMemory> {
+    let site = heap.new_table_site(keys, items as usize);
+    let shape = heap.table_template(site).shape;
+    let in_place = |(position, &key)| heap.find_slot(shape, key) == Some(Slot::inline(position));
+    keys.iter()
+        .enumerate()
+        .all(in_place)
+        .then_some(site)
+        .ok_or(OutOfMemory)
+}
+
+impl Instr {
+    fn allocation_site(&self) -> Option<heap::Site> {
+        matches!(self.code, Code::NewTable | Code::NewCell | Code::Closure)
+            .then(|| heap::Site::from_bits(self.d.get()))
+    }
+}
+
+impl Trace for PrototypeData {
+    fn trace(&mut self, tracer: &mut Tracer) {
+        if tracer.is_marking() {
+            tracer.values(&mut self.constants);
+            self.children
+                .iter()
+                .for_each(|child| tracer.fixed(child.value()));
+            self.code
+                .iter()
+                .filter_map(Instr::allocation_site)
+                .for_each(|site| tracer.site(site));
+            tracer.shape(self.shape);
+        }
+        self.code.iter().for_each(|instr| instr.trace(tracer));
+        if let Closures::One(closure, _) = self.closures.get_mut() {
+            tracer.weak_value(closure);
+        }
+        if let Some(compiled) = self.compiled.get_mut() {
+            compiled.trace(tracer);
+        }
+    }
+
+    fn clear_dead(&mut self, liveness: &Liveness) {
+        self.code
+            .iter()
+            .for_each(|instr| instr.clear_dead(liveness));
+        if let Closures::One(closure, _) = self.closures.get_mut()
+            && !liveness.value(*closure)
+        {
+            *closure = Value::NIL;
+        }
+        if let Some(compiled) = self.compiled.get_mut() {
+            compiled.clear_dead(liveness);
+        }
+    }
+
+    fn owned_bytes(&self) -> usize {
+        // For each op: itself, its bytecode, its debug information and its share of the sites.
+        const BYTES_PER_OP: usize = 128;
+        let compiled = self
+            .compiled
+            .borrow()
+            .as_ref()
+            .map_or(0, |data| data.owned_bytes());
+        let text = self.source.name().len() / Rc::strong_count(&self.source);
+        BYTES_PER_OP * self.code.len()
+            + 32 * self.constants.len()
+            + size_of::<Function>()
+            + text
+            + compiled
+    }
+}

@@ -1,0 +1,230 @@
+//! The stacks of one coroutine.
+//!
+//! Slots above the top may be stale, but never dangle: each collection either traces a slot or
+//! clears it. So a new frame need not initialize its registers.
+
+use std::ptr;
+
+use scuttle_lua_heap::{Tracer, Value};
+
+use crate::instr::Instr;
+use crate::{NativeStack, Prototype, limits};
+
+/// Slots that a message handler may use beyond the limit.
+const HANDLER_SLOTS: usize = 5000;
+/// No frame below the top reaches further above it than this.
+const FRAME_REACH: usize = scuttle_lua_syntax::limits::REGISTERS + 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum FrameKind {
+    Lua,
+    Native,
+    /// An entry into compiled code, which stands for any number of frames.
+    Compiled,
+    Pcall,
+    /// Its handler is at its base.
+    Xpcall,
+    /// Rust code that catches errors. Its handler, or nil, is where a function would be. Programs
+    /// do not see it.
+    Catch,
+    /// A `Catch` around a finalizer.
+    Finalizer,
+}
+
+/// What the caller's `Call` op wants, so that a return need not look at it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub(crate) struct Wanted(pub(crate) u8);
+
+impl Wanted {
+    /// The return goes through the driver, which looks at the frame below.
+    pub(crate) const ASK_CALLER: Wanted = Wanted(254);
+    pub(crate) const ALL: Wanted = Wanted(255);
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct Frame {
+    /// The op that a Lua frame is running or waiting in.
+    pub(crate) ip: *const Instr,
+    /// The first register or argument. The function is just below it.
+    pub(crate) base: u32,
+    /// Where the function was when it was called, and where its results go. A vararg function is
+    /// copied from there to above its extra arguments.
+    pub(crate) origin: u32,
+    pub(crate) varargs: u32,
+    pub(crate) kind: FrameKind,
+    pub(crate) wanted: Wanted,
+    pub(crate) is_tail_call: bool,
+}
+
+impl Frame {
+    #[inline(always)]
+    pub(crate) fn new(kind: FrameKind, func: usize) -> Frame {
+        Frame {
+            ip: ptr::null(),
+            base: func as u32 + 1,
+            origin: func as u32,
+            varargs: 0,
+            kind,
+            wanted: Wanted::ASK_CALLER,
+            is_tail_call: false,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn base(&self) -> usize {
+        self.base as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn origin(&self) -> usize {
+        self.origin as usize
+    }
+
+    pub(crate) fn vararg_positions(&self) -> std::ops::Range<usize> {
+        self.base() - 1 - self.varargs as usize..self.base() - 1
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Thread {
+    pub(crate) slots: Vec<Value>,
+    /// The end of the live slots. While the top frame is a running Lua frame, it is kept only from
+    /// an op that makes an open list to the next.
+    pub(crate) top: usize,
+    /// Never empty. Its capacity exceeds the number of slots, and each frame takes a slot, so the
+    /// interpreter pushes frames without a check.
+    pub(crate) frames: Vec<Frame>,
+    /// The positions of the pending to-be-closed variables, in ascending order.
+    pub(crate) to_close: Vec<usize>,
+    /// Pending to-be-closed values whose frames an error took while killing the coroutine,
+    /// innermost first.
+    pub(crate) orphans: Vec<Value>,
+    /// How many calls from Rust are in progress, here and in the coroutines that resumed this one.
+    pub(crate) native_depth: usize,
+    /// How many of those in this coroutine forbid yielding.
+    pub(crate) yield_barriers: usize,
+    pub(crate) running_handlers: usize,
+    /// The lowest usable address of the native stack.
+    pub(crate) native_floor: usize,
+    /// The compiler's state, while another coroutine runs.
+    pub(crate) native_stack: NativeStack,
+}
+
+impl Thread {
+    pub(crate) fn new() -> Thread {
+        let mut thread = Thread::default();
+        thread.push(Value::NIL);
+        thread.frames.push(Frame::new(FrameKind::Catch, 0));
+        thread
+    }
+
+    #[inline(always)]
+    pub(crate) fn frame(&self) -> &Frame {
+        self.frames.last().expect("the root frame stays")
+    }
+
+    #[inline(always)]
+    pub(crate) fn frame_mut(&mut self) -> &mut Frame {
+        self.frames.last_mut().expect("the root frame stays")
+    }
+
+    #[inline(always)]
+    pub(crate) fn function_of(&self, frame: &Frame) -> Value {
+        self.slots[frame.base() - 1]
+    }
+
+    /// The prototype and the pc of a Lua frame.
+    #[inline(always)]
+    pub(crate) fn position_of(&self, frame: &Frame) -> (Prototype, usize) {
+        let closure = self
+            .function_of(frame)
+            .as_closure()
+            .expect("a Lua frame has a closure");
+        let prototype = Prototype::of(closure);
+        (prototype, prototype.pc_of(frame.ip))
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, value: Value) -> usize {
+        let position = self.top;
+        self.make_room(position + 1);
+        self.slots[position] = value;
+        self.top = position + 1;
+        position
+    }
+
+    #[inline]
+    pub(crate) fn push_all(&mut self, values: &[Value]) {
+        for &value in values {
+            self.push(value);
+        }
+    }
+
+    /// Moves the values from `first` to the top so that they start at `to`, and end at the top.
+    #[inline]
+    pub(crate) fn shift(&mut self, first: usize, to: usize) {
+        let count = self.top - first;
+        self.make_room(to + count);
+        match count {
+            1 => self.slots[to] = self.slots[first],
+            _ => self.slots.copy_within(first..self.top, to),
+        }
+        self.top = to + count;
+    }
+
+    /// Makes the slots below `end` usable, whatever the limit.
+    #[inline(always)]
+    pub(crate) fn make_room(&mut self, end: usize) {
+        if end > self.slots.len() {
+            self.grow(end);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, end: usize) {
+        let generous = end + end.clamp(32, 4096);
+        self.slots
+            .resize(generous.min(limits::STACK_SLOTS).max(end), Value::NIL);
+        self.frames
+            .reserve(self.slots.len() + 2 - self.frames.len());
+    }
+
+    pub(crate) fn slot_limit(&self) -> usize {
+        limits::STACK_SLOTS
+            + if self.running_handlers > 0 {
+                HANDLER_SLOTS
+            } else {
+                0
+            }
+    }
+
+    /// Takes back the slots that a message handler has used beyond the limit, for the next one.
+    pub(crate) fn restore_limit(&mut self) {
+        self.slots
+            .truncate(self.slot_limit().max(self.top + FRAME_REACH));
+    }
+
+    pub(crate) fn has_pending_close(&self, level: usize) -> bool {
+        self.to_close
+            .last()
+            .is_some_and(|&position| position >= level)
+    }
+
+    /// Traces the live slots, and clears or gives back the others.
+    pub(crate) fn trace(&mut self, tracer: &mut Tracer) {
+        self.slots.truncate(self.top + FRAME_REACH);
+        let (live, stale) = self.slots.split_at_mut(self.top);
+        live.iter_mut()
+            .chain(&mut self.orphans)
+            .for_each(|value| tracer.value(value));
+        stale.fill(Value::NIL);
+        let ample = 2 * self.slots.len() + (1 << 15);
+        if self.slots.capacity() > 2 * ample {
+            self.slots.shrink_to(ample);
+            self.frames.shrink_to(ample);
+        }
+    }
+}

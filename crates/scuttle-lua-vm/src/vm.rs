@@ -1,0 +1,434 @@
+//! The virtual machine's state, its safe points and its watch on the native stack.
+
+use std::mem::offset_of;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use corosensei::stack::DefaultStack;
+use scuttle_lua_heap::{
+    self as heap, Collection, Heap, Metamethod, Table, Trace, Tracer, Type, Value,
+};
+
+use crate::call::{refuse_pcall, refuse_xpcall};
+use crate::thread::{FrameKind, Thread};
+use crate::{Compiler, Coroutine, Intrinsic, LuaResult};
+
+/// The offset in [`Vm`] of the word that compiled code compares its stack pointer with. It is
+/// `usize::MAX` when the code should leave for the interpreter or call [`Vm::poll`].
+pub const VM_STACK_LIMIT: i32 = offset_of!(Vm, stack_limit) as i32;
+/// The offset in [`Vm`] of the address of the transfer buffer, which has at least 256 entries.
+pub const VM_TRANSFER: i32 = offset_of!(Vm, transfer_base) as i32;
+/// The offset in [`Vm`] of the heap.
+pub const VM_HEAP: i32 = offset_of!(Vm, heap) as i32;
+
+/// Native stack that a call from Rust must find: enough for any library function. Unoptimized
+/// builds have much larger frames.
+const RUST_RESERVE: usize = if cfg!(debug_assertions) {
+    192 << 10
+} else {
+    48 << 10
+};
+/// Native stack that compiled code leaves for the interpreter and for what that calls.
+const COMPILED_RESERVE: usize = 3 * RUST_RESERVE;
+/// So that code which is entered gets past its own first check.
+const ENTRY_SLACK: usize = 8 << 10;
+const TRANSFER_ENTRIES: usize = 256;
+const LARGE_STACK_BYTES: usize = 16 << 20;
+
+/// How a virtual machine behaves.
+#[derive(Clone)]
+pub struct Config {
+    /// The heap's settings.
+    pub heap: heap::Config,
+    /// How much of the calling thread's stack a run may use. More lets compiled code recurse deeper
+    /// before the interpreter takes over.
+    pub native_stack_bytes: usize,
+    /// The compiler, if any.
+    pub compiler: Option<Rc<dyn Compiler>>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            heap: heap::Config::default(),
+            native_stack_bytes: 1536 << 10,
+            compiler: None,
+        }
+    }
+}
+
+/// A value that a [`Vm`] keeps for as long as it lives; see [`Vm::new_root`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Root(usize);
+
+/// One Lua state. It must stay in the box that [`Vm::new`] returns.
+#[repr(C)]
+pub struct Vm {
+    /// For the compiler's own use.
+    pub compiler_words: [usize; 8],
+    stack_limit: usize,
+    pub(crate) transfer_base: *mut Value,
+    pub(crate) thread: Thread,
+    /// All its objects. Collect through [`Vm::collect`].
+    pub heap: Heap,
+    pub(crate) running: Coroutine,
+    pub(crate) main: Coroutine,
+    pub(crate) error: Value,
+    pub(crate) halted: Option<i32>,
+    pub(crate) transfer: Vec<Value>,
+    pub(crate) transfer_roots: Range<usize>,
+    /// That no loaded chunk has had the constant "getinfo"; none once one has.
+    pub(crate) getinfo_unused: Option<heap::Assumption>,
+    pub(crate) compiler: Option<Rc<dyn Compiler>>,
+    pub(crate) default_entry: usize,
+    pub(crate) type_metatables: [Value; Type::COUNT],
+    pub(crate) type_metatables_assumption: Option<heap::Assumption>,
+    pub(crate) out_of_memory_message: Value,
+    pub(crate) pcall: Value,
+    xpcall: Value,
+    globals: Value,
+    loaded: Value,
+    roots: Vec<Value>,
+    pub(crate) spare_stacks: Vec<DefaultStack>,
+    large_stack: Option<DefaultStack>,
+    native_stack_bytes: usize,
+    is_finalizing: bool,
+    on_finalizer_error: fn(&mut Vm, Value),
+    /// The library's own state. It is not traced; see [`Vm::new_root`].
+    pub library_state: Option<Box<dyn std::any::Any>>,
+}
+
+impl Vm {
+    /// A state with empty globals.
+    pub fn new(config: Config) -> Box<Vm> {
+        let Config {
+            heap,
+            native_stack_bytes,
+            compiler,
+        } = config;
+        let mut heap = Heap::new(heap);
+        let main = Coroutine::main(&mut heap, compiler.clone());
+        let mut transfer = vec![Value::NIL; TRANSFER_ENTRIES];
+        let mut vm = Box::new(Vm {
+            compiler_words: [0; 8],
+            stack_limit: 0,
+            transfer_base: transfer.as_mut_ptr(),
+            thread: Thread::new(),
+            running: main,
+            main,
+            error: Value::NIL,
+            halted: None,
+            transfer,
+            transfer_roots: 0..0,
+            getinfo_unused: Some(heap.new_assumption()),
+            default_entry: compiler
+                .as_ref()
+                .map_or(0, |compiler| compiler.default_entry()),
+            compiler,
+            type_metatables: [Value::NIL; Type::COUNT],
+            type_metatables_assumption: None,
+            out_of_memory_message: heap.string("not enough memory").value(),
+            pcall: Value::NIL,
+            xpcall: Value::NIL,
+            globals: heap.new_table().value(),
+            loaded: heap.new_table().value(),
+            heap,
+            roots: Vec::new(),
+            spare_stacks: Vec::new(),
+            large_stack: None,
+            native_stack_bytes,
+            is_finalizing: false,
+            on_finalizer_error: |_, _| {},
+            library_state: None,
+        });
+        let stack_limit = NonNull::from(&mut vm.stack_limit);
+        // SAFETY: the word and the heap are in one box, which is never moved out of.
+        unsafe { vm.heap.set_interrupt_word(stack_limit) };
+        vm.pcall = vm.new_intrinsic(Intrinsic::Pcall, refuse_pcall, &[]);
+        vm.xpcall = vm.new_intrinsic(Intrinsic::Xpcall, refuse_xpcall, &[]);
+        vm
+    }
+
+    /// The table of globals.
+    pub fn globals(&self) -> Table {
+        self.globals.as_table().expect("it was made a table")
+    }
+
+    /// The table to use as `package.loaded`. Messages find the names of functions in it.
+    pub fn loaded(&self) -> Table {
+        self.loaded.as_table().expect("it was made a table")
+    }
+
+    /// The function to use as `pcall`.
+    pub fn pcall_function(&self) -> Value {
+        self.pcall
+    }
+
+    /// The function to use as `xpcall`.
+    pub fn xpcall_function(&self) -> Value {
+        self.xpcall
+    }
+
+    /// Keeps a value.
+    pub fn new_root(&mut self, value: Value) -> Root {
+        self.roots.push(value);
+        Root(self.roots.len() - 1)
+    }
+
+    /// A kept value.
+    pub fn root(&self, root: Root) -> Value {
+        self.roots[root.0]
+    }
+
+    /// Replaces a kept value.
+    pub fn set_root(&mut self, root: Root, value: Value) {
+        self.roots[root.0] = value;
+    }
+
+    /// Sets what is done with the error of a finalizer, which is otherwise dropped.
+    pub fn set_finalizer_error_handler(&mut self, handler: fn(&mut Vm, Value)) {
+        self.on_finalizer_error = handler;
+    }
+
+    /// The compiler, for as long as the machine lives. Nothing is counted, since a reference may be
+    /// on a native stack that is discarded.
+    #[inline(always)]
+    pub(crate) fn compiler<'a>(&self) -> Option<&'a dyn Compiler> {
+        // SAFETY: the field is never assigned, and callers are methods of this machine.
+        self.compiler
+            .as_ref()
+            .map(|compiler| unsafe { &*Rc::as_ptr(compiler) })
+    }
+
+    pub(crate) fn call_threshold(&self) -> u32 {
+        self.compiler().map_or(u32::MAX, Compiler::call_threshold)
+    }
+
+    pub(crate) fn loop_threshold(&self) -> u32 {
+        self.compiler().map_or(u32::MAX, Compiler::loop_threshold)
+    }
+
+    /// A safe point: does what the heap asks for. It can collect and run finalizers, and raises an
+    /// error if the heap is exhausted.
+    #[inline(always)]
+    pub fn poll(&mut self) -> LuaResult<()> {
+        if self.heap.needs_attention() {
+            self.attend()
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn attend(&mut self) -> LuaResult<()> {
+        self.collect_if_wanted();
+        self.run_finalizers();
+        self.reset_stack_limit();
+        self.check_halt()?;
+        if self.heap.take_exhausted() {
+            Err(self.out_of_memory())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Collects if the heap asks for it, and never runs Lua code: for compiled code's allocations
+    /// and for deoptimization. The compiler gets the events.
+    pub fn collect_if_wanted(&mut self) {
+        if let Some(collection) = self.heap.wanted_collection() {
+            self.collect_without_finalizing(collection);
+        }
+        self.drain_events();
+        self.reset_stack_limit();
+    }
+
+    /// Collects, and then runs the finalizers that are due.
+    pub fn collect(&mut self, collection: Collection) {
+        self.collect_without_finalizing(collection);
+        self.drain_events();
+        self.run_finalizers();
+        self.reset_stack_limit();
+    }
+
+    /// Collects, and never runs Lua code. After any collection, no live object is young.
+    pub fn collect_without_finalizing(&mut self, collection: Collection) {
+        self.transfer
+            .truncate(TRANSFER_ENTRIES.max(self.transfer_roots.end));
+        self.transfer[..self.transfer_roots.start].fill(Value::NIL);
+        self.transfer[self.transfer_roots.end..].fill(Value::NIL);
+        let Vm {
+            heap,
+            thread,
+            compiler,
+            ..
+        } = self;
+        let singles = [
+            &mut self.error,
+            &mut self.out_of_memory_message,
+            &mut self.pcall,
+            &mut self.xpcall,
+            &mut self.globals,
+            &mut self.loaded,
+        ];
+        let lists = [
+            &mut self.roots[..],
+            &mut self.type_metatables,
+            &mut self.transfer[self.transfer_roots.clone()],
+        ];
+        let coroutines = [self.main, self.running];
+        let mut roots = Roots {
+            singles,
+            lists,
+            coroutines,
+            thread,
+            compiler: compiler.as_deref(),
+        };
+        // SAFETY: the machine keeps values only in these roots and in host objects, which it touches
+        // when it writes to them. Its callers are told which methods collect.
+        unsafe { heap.collect(collection, &mut roots) };
+    }
+
+    /// Whether a finalizer is running.
+    pub fn is_finalizing(&self) -> bool {
+        self.is_finalizing
+    }
+
+    /// Ends the state's life as a program sees it: runs every finalizer, due or not.
+    pub fn finalize_all(&mut self) {
+        self.collect_without_finalizing(Collection::Minor);
+        self.drain_events();
+        self.heap.queue_all_finalizers();
+        self.run_finalizers();
+    }
+
+    fn run_finalizers(&mut self) {
+        if self.is_finalizing {
+            return;
+        }
+        self.is_finalizing = true;
+        // An error may be on its way, if this poll is in a closing method or in a deoptimization.
+        let pending = self.push(self.error);
+        while self.halted.is_none()
+            && let Some(object) = self.heap.next_finalizer()
+        {
+            let finalizer = self.metamethod(object, Metamethod::Gc);
+            let call = |vm: &mut Vm| vm.call_value(finalizer, &[object]);
+            if !finalizer.is_nil()
+                && let Err(error) = self.protect_as(FrameKind::Finalizer, Value::NIL, call)
+                && self.halted.is_none()
+            {
+                (self.on_finalizer_error)(self, error);
+            }
+        }
+        self.error = self.slot(pending);
+        self.thread.top = pending;
+        self.is_finalizing = false;
+    }
+
+    /// Tells the compiler what has changed in the heap. It must have been told before compiled code
+    /// goes on, or is entered.
+    #[inline(always)]
+    pub fn drain_events(&mut self) {
+        if self.heap.has_events() {
+            self.deliver_events();
+        }
+    }
+
+    #[cold]
+    fn deliver_events(&mut self) {
+        for event in self.heap.take_events() {
+            if let Some(compiler) = self.compiler() {
+                compiler.heap_event(self, event);
+            }
+        }
+        self.reset_stack_limit();
+    }
+
+    /// Runs `work`, which must not run Lua code, on a native stack of many megabytes.
+    pub fn with_large_stack<T>(&mut self, work: impl FnOnce(&mut Vm) -> T) -> T {
+        let stack = self
+            .large_stack
+            .take()
+            .or_else(|| DefaultStack::new(LARGE_STACK_BYTES).ok());
+        let Some(mut stack) = stack else {
+            return work(self);
+        };
+        let result = corosensei::on_stack(&mut stack, || work(self));
+        self.large_stack = Some(stack);
+        result
+    }
+
+    /// Notes where the native stack is, at an outermost call.
+    pub(crate) fn adopt_native_stack(&mut self) {
+        if self.running == self.main {
+            self.thread.native_floor = stack_pointer().saturating_sub(self.native_stack_bytes);
+            self.reset_stack_limit();
+        }
+    }
+
+    pub(crate) fn reset_stack_limit(&mut self) {
+        // Finalizers that wait for the running one are no reason to interrupt it.
+        let interrupts = self.heap.needs_attention() && !self.is_finalizing;
+        let limit = if interrupts {
+            usize::MAX
+        } else {
+            self.thread.native_floor + COMPILED_RESERVE
+        };
+        // SAFETY: it is a field. The store is volatile because only compiled code reads it.
+        unsafe { (&raw mut self.stack_limit).write_volatile(limit) };
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_stack_for_compiled_code(&self) -> bool {
+        stack_pointer() > self.thread.native_floor + COMPILED_RESERVE + ENTRY_SLACK
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_stack_for_rust(&self, in_handler: bool) -> bool {
+        stack_pointer()
+            > self.thread.native_floor
+                + RUST_RESERVE
+                + if in_handler { 0 } else { RUST_RESERVE / 2 }
+    }
+}
+
+#[inline(always)]
+fn stack_pointer() -> usize {
+    let marker = 0u8;
+    (&raw const marker).addr()
+}
+
+struct Roots<'a> {
+    singles: [&'a mut Value; 6],
+    lists: [&'a mut [Value]; 3],
+    coroutines: [Coroutine; 2],
+    thread: &'a mut Thread,
+    compiler: Option<&'a dyn Compiler>,
+}
+
+impl Trace for Roots<'_> {
+    fn trace(&mut self, tracer: &mut Tracer) {
+        self.singles
+            .iter_mut()
+            .for_each(|value| tracer.value(value));
+        self.lists
+            .iter_mut()
+            .flat_map(|list| list.iter_mut())
+            .for_each(|value| tracer.value(value));
+        self.coroutines
+            .iter()
+            .for_each(|coroutine| coroutine.trace(tracer));
+        self.thread.trace(tracer);
+        if let Some(compiler) = self.compiler {
+            compiler.trace_stack(None, tracer);
+            compiler.trace_roots(tracer);
+        }
+    }
+
+    fn clear_dead(&mut self, liveness: &heap::Liveness) {
+        if let Some(compiler) = self.compiler {
+            compiler.clear_dead(liveness);
+        }
+    }
+}
