@@ -8,17 +8,7 @@ use scuttle_lua_heap::{Closure, Value};
 use crate::call::{Finish, Step};
 use crate::native::NativeRecord;
 use crate::thread::{Frame, FrameKind};
-use crate::{LoopExit, LuaResult, Outcome, Prototype, REGISTER_ARGS, Raised, Vm};
-
-/// The state of a frame that has been handed to compiled code. Nothing traces it.
-pub struct LoopFrame {
-    /// The running closure.
-    pub closure: Closure,
-    /// The registers that can be live at the loop's header.
-    pub registers: Vec<Value>,
-    /// The extra arguments.
-    pub varargs: Vec<Value>,
-}
+use crate::{LuaResult, Outcome, Prototype, REGISTER_ARGS, Raised, Vm};
 
 /// A Lua frame to rebuild.
 pub struct RebuiltFrame<'a> {
@@ -189,36 +179,47 @@ impl Vm {
         (closure, self.slots_from(frame.base()))
     }
 
-    /// Replaces that frame by the marker of an activation, and gives its state.
-    pub fn enter_loop(&mut self) -> LoopFrame {
-        let (closure, registers) = self.hot_frame();
+    /// That frame's extra arguments.
+    pub fn hot_frame_varargs(&self) -> &[Value] {
+        &self.thread.slots[self.thread.frame().vararg_positions()]
+    }
+
+    /// Whether that frame has pending to-be-closed variables.
+    pub fn hot_frame_must_close(&self) -> bool {
+        self.thread.has_pending_close(self.thread.frame().base())
+    }
+
+    /// Pushes the marker of an activation that stands for that frame, which stays in place and is
+    /// traced. Returns the stack position of its first register.
+    pub fn enter_loop(&mut self) -> usize {
+        let (closure, _) = self.hot_frame();
         let frame = *self.thread.frame();
-        let varargs = self.thread.slots[frame.vararg_positions()].to_vec();
-        let state = LoopFrame {
-            closure,
-            registers: registers.to_vec(),
-            varargs,
-        };
-        let marker = Frame::new(FrameKind::Compiled, frame.origin());
-        *self.thread.frame_mut() = Frame {
+        self.set_top(frame.base() + usize::from(Prototype::of(closure).function().frame_size));
+        self.thread.frame_mut().kind = FrameKind::InCompiledLoop;
+        let marker = Frame::new(FrameKind::Compiled, self.push(closure));
+        self.thread.frames.push(Frame {
             is_tail_call: frame.is_tail_call,
             ..marker
-        };
-        self.thread.top = marker.base();
-        state
+        });
+        frame.base()
     }
 
-    /// Pops the marker of [`Vm::enter_loop`], so that rebuilt frames take its place. Returns whether
-    /// a tail call had made the frame.
-    pub fn leave_loop(&mut self) -> bool {
-        self.pop_marker().is_tail_call
+    /// Pops the marker of [`Vm::enter_loop`] and moves the frame to `pc`. Returns the stack position
+    /// of its first register, for [`Vm::set_slot`]. The top is then at the end of the frame: if the
+    /// op takes an open list, first move it to the end of that with [`Vm::set_top`].
+    pub fn leave_loop(&mut self, pc: usize) -> usize {
+        self.pop_marker();
+        let (prototype, _) = self.thread.position_of(self.thread.frame());
+        let frame = self.thread.frame_mut();
+        assert_eq!(frame.kind, FrameKind::InCompiledLoop);
+        (frame.kind, frame.ip) = (FrameKind::Lua, prototype.instr(pc));
+        frame.base()
     }
 
-    fn pop_marker(&mut self) -> Frame {
+    fn pop_marker(&mut self) {
         let marker = self.thread.frames.pop().expect("the marker is on top");
         debug_assert_eq!(marker.kind, FrameKind::Compiled);
         self.thread.top = marker.origin();
-        marker
     }
 
     fn resumption(&mut self, resume: Resume) -> LuaResult<Step> {
@@ -372,14 +373,13 @@ impl Vm {
         let Some(compiler) = self.compiler() else {
             return Ok(None);
         };
-        if self.thread.has_pending_close(base) || !self.has_stack_for_compiled_code() {
+        if !self.has_stack_for_compiled_code() {
             return Ok(None);
         }
         self.thread.top = base + usize::from(prototype.function().live_registers[pc]);
-        match compiler.loop_is_hot(self, prototype, pc) {
-            LoopExit::Declined => Ok(None),
-            LoopExit::Finished(outcome) => self.leave_compiled(outcome).map(Some),
-            LoopExit::Rebuilt(resume) => self.resumption(resume).map(Some),
-        }
+        compiler
+            .loop_is_hot(self, prototype, pc)
+            .map(|resume| self.resumption(resume))
+            .transpose()
     }
 }

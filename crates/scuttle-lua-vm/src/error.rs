@@ -209,7 +209,10 @@ impl Vm {
         let catches = |frame: &Frame| {
             !matches!(
                 frame.kind,
-                FrameKind::Lua | FrameKind::Native | FrameKind::Compiled
+                FrameKind::Lua
+                    | FrameKind::InCompiledLoop
+                    | FrameKind::Native
+                    | FrameKind::Compiled
             )
         };
         self.thread

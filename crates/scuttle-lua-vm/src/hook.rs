@@ -58,16 +58,6 @@ pub enum CompiledFrame {
     Pcall,
 }
 
-/// How [`Compiler::loop_is_hot`] ended.
-pub enum LoopExit {
-    /// It did not call [`Vm::enter_loop`]: the interpreter goes on with the loop.
-    Declined,
-    /// Compiled code ran the function to its end. The marker is still there.
-    Finished(Outcome),
-    /// It called [`Vm::leave_loop`] and pushed frames, which go on in this way.
-    Rebuilt(Resume),
-}
-
 /// What a compiler keeps with a prototype. It is traced with the prototype and dropped with it; its
 /// `Drop` must not look at any value.
 pub trait CompiledData: Trace + std::any::Any {}
@@ -92,9 +82,12 @@ pub trait Compiler {
     fn function_is_hot(&self, vm: &mut Vm, closure: Closure);
 
     /// The top frame is at the header of a loop that has used up its budget, which has been set back
-    /// to the threshold. The frame has no variables to close, and there is native stack to enter
-    /// compiled code; use [`Vm::with_large_stack`] to compile. This may collect.
-    fn loop_is_hot(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> LoopExit;
+    /// to the threshold. There is native stack to enter compiled code; use [`Vm::with_large_stack`]
+    /// to compile. This may collect.
+    ///
+    /// It returns `None` to let the interpreter go on, or else how to go on after it has run code
+    /// between [`Vm::enter_loop`] and [`Vm::leave_loop`] and has rebuilt frames.
+    fn loop_is_hot(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> Option<Resume>;
 
     /// Calls `entry` in the compiled convention, as a new activation.
     fn enter(

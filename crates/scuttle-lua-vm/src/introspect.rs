@@ -218,7 +218,7 @@ impl Vm {
         for (index, frame) in thread.frames.iter().enumerate().rev() {
             let native = FrameInfo::native(thread.function_of(frame));
             match frame.kind {
-                FrameKind::Catch | FrameKind::Finalizer => continue,
+                FrameKind::Catch | FrameKind::Finalizer | FrameKind::InCompiledLoop => continue,
                 FrameKind::Native | FrameKind::Pcall | FrameKind::Xpcall => infos.push(native),
                 FrameKind::Lua => infos.push(FrameInfo {
                     position: Some(thread.position_of(frame)),

@@ -22,12 +22,10 @@ mod prototype;
 mod thread;
 mod vm;
 
-pub use bridge::{Floor, LoopFrame, RebuiltFrame, Resume};
+pub use bridge::{Floor, RebuiltFrame, Resume};
 pub use coroutine::{Coroutine, CoroutineStatus};
 pub use error::{LuaResult, Raised};
-pub use hook::{
-    CompiledData, CompiledFrame, Compiler, LoopExit, NativeStack, Outcome, REGISTER_ARGS,
-};
+pub use hook::{CompiledData, CompiledFrame, Compiler, NativeStack, Outcome, REGISTER_ARGS};
 pub use introspect::FrameInfo;
 pub use load::Source;
 pub use native::{Args, Intrinsic, NativeFn};

@@ -19,6 +19,8 @@ const FRAME_REACH: usize = scuttle_lua_syntax::limits::REGISTERS + 1;
 #[repr(u8)]
 pub(crate) enum FrameKind {
     Lua,
+    /// A Lua frame whose loop is running in the activation above it, which stands for it.
+    InCompiledLoop,
     Native,
     /// An entry into compiled code, which stands for any number of frames.
     Compiled,
