@@ -1,0 +1,207 @@
+//! Running whole programs in every way, interleaved.
+
+use super::{
+    Args, Part,
+    programs::{Check, Program},
+    results::{Group, ProgramResult, Results, Run, Series, Variant},
+};
+use crate::{
+    lua::{self, Stats},
+    process, workspace,
+};
+use anyhow::{Context, Result};
+use scuttle::Pass;
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    time::Instant,
+};
+
+struct Runner<'a> {
+    args: &'a Args,
+    scuttle: PathBuf,
+    scratch: &'a Path,
+    has_lua: bool,
+    has_luajit: bool,
+    has_c: bool,
+}
+
+pub fn run(args: &Args, programs: &[Program], scratch: &Path, results: &mut Results) -> Result<()> {
+    let mut probe = |program: &str, package: &str, version: Option<String>| {
+        match &version {
+            Some(version) => results.peers.push(version.clone()),
+            None => results
+                .skipped
+                .push(format!("{program}: apt install {package}")),
+        }
+        version.is_some()
+    };
+    let cc = process::output(Command::new("cc").arg("--version")).ok();
+    let runner = Runner {
+        args,
+        scuttle: workspace::scuttle(args.scuttle.as_deref())?,
+        scratch,
+        has_lua: probe("lua5.4", "lua5.4", lua::peer_version("lua5.4")),
+        has_luajit: probe("luajit", "luajit", lua::peer_version("luajit")),
+        has_c: probe(
+            "C floors",
+            "gcc",
+            cc.and_then(|it| it.lines().next().map(String::from)),
+        ),
+    };
+    for (index, program) in programs.iter().enumerate() {
+        eprint!("[{}/{}] {} ", index + 1, programs.len(), program.name);
+        let start = Instant::now();
+        results.programs.push(runner.measure(program)?);
+        eprintln!(" {:.0} s", start.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
+impl Runner<'_> {
+    /// Each round runs every variant once, so that a slow spell of the machine touches them all.
+    fn measure(&self, program: &Program) -> Result<ProgramResult> {
+        let variants = self.variants(program);
+        if variants.contains(&Variant::C) {
+            self.build_floor(program)?;
+        }
+        let expected = match &program.check {
+            Check::Status => None,
+            Check::Output(text) => Some(text.clone()),
+            Check::Reference => Some(self.reference_output(program, &variants)?),
+        };
+        let start = |variant| Series {
+            variant,
+            runs: Vec::new(),
+            failure: None,
+        };
+        let mut all: Vec<Series> = variants.into_iter().map(start).collect();
+        while all.iter().any(|series| self.needs_run(series)) {
+            for series in all.iter_mut().filter(|series| self.needs_run(series)) {
+                self.run_once(program, series, expected.as_deref())?;
+            }
+        }
+        Ok(ProgramResult {
+            name: program.name.clone(),
+            group: program.group,
+            size: program.size,
+            series: all,
+        })
+    }
+
+    fn variants(&self, program: &Program) -> Vec<Variant> {
+        let interpreters = self.args.wants(Part::Interpreters);
+        let is_tenure = program.group == Group::Tenure;
+        let choices = [
+            (Variant::Scuttle, true),
+            (Variant::C, self.has_c && program.floor.is_some()),
+            (Variant::Luajit, self.has_luajit),
+            (Variant::LuajitUnrolled, self.has_luajit),
+            (Variant::Lua, self.has_lua && interpreters),
+            (Variant::NoJit, interpreters),
+            (Variant::NoPretenuring, is_tenure),
+        ];
+        let every_pass =
+            self.args.wants(Part::Passes) && (program.group == Group::Sinking || !self.args.quick);
+        let passes = Pass::ALL.iter().map(|&pass| {
+            let is_subject = match program.group {
+                Group::Sinking => pass == Pass::AllocSink,
+                Group::Tenure => pass == Pass::Pretenure,
+                Group::Awfy | Group::Library => false,
+            };
+            (
+                Variant::Disable(pass.name().into()),
+                every_pass || is_subject,
+            )
+        });
+        let wanted = choices.into_iter().chain(passes);
+        wanted
+            .filter_map(|(variant, wanted)| wanted.then_some(variant))
+            .collect()
+    }
+
+    /// Slow variants are run less often: up to a count, while their time is within an allowance.
+    fn needs_run(&self, series: &Series) -> bool {
+        let is_pass = matches!(series.variant, Variant::Disable(_));
+        let (count, allowance) = match (self.args.runs, self.args.quick, is_pass) {
+            (Some(runs), ..) => (runs, f64::INFINITY),
+            (None, false, false) => (5, 5.0),
+            (None, false, true) => (3, 0.6),
+            (None, true, false) => (3, 0.4),
+            (None, true, true) => (1, 0.1),
+        };
+        let spent: f64 = series.runs.iter().map(|run| run.cpu_seconds).sum();
+        series.failure.is_none() && series.runs.len() < count as usize && spent < allowance
+    }
+
+    fn run_once(
+        &self,
+        program: &Program,
+        series: &mut Series,
+        expected: Option<&str>,
+    ) -> Result<()> {
+        let finished = process::measure(&mut self.command(program, &series.variant))?;
+        series.failure = finished.fault(expected);
+        if series.failure.is_some() {
+            eprint!("!");
+            return Ok(());
+        }
+        eprint!(".");
+        let stats = series
+            .variant
+            .is_ours()
+            .then(|| Stats::take(&self.stats_file()));
+        series.runs.push(Run {
+            cpu_seconds: finished.cpu.as_secs_f64(),
+            peak_bytes: finished.peak_bytes,
+            stats: stats.transpose()?.unwrap_or_default(),
+        });
+        Ok(())
+    }
+
+    /// The output of the fastest implementation that is not ours or, failing that, our interpreter's.
+    fn reference_output(&self, program: &Program, variants: &[Variant]) -> Result<String> {
+        let reference = variants.iter().find(|variant| !variant.is_ours());
+        let reference = reference.unwrap_or(&Variant::NoJit);
+        process::output(&mut self.command(program, reference))
+            .with_context(|| format!("{} has no reference output", program.name))
+    }
+
+    fn build_floor(&self, program: &Program) -> Result<()> {
+        // Fused multiplication and addition would round differently from Lua.
+        let mut cc = Command::new("cc");
+        cc.args(["-O2", "-ffp-contract=off", "-o"])
+            .arg(self.floor_binary());
+        process::output(cc.args(&program.floor).arg("-lm")).map(drop)
+    }
+
+    fn command(&self, program: &Program, variant: &Variant) -> Command {
+        let (binary, options): (PathBuf, &[&str]) = match variant {
+            Variant::Scuttle => (self.scuttle.clone(), &[]),
+            Variant::NoJit => (self.scuttle.clone(), &["--no-jit"]),
+            Variant::NoPretenuring => (self.scuttle.clone(), &["--no-pretenuring"]),
+            Variant::Disable(pass) => (self.scuttle.clone(), &["--disable", pass]),
+            Variant::Lua => ("lua5.4".into(), &[]),
+            Variant::Luajit => ("luajit".into(), &[]),
+            Variant::LuajitUnrolled => ("luajit".into(), &["-Oloopunroll=200"]),
+            Variant::C => (self.floor_binary(), &[]),
+        };
+        let mut command = Command::new(binary);
+        if variant.is_ours() {
+            command.args(["lua", "--stats"]).arg(self.stats_file());
+        }
+        if *variant != Variant::C {
+            command.args(options).args(&program.args);
+        }
+        lua::isolate(command.arg(program.size.to_string()), &program.dir);
+        command
+    }
+
+    fn stats_file(&self) -> PathBuf {
+        self.scratch.join("stats.json")
+    }
+
+    fn floor_binary(&self) -> PathBuf {
+        self.scratch.join("floor")
+    }
+}

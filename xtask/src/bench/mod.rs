@@ -1,0 +1,120 @@
+//! `cargo xtask bench`: measuring, then reporting.
+
+mod measure;
+mod micro;
+mod programs;
+mod report;
+mod results;
+
+use crate::workspace;
+use anyhow::{Result, ensure};
+use results::Results;
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the benchmarks whose name or group contains this
+    filter: Option<String>,
+    /// Use smaller sizes and fewer runs
+    #[arg(long)]
+    quick: bool,
+    /// Also run Are We Fast Yet, from a checkout of smarr/are-we-fast-yet
+    #[arg(long, value_name = "DIR")]
+    suite: Option<PathBuf>,
+    /// Keep the results under this name
+    #[arg(long, value_name = "NAME")]
+    save: Option<String>,
+    /// Compare with the results that were kept under this name
+    #[arg(long, value_name = "NAME")]
+    baseline: Option<String>,
+    /// Leave out these parts
+    #[arg(long, value_name = "PARTS", value_delimiter = ',')]
+    skip: Vec<Part>,
+    /// Run each program this often, however slow it is
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+    /// Measure this binary instead of building one
+    #[arg(long, value_name = "FILE")]
+    scuttle: Option<PathBuf>,
+    /// Measure nothing, and report the results that were kept under this name
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["filter", "quick", "suite", "skip", "runs", "scuttle"])]
+    load: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Part {
+    /// Whole programs
+    Programs,
+    /// Whole programs with each pass off in turn
+    Passes,
+    /// Whole programs under lua5.4 and --no-jit
+    Interpreters,
+    /// Microbenchmarks
+    Micro,
+}
+
+impl Args {
+    fn wants(&self, part: Part) -> bool {
+        !self.skip.contains(&part)
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let dir = workspace::output_dir("bench")?;
+    let saved = |name: &Option<String>| {
+        name.as_deref()
+            .map(|name| saved_path(&dir, name))
+            .transpose()
+    };
+    let save_to = saved(&args.save)?;
+    let baseline = saved(&args.baseline)?
+        .map(|path| Results::read(&path))
+        .transpose()?;
+    let results = match saved(&args.load)? {
+        Some(path) => Results::read(&path)?,
+        None => gather(args, &dir)?,
+    };
+
+    let (json, page) = (dir.join("results.json"), dir.join("report.html"));
+    results.write(&json)?;
+    save_to.map(|path| results.write(&path)).transpose()?;
+    let report = report::build(&results, baseline.as_ref());
+    workspace::write(&page, &report.html())?;
+    // The files are complete, so a reader that has closed the pipe loses nothing.
+    let _ = std::io::stdout().write_all(report.text().as_bytes());
+    eprintln!("wrote {} and {}", json.display(), page.display());
+
+    let wrong = results.own_failures();
+    ensure!(
+        wrong == 0,
+        "{wrong} of Scuttle's runs failed or gave wrong output"
+    );
+    Ok(())
+}
+
+fn gather(args: &Args, dir: &Path) -> Result<Results> {
+    let mut results = Results::start(args.quick);
+    if args.wants(Part::Programs) {
+        let programs = programs::find(args, &mut results.skipped)?;
+        if !programs.is_empty() {
+            measure::run(args, &programs, dir, &mut results)?;
+        }
+    }
+    if args.wants(Part::Micro) {
+        micro::run(args, dir, &mut results)?;
+    }
+    ensure!(!results.is_empty(), "no benchmark was selected");
+    Ok(results)
+}
+
+fn saved_path(dir: &Path, name: &str) -> Result<PathBuf> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    ensure!(
+        !name.is_empty() && name.chars().all(is_plain),
+        "`{name}` cannot name results; use letters, digits, `-`, `_` and `.`"
+    );
+    Ok(dir.join(format!("saved-{name}.json")))
+}

@@ -1,0 +1,133 @@
+//! The whole programs that are measured.
+
+use super::{Args, results::Group};
+use crate::{lua, workspace};
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+
+/// The benchmarks of Are We Fast Yet, with a full and a quick size that each can verify.
+const AWFY: [(&str, u64, u64); 14] = [
+    ("DeltaBlue", 12000, 2400),
+    ("Richards", 40, 8),
+    ("Json", 100, 20),
+    ("CD", 250, 100),
+    ("Havlak", 1, 1),
+    ("Bounce", 1500, 300),
+    ("List", 1500, 300),
+    ("Mandelbrot", 750, 500),
+    ("NBody", 250_000, 250_000),
+    ("Permute", 1000, 200),
+    ("Queens", 1000, 200),
+    ("Sieve", 3000, 600),
+    ("Storage", 500, 100),
+    ("Towers", 600, 120),
+];
+
+/// At their default sizes, start-up and compilation would be much of the sinking workloads' time.
+const SINKING_SCALE: u64 = 10;
+
+pub struct Program {
+    pub name: String,
+    pub group: Group,
+    pub dir: PathBuf,
+    /// The script and its arguments, but for the size, which comes last.
+    pub args: Vec<String>,
+    pub size: u64,
+    pub check: Check,
+    /// The same computation in C.
+    pub floor: Option<PathBuf>,
+}
+
+/// How a run is known to be right.
+pub enum Check {
+    /// It succeeds: the program verifies its own result.
+    Status,
+    /// It prints this.
+    Output(String),
+    /// It prints what the most independent implementation at hand prints.
+    Reference,
+}
+
+/// The programs that `args` select. Those that cannot run are added to `skipped`.
+pub fn find(args: &Args, skipped: &mut Vec<String>) -> Result<Vec<Program>> {
+    let benches = workspace::root().join("benches");
+    let mut programs = Vec::new();
+    for script in workspace::files(&benches.join("workloads"), "lua")? {
+        let is_tenure = workspace::stem(&script).starts_with("tenure_");
+        let group = if is_tenure {
+            Group::Tenure
+        } else {
+            Group::Sinking
+        };
+        let scale = if is_tenure || args.quick {
+            1
+        } else {
+            SINKING_SCALE
+        };
+        programs.push(of_script(&script, group, |size| size * scale)?);
+    }
+    match &args.suite {
+        Some(checkout) => programs.extend(awfy(checkout, args.quick)?),
+        None => skipped
+            .push("Are We Fast Yet: pass --suite with a checkout of smarr/are-we-fast-yet".into()),
+    }
+    for script in workspace::files(&benches.join("libraries"), "lua")? {
+        let shrink = |size: u64| if args.quick { size.div_ceil(4) } else { size };
+        match lua::missing_package(&script)? {
+            Some(package) => skipped.push(format!(
+                "{}: apt install {package}",
+                workspace::stem(&script)
+            )),
+            None => programs.push(of_script(&script, Group::Library, shrink)?),
+        }
+    }
+    if let Some(filter) = args.filter.as_ref().map(|it| it.to_lowercase()) {
+        programs.retain(|it| {
+            format!("{}/{}", it.group.name(), it.name.to_lowercase()).contains(&filter)
+        });
+    }
+    programs.sort_by_key(|program| program.group as u8);
+    Ok(programs)
+}
+
+/// A script reads its size as `tonumber(arg[1]) or DEFAULT`. A `.out` file beside it has its output
+/// at that size, and a `.c` file its floor.
+fn of_script(script: &Path, group: Group, resize: impl Fn(u64) -> u64) -> Result<Program> {
+    let default = default_size(&workspace::read(script)?);
+    let default = default.with_context(|| format!("{} has no default size", script.display()))?;
+    let beside = |extension| Some(script.with_extension(extension)).filter(|path| path.is_file());
+    let (name, size) = (workspace::stem(script), resize(default));
+    Ok(Program {
+        group,
+        dir: script.parent().context("a file has a folder")?.into(),
+        args: vec![format!("{name}.lua")],
+        name,
+        size,
+        check: match beside("out") {
+            Some(out) if size == default => Check::Output(workspace::read(&out)?),
+            _ => Check::Reference,
+        },
+        floor: beside("c"),
+    })
+}
+
+fn default_size(source: &str) -> Option<u64> {
+    let (_, rest) = source.split_once("tonumber(arg[1]) or ")?;
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
+}
+
+fn awfy(checkout: &Path, quick: bool) -> Result<impl Iterator<Item = Program>> {
+    let dir = workspace::suite_dir(checkout, "benchmarks/Lua", "harness.lua")?;
+    Ok(AWFY.into_iter().map(move |(name, full, small)| Program {
+        name: name.into(),
+        group: Group::Awfy,
+        dir: dir.clone(),
+        args: vec!["harness.lua".into(), name.into(), "1".into()],
+        size: if quick { small } else { full },
+        check: Check::Status,
+        floor: None,
+    }))
+}

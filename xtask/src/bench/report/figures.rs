@@ -1,0 +1,156 @@
+//! Medians and ratios that carry their spread.
+
+use crate::bench::results::{Micro, ProgramResult, Run, Variant};
+use std::{fmt, ops::Div};
+
+/// A measured quantity.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figure {
+    pub value: f64,
+    /// Half the range of the runs, relative to the value. Unknown after a single run.
+    pub spread: Option<f64>,
+}
+
+impl Figure {
+    pub fn exact(value: f64) -> Self {
+        Self {
+            value,
+            spread: None,
+        }
+    }
+
+    pub fn median(samples: impl Iterator<Item = f64>) -> Option<Self> {
+        let mut sorted: Vec<f64> = samples.collect();
+        sorted.sort_by(f64::total_cmp);
+        let (low, high, count) = (sorted.first()?, sorted.last()?, sorted.len());
+        let value = f64::midpoint(sorted[count / 2], sorted[(count - 1) / 2]);
+        let spread = (count > 1 && value > 0.0).then(|| (high - low) / 2.0 / value);
+        Some(Self { value, spread })
+    }
+
+    /// The geometric mean, unless there is no figure or one is missing: a mean of the programs that
+    /// happened to work would flatter.
+    pub fn mean(figures: impl Iterator<Item = Option<Self>>) -> Option<Self> {
+        let figures = figures
+            .collect::<Option<Vec<_>>>()
+            .filter(|all| !all.is_empty())?;
+        let count = figures.len() as f64;
+        let value = (figures.iter().map(|it| it.value.ln()).sum::<f64>() / count).exp();
+        let spread = figures.iter().filter_map(|it| it.spread).reduce(f64::hypot);
+        Some(Self {
+            value,
+            spread: spread.map(|total| total / count),
+        })
+    }
+
+    /// The largest, unless there is no figure or one is missing.
+    pub fn worst(figures: impl Iterator<Item = Option<Self>>) -> Option<Self> {
+        let figures = figures.collect::<Option<Vec<_>>>()?;
+        figures
+            .into_iter()
+            .max_by(|a, b| a.value.total_cmp(&b.value))
+    }
+
+    /// `self / other`, if both were measured.
+    pub fn ratio(this: Option<Self>, other: Option<Self>) -> Option<Self> {
+        Some(this? / other.filter(|it| it.value > 0.0)?)
+    }
+}
+
+impl Div for Figure {
+    type Output = Self;
+
+    fn div(self, other: Self) -> Self {
+        Self {
+            value: self.value / other.value,
+            spread: self
+                .spread
+                .into_iter()
+                .chain(other.spread)
+                .reduce(f64::hypot),
+        }
+    }
+}
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&number(self.value))?;
+        self.spread
+            .map_or(Ok(()), |spread| write!(f, " ±{:.0}%", spread * 100.0))
+    }
+}
+
+/// About three significant digits.
+pub fn number(value: f64) -> String {
+    let decimals = match value.abs() {
+        0.0 | 100.0.. => 0,
+        10.0.. => 1,
+        1.0.. => 2,
+        _ => 3,
+    };
+    format!("{value:.decimals$}")
+}
+
+impl Micro {
+    pub fn time(&self) -> Figure {
+        Figure {
+            value: self.nanoseconds,
+            spread: Some((self.interval[1] - self.interval[0]) / 2.0 / self.nanoseconds),
+        }
+    }
+}
+
+impl ProgramResult {
+    /// The median of `measure`, unless the variant did not run or ever failed. For LuaJIT it is
+    /// taken from the faster of its two settings.
+    fn figure(&self, variant: &Variant, measure: impl Fn(&Run) -> f64) -> Option<Figure> {
+        let is_meant = |other: &Variant| {
+            other == variant || (*variant == Variant::Luajit && *other == Variant::LuajitUnrolled)
+        };
+        let meant = self
+            .series
+            .iter()
+            .filter(|it| is_meant(&it.variant) && it.failure.is_none());
+        let timed = meant.filter_map(|series| {
+            let time = Figure::median(series.runs.iter().map(|run| run.cpu_seconds))?;
+            Some((time.value, series))
+        });
+        let (_, fastest) = timed.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        Figure::median(fastest.runs.iter().map(measure))
+    }
+
+    pub fn seconds(&self, variant: &Variant) -> Option<Figure> {
+        self.figure(variant, |run| run.cpu_seconds)
+    }
+
+    pub fn peak_bytes(&self, variant: &Variant) -> Option<Figure> {
+        self.figure(variant, |run| run.peak_bytes as f64)
+    }
+
+    pub fn stat(&self, variant: &Variant, key: &str) -> Option<Figure> {
+        self.figure(variant, |run| run.stats.get(key))
+    }
+
+    /// The time of `variant` as a multiple of that of `other`.
+    pub fn time_ratio(&self, variant: &Variant, other: &Variant) -> Option<Figure> {
+        Figure::ratio(self.seconds(variant), self.seconds(other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ratios_and_means_carry_the_spread() {
+        let median = |samples: &[f64]| Figure::median(samples.iter().copied());
+        let ratio = Figure::ratio(median(&[10.3, 9.7, 10.0]), median(&[2.4, 2.6]));
+        assert_eq!(ratio.unwrap().to_string(), "4.00 ±5%");
+        let mean = |all: &[Option<Figure>]| Figure::mean(all.iter().copied());
+        assert_eq!(
+            mean(&[median(&[2.0]), median(&[8.0])]).unwrap().to_string(),
+            "4.00"
+        );
+        assert_eq!(mean(&[ratio, median(&[])]), None);
+    }
+}

@@ -1,0 +1,328 @@
+//! The tables of a report.
+
+use super::{Cell, Figure, Section};
+use crate::bench::results::{
+    Comparison, Group, ProgramResult, Results,
+    Variant::{self, C, Disable, Lua, Luajit, NoJit, NoPretenuring, Scuttle},
+};
+use scuttle::Pass;
+
+const MEGABYTE: f64 = 1e6;
+
+pub fn all(results: &Results) -> Vec<Section> {
+    let mut sections: Vec<_> = Group::ALL.map(|group| times(results, group)).into();
+    sections.extend([memory(results), pretenuring(results), passes_off(results)]);
+    sections.extend([compilation(results), pass_times(results), micro(results)]);
+    sections.extend(results.tables.iter().map(comparison));
+    sections
+}
+
+pub fn without(pass: Pass) -> Variant {
+    Disable(pass.name().into())
+}
+
+fn times(results: &Results, group: Group) -> Section {
+    let title = match group {
+        Group::Sinking => "Allocation-heavy workloads",
+        Group::Tenure => "Workloads with long-lived objects",
+        Group::Awfy => "Are We Fast Yet",
+        Group::Library => "Library code",
+    };
+    let mut section = Section::new(
+        title,
+        "A ratio above 1 is a loss. LuaJIT is the better of its default and -Oloopunroll=200.",
+        &[
+            "Program",
+            "Size",
+            "Scuttle, s",
+            "Scuttle / LuaJIT",
+            "Scuttle / lua5.4",
+            "Scuttle / C",
+            "--no-jit / lua5.4",
+        ],
+    );
+    section.charts = vec![3, 4, 5];
+    let pairs = [
+        (Scuttle, Luajit),
+        (Scuttle, Lua),
+        (Scuttle, C),
+        (NoJit, Lua),
+    ];
+    for program in results.of_group(group) {
+        let seconds = program
+            .seconds(&Scuttle)
+            .map_or("FAILED".into(), |it| it.to_string());
+        let mut row = vec![
+            Cell::label(&program.name),
+            Cell::label(program.size),
+            Cell::Text(seconds),
+        ];
+        row.extend(
+            pairs
+                .iter()
+                .map(|(ours, other)| Cell::ratio(program.time_ratio(ours, other))),
+        );
+        section.rows.push(row);
+    }
+    if section.rows.len() > 1 {
+        let mut row = ["Geometric mean", "", ""].map(Cell::label).to_vec();
+        row.extend(
+            pairs
+                .iter()
+                .map(|(ours, other)| Cell::ratio(mean_ratio(results, group, ours, other))),
+        );
+        section.rows.push(row);
+    }
+    section
+}
+
+/// Over the programs of `group` that have `other`: not every workload has a floor.
+pub fn mean_ratio(
+    results: &Results,
+    group: Group,
+    ours: &Variant,
+    other: &Variant,
+) -> Option<Figure> {
+    let compared = results
+        .of_group(group)
+        .filter(|it| it.seconds(other).is_some());
+    Figure::mean(compared.map(|program| program.time_ratio(ours, other)))
+}
+
+fn memory(results: &Results) -> Section {
+    let mut section = Section::new(
+        "Memory",
+        "Sizes are in megabytes; peaks are resident memory.",
+        &[
+            "Program",
+            "Allocated",
+            "Without alloc-sink",
+            "Collector, ms",
+            "Peak",
+            "LuaJIT's peak",
+            "lua5.4's peak",
+        ],
+    );
+    section.rows.extend(results.programs.iter().map(|program| {
+        let allocated = |variant| Cell::amount(program.stat(&variant, "allocated_bytes"), MEGABYTE);
+        let peak = |variant| Cell::amount(program.peak_bytes(&variant), MEGABYTE);
+        vec![
+            Cell::label(&program.name),
+            allocated(Scuttle),
+            allocated(without(Pass::AllocSink)),
+            Cell::amount(program.stat(&Scuttle, "gc_ms"), 1.0),
+            peak(Scuttle),
+            peak(Luajit),
+            peak(Lua),
+        ]
+    }));
+    section
+}
+
+fn pretenuring(results: &Results) -> Section {
+    let mut section = Section::new(
+        "Pretenuring",
+        "None is --no-pretenuring; feedback alone is --disable pretenure.",
+        &[
+            "Program",
+            "Total, s",
+            "Collector, ms",
+            "Copied, MB",
+            "Pretenured, MB",
+            "Time / none",
+        ],
+    );
+    section.charts = vec![5];
+    let modes = [
+        ("none", NoPretenuring),
+        ("feedback alone", without(Pass::Pretenure)),
+        ("with propagation", Scuttle),
+    ];
+    for program in results.of_group(Group::Tenure) {
+        section.rows.extend(modes.iter().map(|(label, variant)| {
+            let relative = match variant {
+                NoPretenuring => program.seconds(variant).map(|_| Figure::exact(1.0)),
+                _ => program.time_ratio(variant, &NoPretenuring),
+            };
+            vec![
+                Cell::label(format!("{}, {label}", program.name)),
+                program.seconds(variant).map_or(Cell::Missing, Cell::label),
+                Cell::amount(program.stat(variant, "gc_ms"), 1.0),
+                Cell::amount(program.stat(variant, "copied_bytes"), MEGABYTE),
+                Cell::amount(program.stat(variant, "pretenured_bytes"), MEGABYTE),
+                Cell::ratio(relative),
+            ]
+        }));
+    }
+    section
+}
+
+fn passes_off(results: &Results) -> Section {
+    let mut section = Section::new(
+        "Each pass off in turn",
+        "Time with the pass as a multiple of the time without it; geometric means.",
+        &[&["Pass"], &Group::ALL.map(Group::name)[..], &["Helps most"]].concat(),
+    );
+    section.charts = vec![1, 3];
+    for &pass in Pass::ALL {
+        let off = without(pass);
+        let ratios =
+            (results.programs.iter()).filter_map(|it| Some((it, it.time_ratio(&Scuttle, &off)?)));
+        let Some((best, ratio)) = ratios.min_by(|a, b| a.1.value.total_cmp(&b.1.value)) else {
+            continue;
+        };
+        let mut row = vec![Cell::label(pass)];
+        row.extend(Group::ALL.map(|group| Cell::ratio(mean_ratio(results, group, &Scuttle, &off))));
+        row.push(Cell::label(format!("{} {ratio}", best.name)));
+        section.rows.push(row);
+    }
+    section
+}
+
+/// The sum of a statistic over `programs`, unless there is none or one failed.
+pub fn total<'a>(
+    programs: impl IntoIterator<Item = &'a ProgramResult>,
+    key: &str,
+) -> Option<Figure> {
+    let values = programs
+        .into_iter()
+        .map(|it| Some(it.stat(&Scuttle, key)?.value));
+    values.reduce(|a, b| Some(a? + b?))?.map(Figure::exact)
+}
+
+fn compilation(results: &Results) -> Section {
+    let mut section = Section::new(
+        "Compilation",
+        "Code and table sizes are in bytes for each compiled exit.",
+        &[
+            "Program",
+            "Functions",
+            "Mid-tier, ms",
+            "Back end, ms",
+            "Exits",
+            "Taken",
+            "Code",
+            "Table",
+            "Table / code",
+        ],
+    );
+    let row = |label: &str, programs: &[&ProgramResult]| {
+        let sum = |key| total(programs.iter().copied(), key);
+        let count = |key| sum(key).map_or(Cell::Missing, |it| Cell::label(it.value.round()));
+        let share = |part, whole| Cell::amount(Figure::ratio(sum(part), sum(whole)), 1.0);
+        vec![
+            Cell::label(label),
+            count("compilations"),
+            Cell::amount(sum("midtier_ms"), 1.0),
+            Cell::amount(sum("backend_ms"), 1.0),
+            count("exits"),
+            count("deopts"),
+            share("code_bytes", "exits"),
+            share("deopt_table_bytes", "exits"),
+            share("deopt_table_bytes", "code_bytes"),
+        ]
+    };
+    for group in Group::ALL {
+        let programs: Vec<_> = results.of_group(group).collect();
+        section
+            .rows
+            .extend(programs.iter().map(|&it| row(&it.name, &[it])));
+        if programs.len() > 1 {
+            section
+                .rows
+                .push(row(&format!("All {}", group.name()), &programs));
+        }
+    }
+    section
+}
+
+fn pass_times(results: &Results) -> Section {
+    let header = [&["Pass"], &Group::ALL.map(Group::name)[..]].concat();
+    let mut section = Section::new(
+        "Compile time by pass",
+        "Milliseconds, summed over each group.",
+        &header,
+    );
+    for pass in Pass::ALL {
+        let key = format!("pass_ms.{pass}");
+        let sums = Group::ALL.map(|group| total(results.of_group(group), &key));
+        if sums.iter().flatten().any(|sum| sum.value > 0.0) {
+            let cells = sums.map(|sum| Cell::amount(sum, 1.0));
+            section
+                .rows
+                .push([&[Cell::label(pass)], &cells[..]].concat());
+        }
+    }
+    section
+}
+
+fn duration(nanoseconds: Figure) -> Cell {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let (scale, unit) = units
+        .into_iter()
+        .find(|it| nanoseconds.value >= it.0)
+        .unwrap_or((1.0, "ns"));
+    let spread = nanoseconds.spread.unwrap_or(0.0) * 100.0;
+    let value = super::figures::number(nanoseconds.value / scale);
+    Cell::Text(format!("{value} {unit} ±{spread:.0}%"))
+}
+
+fn micro(results: &Results) -> Section {
+    let mut section = Section::new(
+        "Microbenchmarks",
+        "Criterion's medians; ± is half the 95% confidence interval.",
+        &["Benchmark", "Time", "Each element, ns"],
+    );
+    section.rows.extend(results.micro.iter().map(|micro| {
+        let each = micro.elements.map_or(Cell::Missing, |count| {
+            Cell::amount(Some(micro.time()), count as f64)
+        });
+        vec![Cell::label(&micro.name), duration(micro.time()), each]
+    }));
+    section
+}
+
+fn comparison(table: &Comparison) -> Section {
+    let mut section = Section::new(&table.title, &table.note, &[]);
+    section.header.clone_from(&table.header);
+    let cells = |row: &Vec<String>| row.iter().map(Cell::label).collect();
+    section.rows.extend(table.rows.iter().map(cells));
+    section
+}
+
+/// What both runs measured at the same size.
+pub fn against(results: &Results, baseline: &Results) -> Section {
+    let mut section = Section::new(
+        format!("Against commit {}", baseline.commit),
+        "A ratio above 1 is a loss.",
+        &["Benchmark", "Time / baseline", "--no-jit / baseline"],
+    );
+    section.charts = vec![1];
+    for new in &results.programs {
+        let mut candidates = baseline.programs.iter();
+        let old = candidates.find(|old| (&old.name, old.size) == (&new.name, new.size));
+        let ratio = |variant| Figure::ratio(new.seconds(&variant), old?.seconds(&variant));
+        section.rows.push(vec![
+            Cell::label(&new.name),
+            Cell::ratio(ratio(Scuttle)),
+            Cell::ratio(ratio(NoJit)),
+        ]);
+    }
+    for new in &results.micro {
+        let old = baseline.micro.iter().find(|old| old.name == new.name);
+        let ratio = old.map(|old| new.time() / old.time());
+        section.rows.push(vec![
+            Cell::label(&new.name),
+            Cell::ratio(ratio),
+            Cell::Missing,
+        ]);
+    }
+    if section
+        .rows
+        .iter()
+        .all(|row| matches!(row[1], Cell::Missing))
+    {
+        section.note = "The baseline has none of these benchmarks at these sizes.".into();
+    }
+    section
+}

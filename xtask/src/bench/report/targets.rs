@@ -1,0 +1,140 @@
+//! The project's goals, each as a figure with an upper limit.
+
+use super::{
+    Cell, Figure, Section,
+    sections::{mean_ratio, total, without},
+};
+use crate::bench::results::{
+    Group::{self, Awfy, Library, Sinking, Tenure},
+    ProgramResult, Results,
+    Variant::{self, C, Lua, Luajit, NoJit, NoPretenuring, Scuttle},
+};
+use scuttle::Pass;
+
+pub fn section(results: &Results) -> Section {
+    let note = match results.quick {
+        true => "The limits are meant for the full sizes.",
+        false => "Means are geometric, over the programs that were run.",
+    };
+    let mut section = Section::new("Targets", note, &["Measure", "Result", "At most", ""]);
+    let all = [programs(results), micro(results)].concat();
+    section
+        .rows
+        .extend(all.into_iter().filter_map(|(measure, figure, limit)| {
+            let figure = figure?;
+            let verdict = Cell::Verdict(figure.value <= limit);
+            Some(vec![
+                Cell::label(measure),
+                Cell::label(figure),
+                Cell::label(limit),
+                verdict,
+            ])
+        }));
+    section
+}
+
+type Target = (&'static str, Option<Figure>, f64);
+
+fn programs(results: &Results) -> Vec<Target> {
+    let mean = |group, ours, other| mean_ratio(results, group, &ours, &other);
+    let worst = |group: Group, figure: &dyn Fn(&ProgramResult) -> Option<Figure>| {
+        Figure::worst(results.of_group(group).map(figure))
+    };
+    let slowest = |group, other| worst(group, &|it| it.time_ratio(&Scuttle, &other));
+    let share = |group, key, other: Variant| {
+        worst(group, &|it| {
+            Figure::ratio(it.stat(&Scuttle, key), it.stat(&other, key))
+        })
+    };
+    let peak = worst(Tenure, &|it| {
+        Figure::ratio(it.peak_bytes(&Scuttle), it.peak_bytes(&Luajit))
+    });
+    let over_awfy = |part, whole| {
+        let sum = |key| total(results.of_group(Awfy), key);
+        Figure::ratio(sum(part), sum(whole))
+    };
+    let unsunk = share(Sinking, "allocated_bytes", without(Pass::AllocSink));
+    let copied = share(Tenure, "copied_bytes", NoPretenuring);
+    vec![
+        (
+            "Sinking workloads: time / LuaJIT, mean",
+            mean(Sinking, Scuttle, Luajit),
+            0.2,
+        ),
+        (
+            "Sinking workloads: time / C, mean",
+            mean(Sinking, Scuttle, C),
+            3.0,
+        ),
+        (
+            "Sinking workloads: bytes / without alloc-sink, worst",
+            unsunk,
+            0.02,
+        ),
+        (
+            "Tenure workloads: time / LuaJIT, worst",
+            slowest(Tenure, Luajit),
+            1.0,
+        ),
+        ("Tenure workloads: peak memory / LuaJIT, worst", peak, 1.0),
+        (
+            "Tenure workloads: copied / --no-pretenuring, worst",
+            copied,
+            0.25,
+        ),
+        (
+            "Are We Fast Yet: time / LuaJIT, mean",
+            mean(Awfy, Scuttle, Luajit),
+            1.5,
+        ),
+        (
+            "Are We Fast Yet: time / lua5.4, worst",
+            slowest(Awfy, Lua),
+            1.0,
+        ),
+        (
+            "Are We Fast Yet: --no-jit / lua5.4, mean",
+            mean(Awfy, NoJit, Lua),
+            1.5,
+        ),
+        (
+            "Are We Fast Yet: mid-tier / back end",
+            over_awfy("midtier_ms", "backend_ms"),
+            1.0,
+        ),
+        (
+            "Are We Fast Yet: table bytes for each exit",
+            over_awfy("deopt_table_bytes", "exits"),
+            16.0,
+        ),
+        (
+            "Libraries: time / lua5.4, worst",
+            slowest(Library, Lua),
+            1.0,
+        ),
+    ]
+}
+
+fn micro(results: &Results) -> Vec<Target> {
+    let time = |name| Some(results.micro.iter().find(|it| it.name == name)?.time());
+    let ratio = |ours, other| Figure::ratio(time(ours), time(other));
+    let dominators = |other| ratio("dominance/scuttle/real", other);
+    let look_up = ratio("intervals/look-up/100000", "intervals/look-up/100");
+    vec![
+        (
+            "Dominators: time / Cranelift",
+            dominators("dominance/cranelift/real"),
+            0.7,
+        ),
+        (
+            "Dominators: time / petgraph",
+            dominators("dominance/petgraph/real"),
+            0.4,
+        ),
+        (
+            "Interval look-up: time with 1,000 times the intervals",
+            look_up,
+            4.0,
+        ),
+    ]
+}

@@ -1,0 +1,42 @@
+//! Development tasks, run as `cargo xtask TASK`.
+
+mod bench;
+mod conformance;
+mod lua;
+mod process;
+mod workspace;
+
+use anyhow::Result;
+use clap::Parser;
+use std::process::{Command, ExitCode};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Development tasks")]
+enum Task {
+    /// Run every check that a change must pass
+    Ci,
+    /// Compare Lua libraries under Scuttle with lua5.4, plainly and under stress
+    Conformance(conformance::Args),
+    /// Measure whole programs, passes and deoptimization
+    Bench(bench::Args),
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Ci => {
+            process::run(Command::new(workspace::root().join(".ci/run")).arg("--no-install"))
+        }
+        Task::Conformance(args) => conformance::run(&args),
+        Task::Bench(args) => bench::run(&args),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
