@@ -27,6 +27,7 @@ pub use model::{Abi, Answers, Boxing, DeoptHandler, Layout, ObjectModel, TaggedB
 pub use runtime::code::{Code, CodeSpace};
 pub use runtime::entry::Entry;
 pub use runtime::exit::TakenExit;
+pub use runtime::stacks::Stacks;
 pub use runtime::state::{NativeStack, StackState};
 pub use runtime::walk::{Activation, Frame};
 pub use vocabulary::{field_of, resume_of};

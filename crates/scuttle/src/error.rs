@@ -3,7 +3,7 @@
 use scuttle_ir::VerifyError;
 
 /// Why a function is not compiled. The client goes on interpreting it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The client's IR is invalid.
@@ -25,6 +25,13 @@ pub enum Error {
         /// The limit.
         limit: usize,
     },
+    /// The back end cannot make or place the code.
+    #[cfg(feature = "native")]
+    #[error(transparent)]
+    Backend(#[from] scuttle_cranelift::Error),
+    /// Something that the code assumes stopped being true while it was compiled.
+    #[error("an assumption broke during compilation")]
+    AssumptionBroken,
 }
 
 impl Error {
@@ -34,6 +41,9 @@ impl Error {
             Self::Invalid { .. } => "invalid-ir",
             Self::Callees(_) => "invalid-callee",
             Self::TooLarge { .. } => "too-large",
+            #[cfg(feature = "native")]
+            Self::Backend(_) => "backend",
+            Self::AssumptionBroken => "assumption-broken",
         }
     }
 

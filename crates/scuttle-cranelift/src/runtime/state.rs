@@ -17,7 +17,7 @@ pub struct StackState {
 }
 
 /// The compiled frames on one native stack. The default has none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub struct NativeStack {
     /// The stack pointer of the newest frame, which has its return address just below.

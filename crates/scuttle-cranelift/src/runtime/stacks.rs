@@ -1,0 +1,60 @@
+//! Keeping track of a client's native stacks, so that all compiled frames can be found.
+
+use crate::{Activation, CodeSpace, Frame, NativeStack, StackState};
+use std::cell::RefCell;
+
+/// The native stacks that run the code of one space: the running one and the suspended ones.
+#[derive(Debug)]
+pub struct Stacks {
+    space: CodeSpace,
+    /// Only those that have an activation.
+    suspended: RefCell<rustc_hash::FxHashSet<NativeStack>>,
+}
+
+impl Stacks {
+    /// No suspended stacks.
+    pub fn new(space: CodeSpace) -> Self {
+        let suspended = RefCell::default();
+        Self { space, suspended }
+    }
+
+    /// [`StackState::switch_to`], remembering the stack that is left.
+    pub fn switch(&self, state: &StackState, next: NativeStack) -> NativeStack {
+        self.discard(next);
+        let left = state.switch_to(next);
+        if left.outer != 0 {
+            self.suspended.borrow_mut().insert(left);
+        }
+        left
+    }
+
+    /// Forgets a suspended stack. Call it before the stack's memory is given up.
+    pub fn discard(&self, stack: NativeStack) {
+        if stack.outer != 0 {
+            self.suspended.borrow_mut().remove(&stack);
+        }
+    }
+
+    /// The compiled frames of `stack`, newest first.
+    ///
+    /// # Safety
+    /// As [`CodeSpace::activations`].
+    pub unsafe fn frames(&self, stack: NativeStack) -> impl Iterator<Item = Frame> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.space.activations(stack) }.flat_map(Activation::frames)
+    }
+
+    /// The compiled frames of the running stack, and then of each suspended one in no fixed order.
+    ///
+    /// # Safety
+    /// As [`CodeSpace::activations`], for the stack of `state` and for each that has been
+    /// [left](Self::switch) and not [discarded](Self::discard).
+    pub unsafe fn all_frames(&self, state: &StackState) -> impl Iterator<Item = Frame> + use<'_> {
+        let mut stacks = vec![state.current()];
+        stacks.extend(self.suspended.borrow().iter());
+        // SAFETY: the caller vouches for each of them.
+        stacks
+            .into_iter()
+            .flat_map(|stack| unsafe { self.frames(stack) })
+    }
+}

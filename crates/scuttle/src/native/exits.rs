@@ -1,0 +1,91 @@
+//! Taking an exit: rebuilding its frames, and judging the code by it.
+
+use crate::{Installed, Runtime};
+use scuttle_cranelift::TakenExit;
+use scuttle_deopt::{Heap, RebuildError, Rebuilder, Rebuilt, Translation};
+
+/// What an exit says about the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExitKind {
+    /// Nothing: it is the end of a loop, an interrupt or an error that is on its way out.
+    Expected,
+    /// A speculation has failed, so new feedback would give better code.
+    Failed,
+}
+
+/// Rebuilds the frames of exits, for a client whose tagged values are `V`. Keep one to reuse its
+/// memory.
+#[derive(Debug)]
+pub struct Deoptimizer<V> {
+    translation: Translation,
+    rebuilder: Rebuilder<V>,
+}
+
+impl<V> Default for Deoptimizer<V> {
+    fn default() -> Self {
+        Self {
+            translation: Translation::default(),
+            rebuilder: Rebuilder::default(),
+        }
+    }
+}
+
+impl<V: Copy> Deoptimizer<V> {
+    /// Rebuilds the frames of `exit` in `heap`, and counts it in the statistics of `runtime`.
+    ///
+    /// # Errors
+    /// If an allocation fails. It can be tried again once there is room.
+    ///
+    /// # Panics
+    /// If the code's own table is damaged.
+    pub fn rebuild<P, H: Heap<Value = V>>(
+        &mut self,
+        runtime: &Runtime<P>,
+        exit: &TakenExit,
+        heap: &mut H,
+    ) -> Result<Rebuilt<'_, V>, H::Error> {
+        let (code, id) = (exit.code(), exit.id());
+        let rebuilt = match code.table().decode_into(id, &mut self.translation) {
+            Ok(()) => self.rebuilder.rebuild(&self.translation, exit, heap),
+            Err(error) => Err(error.into()),
+        };
+        let rebuilt = rebuilt.map_err(|error| match error {
+            RebuildError::Heap(error) => error,
+            RebuildError::Decode(error) => panic!("exit {} of code {}: {error}", id.0, code.id()),
+        })?;
+        tracing::debug!(
+            code = code.id(),
+            exit = id.0,
+            reason = self.translation.reason(),
+            frames = rebuilt.frames().len(),
+            objects = rebuilt.object_count(),
+            "deopt"
+        );
+        let mut statistics = runtime.0.statistics.borrow_mut();
+        statistics.deopts += 1;
+        statistics.rematerialized_objects += rebuilt.object_count() as u64;
+        Ok(rebuilt)
+    }
+}
+
+impl<P> Runtime<P> {
+    /// Counts `exit` against its code, unless it was forced.
+    ///
+    /// Returns the code if this has retired it, which the client must then stop calling.
+    #[must_use = "the client must stop calling the code"]
+    pub fn count_exit(&self, exit: &TakenExit, kind: ExitKind) -> Option<Installed<P>> {
+        let installed = self.installed(exit.code()).filter(|_| !exit.is_forced())?;
+        let record = &installed.0;
+        *record
+            .exit_counts
+            .borrow_mut()
+            .entry(exit.id())
+            .or_default() += 1;
+        if kind == ExitKind::Expected {
+            return None;
+        }
+        let left = record.failures_left.get()?.saturating_sub(1);
+        record.failures_left.set(Some(left));
+        (left == 0 && self.retire(&installed)).then_some(installed)
+    }
+}
