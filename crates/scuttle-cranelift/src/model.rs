@@ -39,6 +39,16 @@ pub trait ObjectModel {
     /// Boxes `value`, which has type `ty`.
     fn box_value(&self, e: &mut Emitter<'_>, ty: Type, value: Word) -> Tagged;
 
+    /// Where boxes of [small](scuttle_ir::InstData::small) integers live.
+    fn small_int_boxing(&self) -> Boxing {
+        self.boxing(Type::I64)
+    }
+
+    /// Boxes an `i64` that is known to be small.
+    fn box_small_int(&self, e: &mut Emitter<'_>, value: Word) -> Tagged {
+        self.box_value(e, Type::I64, value)
+    }
+
     /// The content of `value`, a box of `ty`.
     fn unbox(&self, e: &mut Emitter<'_>, ty: Type, value: Tagged) -> Word;
 

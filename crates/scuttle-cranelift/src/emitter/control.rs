@@ -1,6 +1,6 @@
 //! Labels, branches and slow paths.
 
-use super::{Emitter, Word};
+use super::{Emitter, MEMORY, Word};
 use crate::runtime::state::{SLOW_ARGUMENTS, offsets};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
@@ -184,10 +184,11 @@ impl Emitter<'_> {
         self.bind(next);
     }
 
-    /// Ends the block. Cranelift lays the first target out first.
+    /// Ends the block, going to `first` if `condition` holds. That one is laid out first, which
+    /// Cranelift does for the second target of a branch.
     pub(crate) fn branch(&mut self, condition: Condition, first: Label, otherwise: Label) {
-        let test = self.test(condition);
-        let branch = self.cursor.ins().brif(test, first.0, &[], otherwise.0, &[]);
+        let test = self.test(!condition);
+        let branch = self.cursor.ins().brif(test, otherwise.0, &[], first.0, &[]);
         self.arrive(first, branch);
         self.arrive(otherwise, branch);
     }
@@ -251,13 +252,13 @@ impl Emitter<'_> {
     }
 
     /// Calls `function`, an `extern "C" fn(context, u64, ..) -> u64` that does not collect, with
-    /// up to four `args`. Doubles are passed as their bits, and it need not return anything.
+    /// up to five `args`. Doubles are passed as their bits, and it need not return anything.
     ///
     /// The call preserves every register, so it costs the code around it nothing, but is itself
     /// several times as dear as [`call`](Self::call).
     pub fn call_preserving(&mut self, function: usize, args: &[Word]) -> Word {
         self.slow_call(function, args);
-        self.slow_result()
+        Word::of(self.slow_result(0, types::I64))
     }
 
     /// As [`call_preserving`](Self::call_preserving), for a function that may collect and walk
@@ -277,7 +278,7 @@ impl Emitter<'_> {
             word.value = self.load_slot(word.slot);
         }
         self.control.carried = carried;
-        self.slow_result()
+        Word::of(self.slow_result(0, types::I64))
     }
 
     /// Calls the `extern "C"` `function`, which does not collect, with exactly `args`.
@@ -311,10 +312,11 @@ impl Emitter<'_> {
         self.cursor.ins().call(callee, &[])
     }
 
-    fn slow_result(&mut self) -> Word {
-        let context = self.context();
-        let offset = self.abi.state_offset + offsets::ARGUMENTS;
-        self.load(Type::I64, context, offset)
+    /// One of the two integers that the last slow call returned.
+    pub(crate) fn slow_result(&mut self, at: usize, ty: ir::Type) -> ir::Value {
+        let context = self.cursor.ins().get_pinned_reg(types::I64);
+        let offset = self.abi.state_offset + offsets::ARGUMENTS + 8 * at as i32;
+        self.cursor.ins().load(ty, MEMORY, context, offset)
     }
 
     fn thunk(&mut self, target: usize) -> ir::FuncRef {

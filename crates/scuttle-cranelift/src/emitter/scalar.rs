@@ -3,7 +3,7 @@
 use super::{Emitter, Word, machine_type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, Endianness, InstBuilder, MemFlagsData, types};
-use scuttle_ir::{BinaryOp, Conversion, Type, UnaryOp};
+use scuttle_ir::{BinaryOp, Const, Conversion, Op, Type, UnaryOp};
 
 macro_rules! shorthands {
     ($($(#[$doc:meta])* $name:ident = $op:ident,)*) => {$(
@@ -39,8 +39,12 @@ impl Emitter<'_> {
 
     fn binary_words(&mut self, op: BinaryOp, a: Word, b: Word) -> Word {
         match (op, a.as_constant(), b.as_constant()) {
-            (BinaryOp::Add, Some(a), Some(b)) => return a.wrapping_add(b).into(),
-            (BinaryOp::Sub, Some(a), Some(b)) => return a.wrapping_sub(b).into(),
+            (_, Some(a), Some(b)) => {
+                let args = [a, b].map(|int| Const::Int(Type::I64, int));
+                if let Some(Const::Int(_, result)) = Op::Binary(op).evaluate(&args) {
+                    return result.into();
+                }
+            }
             (BinaryOp::Add | BinaryOp::Sub, _, Some(0)) => return a,
             _ => {}
         }

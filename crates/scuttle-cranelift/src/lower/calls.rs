@@ -1,13 +1,24 @@
 //! Calls and tail calls.
 
-use super::plan::observed;
+use super::plan::{Kind, observed};
+use super::values::Registers;
 use super::{Lowering, unsupported};
 use crate::emitter::{machine_type, native_param};
-use crate::runtime::state::offsets;
+use crate::runtime::state::{SLOW_ARGUMENTS, offsets};
 use crate::{Error, Width, Word};
 use cranelift_codegen::ir::{self, InstBuilder, types};
 use cranelift_codegen::isa;
 use scuttle_ir::{Accept, Call, CallConv, Cond, Inst, InstData, Reason, Type, Value};
+
+/// How many integers, and how many floats, the C convention returns in registers.
+const NATIVE_RESULTS: usize = 2;
+
+fn integers(values: &[ir::AbiParam]) -> usize {
+    values
+        .iter()
+        .filter(|value| value.value_type.is_int())
+        .count()
+}
 
 /// The signature of compiled functions from `params` to `results`.
 pub(crate) fn signature(
@@ -28,22 +39,12 @@ impl Lowering<'_> {
     pub fn lower_call(&mut self, inst: Inst, call: Call) -> Result<(), Error> {
         let data = &self.function[inst];
         let observed = observed(data);
-        let args = &data.args[1..data.args.len() - observed.len()];
+        let operands = &data.args[..data.args.len() - observed.len()];
         let results = data.results.iter().map(|&result| self.function.ty(result));
-        let mut signature = self.signature_of(args, results);
+        let mut signature = self.signature_of(&operands[1..], results);
         if call.conv == CallConv::Native {
-            let floats = signature
-                .returns
-                .iter()
-                .filter(|result| !result.value_type.is_int());
-            if floats.count() > 2
-                || signature
-                    .returns
-                    .iter()
-                    .filter(|result| result.value_type.is_int())
-                    .count()
-                    > 2
-            {
+            let integers = integers(&signature.returns);
+            if integers.max(signature.returns.len() - integers) > NATIVE_RESULTS {
                 return unsupported(inst, "a native call's results must fit in registers");
             }
             signature.call_conv = isa::CallConv::SystemV;
@@ -56,25 +57,71 @@ impl Lowering<'_> {
             self.save_references();
             self.record_safepoint(observed)
         });
-        if safepoint.is_some() && call.conv == CallConv::Native {
-            self.publish_frame();
-        }
-        let callee = self.register(data.args[0]);
-        let args = self.registers(args);
-        let signature = self.e.cursor.func.import_signature(signature);
-        let made = self.e.cursor.ins().call_indirect(signature, callee, &args);
+        let preserving = self.preserving_target(operands, &signature);
+        let (made, results) = match preserving {
+            Some(target) => self.call_through_stub(target, &operands[2..], &signature),
+            None => self.call_directly(operands, signature, safepoint.is_some()),
+        };
         if let Some(safepoint) = safepoint {
             self.mark_safepoint(made, safepoint);
         }
-        self.release_saved();
-
-        let results = self.e.cursor.func.dfg.inst_results(made);
-        let results: super::values::Registers = results.into();
+        if safepoint.is_some() || preserving.is_none() {
+            self.release_saved();
+        }
         self.define_all(&data.results, results.into_iter().map(Word::of));
         if call.has_exit() {
             self.check_outcome(call, data);
         }
         Ok(())
+    }
+
+    fn call_directly(
+        &mut self,
+        operands: &[Value],
+        signature: ir::Signature,
+        may_collect: bool,
+    ) -> (ir::Inst, Registers) {
+        if may_collect && signature.call_conv == isa::CallConv::SystemV {
+            self.publish_frame();
+        }
+        let callee = self.register(operands[0]);
+        let args = self.registers(&operands[1..]);
+        let signature = self.e.cursor.func.import_signature(signature);
+        let made = self.e.cursor.ins().call_indirect(signature, callee, &args);
+        (made, self.e.cursor.func.dfg.inst_results(made).into())
+    }
+
+    /// The callee, if the call is rare and fits the stub that preserves every register. An
+    /// ordinary call would make the hot code around it spill.
+    fn preserving_target(&self, operands: &[Value], signature: &ir::Signature) -> Option<usize> {
+        let fits = signature.call_conv == isa::CallConv::SystemV
+            && self.plan[*operands.get(1)?].kind == Kind::Context(0)
+            && signature.params.len() <= 1 + SLOW_ARGUMENTS
+            && signature
+                .params
+                .iter()
+                .all(|param| matches!(param.value_type, types::I32 | types::I64))
+            && integers(&signature.returns) == signature.returns.len();
+
+        let target = self.function.as_int(operands[0])?;
+        (fits && self.flow.is_seldom_run(self.block)).then_some(target as usize)
+    }
+
+    fn call_through_stub(
+        &mut self,
+        target: usize,
+        args: &[Value],
+        signature: &ir::Signature,
+    ) -> (ir::Inst, Registers) {
+        let args: Vec<Word> = self.registers(args).into_iter().map(Word::of).collect();
+        let made = self.e.slow_call(target, &args);
+        let results = signature.returns.iter().enumerate();
+        (
+            made,
+            results
+                .map(|(at, result)| self.e.slow_result(at, result.value_type))
+                .collect(),
+        )
     }
 
     pub fn lower_tail_call(&mut self, data: &InstData) {

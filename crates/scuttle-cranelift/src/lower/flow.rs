@@ -6,6 +6,9 @@ use scuttle_ir::{Block, Function, Op};
 /// An edge less likely than this is laid out of line.
 const RARE: f64 = 1.0 / 8.0;
 
+/// Below this share of runs, saving every register is cheaper than spilling some always.
+const SELDOM: f64 = 1.0 / 16.0;
+
 pub(super) struct Flow {
     pub tree: DominatorTree,
     pub loops: LoopForest,
@@ -40,6 +43,15 @@ impl Flow {
 
     pub fn is_cold(&self, block: Block) -> bool {
         self.cold[block.index()]
+    }
+
+    /// Whether the block runs in few trips of its loop or, outside any, in few calls.
+    pub fn is_seldom_run(&self, block: Block) -> bool {
+        let header = self
+            .loops
+            .innermost(block.into())
+            .map(|id| self.loops.header(id));
+        self.frequency(block) < SELDOM * header.map_or(1.0, |header| self.frequencies.block(header))
     }
 
     pub fn frequency(&self, block: Block) -> f64 {

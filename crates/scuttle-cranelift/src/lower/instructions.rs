@@ -137,8 +137,11 @@ impl Lowering<'_> {
 
     fn lower_box(&mut self, data: &InstData) {
         let (ty, content) = (self.function.ty(data.args[0]), self.word(data.args[0]));
-        let emit = |this: &mut Self| this.model.box_value(&mut this.e, ty, content);
-        let boxed = match self.plan.may_collect(self.function, data) {
+        let emit = |this: &mut Self| match data.small {
+            true => this.model.box_small_int(&mut this.e, content),
+            false => this.model.box_value(&mut this.e, ty, content),
+        };
+        let boxed = match self.plan.may_collect(data) {
             true => self.collecting(emit),
             false => emit(self),
         };
@@ -168,7 +171,7 @@ impl Lowering<'_> {
             .map(Word::of)
             .collect();
         let emit = |this: &mut Self| this.model.client_op(&mut this.e, name, &args);
-        let results = match self.plan.may_collect(self.function, data) {
+        let results = match self.plan.may_collect(data) {
             true => self.collecting(emit),
             false => emit(self),
         };

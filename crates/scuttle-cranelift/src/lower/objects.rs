@@ -95,10 +95,7 @@ impl Lowering<'_> {
     }
 
     fn needs_barrier(&self, value: Value) -> bool {
-        let boxing = self
-            .function
-            .boxed(value)
-            .map(|content| self.model.boxing(self.function.ty(content)));
+        let boxing = self.plan[value].boxing;
         matches!(self.plan[value].kind, Kind::Traced | Kind::Object(_))
             && boxing.is_none_or(|boxing| boxing == Boxing::Collecting)
     }
@@ -201,7 +198,7 @@ impl Lowering<'_> {
                 }
                 Op::Load(_) if self.plan[data.args[0]].defined_at >= self.point => return,
                 Op::AddressOf | Op::Call(_) | Op::Client(..) => return,
-                op if op.has_exit() || self.plan.may_collect(self.function, data) => return,
+                op if op.has_exit() || self.plan.may_collect(data) => return,
                 _ => {}
             }
         }

@@ -39,6 +39,8 @@ pub(super) struct ValuePlan {
     pub computed: bool,
     /// Its definition must leave it in a register.
     pub needed: bool,
+    /// Where it lives, if it is made by boxing.
+    pub boxing: Option<Boxing>,
     /// The type that something unboxes it as.
     pub unboxed_as: Option<Type>,
     pub defined_at: Point,
@@ -52,8 +54,6 @@ pub(super) struct Plan {
     pub spans: Vec<(Point, Point)>,
     /// How many tagged constants are used.
     pub tagged_constants: usize,
-    /// For each type, whether making a box of it may collect.
-    collecting_boxes: [bool; Type::ALL.len()],
 }
 
 impl std::ops::Index<Value> for Plan {
@@ -79,7 +79,6 @@ impl Plan {
                 .collect(),
             spans: vec![(0, 0); function.block_count()],
             tagged_constants: 0,
-            collecting_boxes: [false; _],
         };
         let mut point = 1;
         for block in flow.order() {
@@ -111,12 +110,9 @@ impl Plan {
     }
 
     /// Whether the instruction's code may collect, under this object model.
-    pub fn may_collect(&self, function: &Function, data: &InstData) -> bool {
+    pub fn may_collect(&self, data: &InstData) -> bool {
         match data.op {
-            Op::Box => {
-                self.collecting_boxes[function.ty(data.args[0]) as usize]
-                    && self.is_traced(data.result())
-            }
+            Op::Box => self[data.result()].boxing == Some(Boxing::Collecting),
             op => op.effects().may_collect,
         }
     }
@@ -193,17 +189,17 @@ impl Plan {
                 }
             }
             Op::Box => {
-                let (content, ty) = (data.args[0], function.ty(data.args[0]));
-                let boxing = model.boxing(ty);
-                self.collecting_boxes[ty as usize] = boxing == Boxing::Collecting;
-                self[result].kind = match function
-                    .as_const(content)
-                    .and_then(|it| model.immediate_box(it))
-                {
-                    Some(bits) => Kind::Bits(bits),
-                    None if boxing == Boxing::Inline => Kind::Plain,
-                    None => Kind::Traced,
+                let constant = function.as_const(data.args[0]);
+                let bits = constant.and_then(|constant| model.immediate_box(constant));
+                let boxing = match (bits, data.small) {
+                    (Some(_), _) => Boxing::Inline,
+                    (None, true) => model.small_int_boxing(),
+                    (None, false) => model.boxing(function.ty(data.args[0])),
                 };
+                self[result].boxing = Some(boxing);
+                if boxing == Boxing::Inline {
+                    self[result].kind = bits.map_or(Kind::Plain, Kind::Bits);
+                }
             }
             Op::Compare(_) | Op::IsBox(_) | Op::IsObject | Op::Same => self[result].fused = 1,
             op if is_logical(op) && function.ty(result) == Type::Bool => {
@@ -288,6 +284,7 @@ fn initial(function: &Function, model: &dyn ObjectModel, value: Value) -> ValueP
         fused: 0,
         computed: false,
         needed: false,
+        boxing: None,
         unboxed_as: None,
         defined_at: 0,
         end: 0,

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 /// How many arguments a slow path can pass.
-pub(crate) const SLOW_ARGUMENTS: usize = 4;
+pub(crate) const SLOW_ARGUMENTS: usize = 5;
 
 /// The 64 bytes that compiled code keeps in the client's context, at
 /// [`Abi::state_offset`](crate::Abi::state_offset). All zeros is the default.
@@ -13,7 +13,6 @@ pub struct StackState {
     pub(crate) stack: Cell<NativeStack>,
     countdown: Cell<u64>,
     arguments: Cell<[u64; SLOW_ARGUMENTS]>,
-    spare: u64,
 }
 
 /// The compiled frames on one native stack. The default has none.

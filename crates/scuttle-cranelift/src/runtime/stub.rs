@@ -17,7 +17,7 @@ pub(crate) fn append_thunk(code: &mut Vec<u8>, state_offset: i32, target: usize)
     code.extend((preserve_and_call as *const () as usize).to_le_bytes());
 }
 
-/// Calls `rax` with the context and the arguments in the state at `r11`, and leaves the result
+/// Calls `rax` with the context and the arguments in the state at `r11`, and leaves the results
 /// there. The caller's stack pointer, 352 bytes above the saved vectors, is noted for stack walks.
 // SAFETY: only thunks come here, with the return address, `rax` and `r11` on a stack that was
 // aligned before the call. All registers that the target may clobber are restored.
@@ -38,6 +38,7 @@ unsafe extern "C" fn preserve_and_call() {
         "mov rdx, [r11 + {arguments} + 8]",
         "mov rcx, [r11 + {arguments} + 16]",
         "mov r8, [r11 + {arguments} + 24]",
+        "mov r9, [r11 + {arguments} + 32]",
         "call rax",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
         "movaps xmm\\n, [rsp + 16 * \\n]",
@@ -45,6 +46,7 @@ unsafe extern "C" fn preserve_and_call() {
         "add rsp, 264",
         "pop r11",
         "mov [r11 + {arguments}], rax",
+        "mov [r11 + {arguments} + 8], rdx",
         ".irp register, r10, r9, r8, rdi, rsi, rdx, rcx, r11, rax",
         "pop \\register",
         ".endr",

@@ -1,6 +1,6 @@
 //! Calls, stack walks and invalidation.
 
-use crate::vm::run;
+use crate::vm::{Context, collect, run};
 
 #[test]
 fn a_walk_finds_inlined_positions_and_observed_values_in_each_activation() {
@@ -158,4 +158,32 @@ fn slow_paths_keep_every_register() {
         "function f -> i64 {{\nb(x: i64, s0: i64):\n{defined}garbage = alloc[1]\n{summed}return s18\n}}"
     );
     assert_eq!(run(&text, &[3, 0]), (2 * 3 * 153).to_string());
+}
+
+#[test]
+fn a_rare_native_call_passes_the_same_as_a_frequent_one() {
+    #[repr(C)]
+    struct Pair(i64, i32);
+
+    extern "C" fn mix(context: &Context, a: i64, b: i32, c: i64, d: i64, e: i64) -> Pair {
+        Pair(collect(context, a + 10 * c + 100 * d + 1000 * e), b - 1)
+    }
+
+    for weight in [1, 1000] {
+        let text = format!(
+            "function f -> i64, i32, f64, tagged {{
+             b(x: i64, calls: bool):
+               held = alloc[1]
+               float = int_to_float[f64] x
+               branch calls, call, done(0, i32(0)) weight {weight}
+             call:
+               context = context
+               sum: i64, less: i32 = call[native] ptr({:p}), context, x, i32(-5), 2, 3, 4
+               jump done(sum, less)
+             done(first: i64, second: i32):
+               return first, second, float, held\n}}",
+            mix as *const ()
+        );
+        assert_eq!(run(&text, &[1, 1]), "4321, -6, 1.0, 1{imm(0)}");
+    }
 }

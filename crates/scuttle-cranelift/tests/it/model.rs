@@ -139,6 +139,14 @@ impl ObjectModel for Model {
         Tagged::one(e.or_else(fits, small.first(), |e| self.heap_box(e, ty, value)))
     }
 
+    fn small_int_boxing(&self) -> Boxing {
+        Boxing::Inline
+    }
+
+    fn box_small_int(&self, e: &mut Emitter<'_>, value: Word) -> Tagged {
+        self.tagged(e, INTEGER, value)
+    }
+
     fn unbox(&self, e: &mut Emitter<'_>, ty: Type, value: Tagged) -> Word {
         let (payload, address) = (self.payload(e, value), self.address_of(e, value));
         match (self.inline_tag(ty), ty) {

@@ -4,7 +4,8 @@ use crate::vm::run;
 
 #[test]
 fn boxes_of_every_type_survive_each_other() {
-    let text = "function f -> tagged, tagged, tagged, tagged, tagged, tagged, i64, bool, bool {
+    let text =
+        "function f -> tagged, tagged, tagged, tagged, tagged, tagged, tagged, i64, bool, bool {
         b(x: i64):
           int = box x
           y = int_to_float[f64] x
@@ -15,16 +16,18 @@ fn boxes_of_every_type_survive_each_other() {
           less = lt x, 0
           truth = box less
           constant = box 7
+          low = and x, 0xff
+          tiny = small box low
           back = unbox[i64] int
           is_int = is_box[i64] int
           is_object = is_object float
-          return int, float, floats, pair, truth, constant, back, is_int, is_object
+          return int, float, floats, pair, truth, constant, tiny, back, is_int, is_object
         }";
     assert_eq!(
         run(text, &[2]),
-        "2, 2.0, [2.0, 2.0, 2.0, 2.0], [1.5, -0.0], false, 7, 2, true, false"
+        "2, 2.0, [2.0, 2.0, 2.0, 2.0], [1.5, -0.0], false, 7, 2, 2, true, false"
     );
-    assert!(run(text, &[i64::MIN]).ends_with("true, 7, -9223372036854775808, true, false"));
+    assert!(run(text, &[i64::MIN]).ends_with("true, 7, 0, -9223372036854775808, true, false"));
 }
 
 #[test]
