@@ -277,10 +277,7 @@ impl Vm {
     fn unwind_for_compiled(&mut self, floor: Floor) {
         self.thread.frames.truncate(floor.frames);
         // An error that kills a coroutine closes nothing: that waits for `coroutine.close`.
-        if self.thread.has_pending_close(floor.top)
-            && self.innermost_catcher() == 0
-            && !self.has_compiled_pcall_above(0)
-        {
+        if self.thread.has_pending_close(floor.top) && self.error_kills_coroutine() {
             while let Some(position) = self
                 .thread
                 .to_close

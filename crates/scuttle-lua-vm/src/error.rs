@@ -32,6 +32,14 @@ impl Vm {
             }
             self.thread.yield_barriers -= 1;
             self.thread.running_handlers -= 1;
+        } else if self.error_kills_coroutine()
+            && self
+                .thread
+                .frames
+                .iter()
+                .any(|frame| frame.kind == FrameKind::Compiled)
+        {
+            self.thread.last_frames = self.levels(None, 0, usize::MAX);
         }
         Raised(())
     }
@@ -204,8 +212,15 @@ impl Vm {
         self.thread.restore_limit();
     }
 
+    /// Whether nothing would catch an error before it ends the running coroutine.
+    pub(crate) fn error_kills_coroutine(&self) -> bool {
+        self.running != self.main
+            && self.innermost_catcher() == 0
+            && !self.has_compiled_pcall_above(0)
+    }
+
     /// The index of the innermost frame that catches errors; the root frame if none does.
-    pub(crate) fn innermost_catcher(&self) -> usize {
+    fn innermost_catcher(&self) -> usize {
         let catches = |frame: &Frame| {
             !matches!(
                 frame.kind,
@@ -223,7 +238,7 @@ impl Vm {
     }
 
     /// Whether compiled code above the frame at `index` is inside a `pcall`.
-    pub(crate) fn has_compiled_pcall_above(&self, index: usize) -> bool {
+    fn has_compiled_pcall_above(&self, index: usize) -> bool {
         let Some(compiler) = &self.compiler else {
             return false;
         };

@@ -4,7 +4,7 @@
 
 use std::ops::ControlFlow;
 
-use scuttle_lua_heap::{Metamethod, Table, Value};
+use scuttle_lua_heap::{Metamethod, Table, Tracer, Value};
 use scuttle_lua_syntax::Op;
 
 use crate::operators::{arith_event, comparison_event, unary_event};
@@ -32,6 +32,11 @@ impl FrameInfo {
     pub fn line(&self) -> Option<u32> {
         self.position
             .map(|(prototype, pc)| prototype.function().lines[pc])
+    }
+
+    pub(crate) fn trace(&mut self, tracer: &mut Tracer) {
+        tracer.value(&mut self.function);
+        tracer.fixed(self.position.map(|(prototype, _)| prototype.value()));
     }
 
     fn native(function: Value) -> FrameInfo {
@@ -187,7 +192,12 @@ impl Vm {
     }
 
     /// Up to `count` frames from `level` on.
-    fn levels(&self, coroutine: Option<Coroutine>, level: usize, count: usize) -> Vec<FrameInfo> {
+    pub(crate) fn levels(
+        &self,
+        coroutine: Option<Coroutine>,
+        level: usize,
+        count: usize,
+    ) -> Vec<FrameInfo> {
         let mut frames = Vec::new();
         let mut to_skip = level;
         let _ = self.walk(coroutine, |frame| {
@@ -210,39 +220,46 @@ impl Vm {
         mut visit: impl FnMut(FrameInfo) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let thread = self.thread_of(coroutine);
+        if !thread.last_frames.is_empty() {
+            return thread.last_frames.iter().copied().try_for_each(visit);
+        }
         let stack = coroutine
             .filter(|&it| it != self.running)
             .map(|_| &thread.native_stack);
         let mut activation = 0;
-        let mut infos = Vec::new();
-        for (index, frame) in thread.frames.iter().enumerate().rev() {
+        // The frames of the last entry that had any. They wait, because an activation whose frames
+        // have all been rebuilt above it still knows how the first of them was called.
+        let mut waiting: Vec<FrameInfo> = Vec::new();
+        let mut compiled = Vec::new();
+        for frame in thread.frames.iter().rev() {
             let native = FrameInfo::native(thread.function_of(frame));
-            match frame.kind {
-                FrameKind::Catch | FrameKind::Finalizer | FrameKind::InCompiledLoop => continue,
-                FrameKind::Native | FrameKind::Pcall | FrameKind::Xpcall => infos.push(native),
-                FrameKind::Lua => infos.push(FrameInfo {
+            let own = match frame.kind {
+                FrameKind::Native | FrameKind::Pcall | FrameKind::Xpcall => Some(native),
+                FrameKind::Lua => Some(FrameInfo {
                     position: Some(thread.position_of(frame)),
                     ..native
                 }),
                 FrameKind::Compiled => {
-                    let mut compiled = Vec::new();
-                    let compiler = self
-                        .compiler
-                        .as_ref()
-                        .expect("only a compiler makes markers");
+                    let compiler = self.compiler().expect("only a compiler makes markers");
                     compiler.frames(self, stack, activation, &mut compiled);
                     activation += 1;
-                    infos.extend(compiled.into_iter().map(|frame| self.compiled_info(frame)));
+                    None
                 }
+                FrameKind::Catch | FrameKind::Finalizer | FrameKind::InCompiledLoop => None,
+            };
+            if own.is_some() || !compiled.is_empty() {
+                waiting.drain(..).try_for_each(&mut visit)?;
+                waiting.extend(
+                    own.into_iter()
+                        .chain(compiled.drain(..).map(|it| self.compiled_info(it))),
+                );
             }
-            if let Some(outermost) = infos.last_mut() {
-                let below = &thread.frames[index - 1];
+            if let Some(outermost) = waiting.last_mut() {
                 outermost.is_tail_call |= frame.is_tail_call;
-                outermost.is_finalizer = below.kind == FrameKind::Finalizer;
+                outermost.is_finalizer |= frame.kind == FrameKind::Finalizer;
             }
-            infos.drain(..).try_for_each(&mut visit)?;
         }
-        ControlFlow::Continue(())
+        waiting.into_iter().try_for_each(visit)
     }
 
     fn compiled_info(&self, frame: CompiledFrame) -> FrameInfo {

@@ -8,7 +8,7 @@ use std::ptr;
 use scuttle_lua_heap::{Tracer, Value};
 
 use crate::instr::Instr;
-use crate::{NativeStack, Prototype, limits};
+use crate::{FrameInfo, NativeStack, Prototype, limits};
 
 /// Slots that a message handler may use beyond the limit.
 const HANDLER_SLOTS: usize = 5000;
@@ -104,6 +104,8 @@ pub(crate) struct Thread {
     /// Pending to-be-closed values whose frames an error took while killing the coroutine,
     /// innermost first.
     pub(crate) orphans: Vec<Value>,
+    /// The frames of the error that killed the coroutine, if compiled code had to unwind some.
+    pub(crate) last_frames: Vec<FrameInfo>,
     /// How many calls from Rust are in progress, here and in the coroutines that resumed this one.
     pub(crate) native_depth: usize,
     /// How many of those in this coroutine forbid yielding.
@@ -223,6 +225,9 @@ impl Thread {
             .chain(&mut self.orphans)
             .for_each(|value| tracer.value(value));
         stale.fill(Value::NIL);
+        self.last_frames
+            .iter_mut()
+            .for_each(|frame| frame.trace(tracer));
         let ample = 2 * self.slots.len() + (1 << 15);
         if self.slots.capacity() > 2 * ample {
             self.slots.shrink_to(ample);

@@ -1,5 +1,6 @@
 //! Runs the scripts in `tests/lua` with a few native functions, and checks feedback.
 
+mod bridge;
 mod feedback;
 mod prelude;
 
@@ -8,9 +9,14 @@ use scuttle_lua_vm::Config;
 fn run_script(name: &str) {
     let path = format!("{}/tests/lua/{name}.lua", env!("CARGO_MANIFEST_DIR"));
     let text = std::fs::read_to_string(path).unwrap();
-    for stress in [None, Some(1)] {
-        let mut config = Config::default();
-        config.heap.stress = stress;
+    let mut stressed = Config::default();
+    stressed.heap.stress = Some(1);
+    let with = |compiler| Config {
+        compiler: Some(std::rc::Rc::new(compiler)),
+        ..Config::default()
+    };
+    let compiled = [bridge::Pretender::Deoptimizes, bridge::Pretender::CallsBack].map(with);
+    for config in [Config::default(), stressed].into_iter().chain(compiled) {
         prelude::run(&mut prelude::machine(config), &text);
     }
 }
