@@ -7,7 +7,8 @@
 //! 4. In your collector, walk [`CodeSpace::activations`] and visit each [`Code`]'s constants. In
 //!    your [`DeoptHandler`], rebuild frames from [`CodeSpace::taken_exit`].
 //!
-//! Cranelift's types appear nowhere in this interface.
+//! `examples/smallest_client.rs` takes these steps. Cranelift's types appear nowhere in this
+//! interface.
 
 #[cfg(not(all(target_arch = "x86_64", unix)))]
 compile_error!("scuttle-cranelift supports only x86-64 Unix systems");
