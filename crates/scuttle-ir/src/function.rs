@@ -42,6 +42,8 @@ pub struct BlockData {
     pub insts: Vec<Inst>,
     /// Where the terminator can go.
     pub edges: SmallVec<[Edge; 2]>,
+    /// How often the loop that it heads has been peeled. It is only a hint, and is not printed.
+    pub peels: u8,
 }
 
 /// A way from one block to another.

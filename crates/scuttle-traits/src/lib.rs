@@ -17,6 +17,7 @@ mod ids;
 mod motion;
 mod objects;
 mod remark;
+mod removal;
 mod tenure;
 
 pub use budget::{Budget, Fuel, OverBudget};
@@ -27,4 +28,7 @@ pub use ids::{BlockId, InstId, StateId, ValueId};
 pub use motion::{Motion, MoveCode, Safepoints, ValueKind};
 pub use objects::{ObjectOp, Objects, Space};
 pub use remark::{Fate, Remark};
+pub use removal::{
+    Content, Description, Evaluation, Known, ObjectName, RemovableObjects, SinkAllocations,
+};
 pub use tenure::{Tenure, ValueGraph};

@@ -30,18 +30,24 @@ pub(crate) const MAIN: &[Step] = &[
     When(LoadForward, &[Run(Simplify)]),
     Run(DeadCode),
     When(Unbox, &[Run(Simplify)]),
-    When(Peel, TIDY),
-    Run(TailDup),
-    Run(Simplify),
-    Run(DeadCode),
     When(AllocSink, TIDY),
-    Repeat(3, &[When(TailDup, &[Run(Simplify)]), When(AllocSink, TIDY)]),
+    Repeat(4, &[When(TailDup, SINK)]),
+    Repeat(4, &[When(Peel, SINK), Repeat(4, &[When(TailDup, SINK)])]),
     When(Range, &[Run(Simplify)]),
     Run(Hoist),
     Run(DeadCode),
     Run(Pretenure),
     Run(CodeSink),
     Run(Barriers),
+];
+
+/// Follows a pass that has copied code.
+const SINK: &[Step] = &[
+    Run(Simplify),
+    When(LoadForward, &[Run(Simplify)]),
+    When(Unbox, &[Run(Simplify)]),
+    Run(DeadCode),
+    Repeat(2, &[When(AllocSink, TIDY)]),
 ];
 
 /// Follows a pass that has brought definitions and their uses together.
@@ -64,12 +70,14 @@ mod tests {
         (AllocSink, Barriers, "new allocations may collect"),
         (Hoist, CodeSink, "hoisting would undo sinking"),
         (Simplify, CodeSink, "value numbering would undo copies"),
+        (Peel, Pretenure, "peeling lets carried objects be removed"),
         (Peel, Hoist, "peeling makes loads invariant"),
     ];
 
     /// The first run of the first pass comes before the first run of the second.
     const FIRST_BEFORE: &[(Pass, Pass, &str)] = &[
-        (Peel, AllocSink, "a loop may be entered with real objects"),
+        (AllocSink, TailDup, "most merges need no copy"),
+        (TailDup, Peel, "a peeled merge would be split twice"),
         (DeadCode, AllocSink, "a dead use is no escape"),
         (Simplify, Peel, "the copy should be small"),
         (Unbox, Range, "ranges are of unboxed integers"),

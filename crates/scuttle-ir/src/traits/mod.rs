@@ -2,4 +2,5 @@
 
 mod motion;
 mod queries;
+mod removal;
 mod tenure;

@@ -1,6 +1,8 @@
 //! The pass table.
 
+mod alloc_sink;
 mod code_sink;
+mod duplicate;
 mod pretenure;
 
 use scuttle_ir::{Function, PassContext};
@@ -58,11 +60,11 @@ passes! {
     /// Replaces loads by values that are already known.
     LoadForward = "load-forward", Some(scuttle_load_forward::run), scuttle_load_forward::REWRITES;
     /// Copies the first iteration of a loop in front of it.
-    Peel = "peel", None, &[];
+    Peel = "peel", Some(duplicate::peel), scuttle_peel::REWRITES;
     /// Copies the code after a merge into its predecessors.
-    TailDup = "tail-dup", None, &[];
+    TailDup = "tail-dup", Some(duplicate::tail_dup), scuttle_tail_dup::REWRITES;
     /// Removes allocations, or moves them to the paths where they escape.
-    AllocSink = "alloc-sink", None, &[];
+    AllocSink = "alloc-sink", Some(alloc_sink::run), alloc_sink::REWRITES;
     /// Removes checks that the ranges of integers decide.
     Range = "range", Some(scuttle_range::run), scuttle_range::REWRITES;
     /// Moves invariant work out of loops.

@@ -1,0 +1,289 @@
+//! Sweeping until the loops are stable and every removal is worth making.
+//!
+//! A removed object is materialized at most once each time that its allocation would have run, so
+//! no path allocates more than before. What can be lost is code size: an object that escapes on
+//! nearly every path gains nothing from a copy of its allocation on each, and so it is kept.
+
+use crate::{
+    Ir, Obstacle, Reason,
+    analysis::Analysis,
+    edits::Position,
+    exits::Exits,
+    model::{Cause, Obj, Set},
+};
+use alloc::{vec, vec::Vec};
+use index_vec::{IndexVec, index_vec};
+use scuttle_dominance::Frequencies;
+use scuttle_traits::{Fate, Fuel, InstId, OverBudget, Remark};
+
+const MAX_SWEEPS: usize = 32;
+/// Keeping an object can make those in it worthless in turn. This bounds the chain.
+const MAX_WEIGHINGS: usize = 6;
+/// The share of its allocations that an object must save, and the share for each further copy of
+/// its allocation, and the most that is asked.
+const MIN_SAVING: f64 = 0.01;
+const SAVING_PER_COPY: f64 = 0.05;
+const MAX_SAVING: f64 = 0.5;
+/// The objects that large exits may describe in all, for each instruction of the function.
+const DESCRIPTIONS_PER_INST: usize = 4;
+
+/// The costs of a *family*: objects that merges have joined, which are removed or kept together.
+#[derive(Clone, Copy, Default)]
+struct Account {
+    allocations: usize,
+    allocated: f64,
+    materializations: usize,
+    materialized: f64,
+}
+
+impl Account {
+    fn gains(&self) -> bool {
+        let copies = self.materializations.saturating_sub(self.allocations);
+        let asked = (MIN_SAVING + SAVING_PER_COPY * copies as f64).min(MAX_SAVING);
+        self.materialized <= self.allocated * (1.0 - asked)
+    }
+}
+
+/// The items of a list of pairs, sorted by the first, that begin with `key`.
+fn related(pairs: &[(Obj, Obj)], key: Obj) -> impl Iterator<Item = Obj> {
+    let rest = &pairs[pairs.partition_point(|pair| pair.0 < key)..];
+    (rest.iter()).map_while(move |&(first, second)| (first == key).then_some(second))
+}
+
+pub(crate) struct Decision<'d, 'a, I: Ir> {
+    analysis: &'d mut Analysis<'a, I>,
+    barred: Set<InstId>,
+    frequencies: Option<Frequencies>,
+    pub obstacles: Vec<Obstacle>,
+}
+
+impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
+    pub fn new(analysis: &'d mut Analysis<'a, I>, allocations: &[InstId]) -> Self {
+        let barred: Set<InstId> = analysis.ir.allocation_barred().collect();
+        for &inst in allocations {
+            let object = analysis.add_object(inst, false);
+            analysis.by_allocation.insert(inst, object);
+            let cause = barred
+                .contains(&inst)
+                .then_some(Cause::plain(Reason::Barred));
+            analysis.objects[object].kept = cause;
+        }
+        Self {
+            analysis,
+            barred,
+            frequencies: None,
+            obstacles: Vec::new(),
+        }
+    }
+
+    /// Whether the analysis ends with edits worth making.
+    pub fn run(&mut self, fuel: &mut Fuel, size: usize) -> Result<bool, OverBudget> {
+        let (mut weighings, mut has_fuel, mut describes) = (0, false, false);
+        for _ in 0..MAX_SWEEPS {
+            let states = self.analysis.ir.state_bound();
+            let allowance = DESCRIPTIONS_PER_INST * size;
+            self.analysis.exits = describes.then(|| Exits::new(states, allowance));
+            self.analysis.sweep()?;
+            let is_stable = !self.analysis.findings.is_unstable;
+            self.analysis.retries += u32::from(!is_stable);
+            if is_stable {
+                self.veto_barred();
+                if weighings == 0 {
+                    self.obstacles = self.analysis.obstacles();
+                }
+                if weighings < MAX_WEIGHINGS && !describes {
+                    weighings += 1;
+                    self.veto_worthless();
+                }
+                if !has_fuel && self.analysis.findings.vetoed.is_empty() {
+                    has_fuel = true;
+                    self.veto_unfuelled(fuel);
+                }
+            }
+            let is_settled = !self.keep_vetoed() && is_stable;
+            if (self.analysis.objects.iter()).all(|it| it.is_merged || it.kept.is_some()) {
+                return Ok(false);
+            }
+            if is_settled && (describes || states == 0) {
+                return Ok(true);
+            }
+            describes = is_settled;
+        }
+        Err(OverBudget)
+    }
+
+    fn veto_barred(&mut self) {
+        let analysis = &mut *self.analysis;
+        for made in analysis
+            .edits
+            .made
+            .iter()
+            .filter(|_| !self.barred.is_empty())
+        {
+            let inst = match made.position {
+                Position::Before(_, inst) => Some(inst),
+                Position::On(edge) => analysis.terminator(edge.from),
+            };
+            if let Some(inst) = inst.filter(|inst| self.barred.contains(inst)) {
+                let cause = Cause::at(Reason::Barred, inst);
+                analysis.findings.vetoed.push((made.object, cause));
+            }
+        }
+    }
+
+    fn veto_unfuelled(&mut self, fuel: &mut Fuel) {
+        let findings = &mut self.analysis.findings;
+        let refused = findings.allocated.iter().filter(|_| !fuel.take());
+        let cause = Cause::plain(Reason::OutOfFuel);
+        findings
+            .vetoed
+            .extend(refused.map(|&(object, _)| (object, cause)));
+    }
+
+    /// For each object, one that stands for its family.
+    fn families(&self) -> IndexVec<Obj, Obj> {
+        let mut leaders: IndexVec<Obj, Obj> = self.analysis.objects.indices().collect();
+        let find = |leaders: &mut IndexVec<Obj, Obj>, mut object: Obj| {
+            while leaders[object] != object {
+                leaders[object] = leaders[leaders[object]];
+                object = leaders[object];
+            }
+            object
+        };
+        for &(merged, source) in &self.analysis.findings.sources {
+            let (a, b) = (find(&mut leaders, merged), find(&mut leaders, source));
+            leaders[a.max(b)] = a.min(b);
+        }
+        for object in self.analysis.objects.indices() {
+            leaders[object] = leaders[leaders[object]];
+        }
+        leaders
+    }
+
+    fn accounts(&mut self, families: &IndexVec<Obj, Obj>) -> IndexVec<Obj, Account> {
+        let analysis = &*self.analysis;
+        let (ir, tree) = (analysis.ir, analysis.tree);
+        let frequencies = self.frequencies.get_or_insert_with(|| {
+            Frequencies::new(tree, analysis.loops, |edge| {
+                // A block that only deoptimizes is not a path worth saving an allocation on.
+                let target = tree.successors(edge.from)[edge.index as usize];
+                let last =
+                    (tree.successors(target).is_empty()).then(|| analysis.terminator(target));
+                match last.flatten().and_then(|last| ir.exit_state(last)) {
+                    Some(_) => 0,
+                    None => ir.edge_weight(edge.from, edge.index as usize),
+                }
+            })
+        });
+        let mut accounts = index_vec![Account::default(); families.len()];
+        for &(object, block) in &analysis.findings.allocated {
+            let account = &mut accounts[families[object]];
+            account.allocations += 1;
+            account.allocated += frequencies.block(block);
+        }
+        for made in &analysis.edits.made {
+            let account = &mut accounts[families[made.object]];
+            account.materializations += 1;
+            account.materialized += match made.position {
+                Position::Before(block, _) => frequencies.block(block),
+                Position::On(edge) => frequencies.edge(tree, edge),
+            };
+        }
+        accounts
+    }
+
+    /// Vetoes each family that neither gains nor holds one that does.
+    fn veto_worthless(&mut self) {
+        if self.analysis.edits.made.is_empty() {
+            return;
+        }
+        let families = self.families();
+        let accounts = self.accounts(&families);
+        let analysis = &mut *self.analysis;
+        let mut holders: Vec<(Obj, Obj)> = (analysis.held.iter())
+            .map(|&(holder, child)| (families[child], families[holder]))
+            .collect();
+        holders.sort_unstable();
+        let gaining = (accounts.iter_enumerated())
+            .filter_map(|(family, it)| (it.allocations > 0 && it.gains()).then_some(family));
+        let promoted = analysis.findings.promoted.iter().map(|&it| families[it]);
+        let mut work: Vec<Obj> = gaining.chain(promoted).collect();
+        let mut is_worthy = index_vec![false; families.len()];
+        while let Some(family) = work.pop() {
+            if !core::mem::replace(&mut is_worthy[family], true) {
+                work.extend(related(&holders, family));
+            }
+        }
+        let worthless = analysis
+            .edits
+            .made
+            .iter()
+            .filter(|made| !is_worthy[families[made.object]]);
+        (analysis.findings.vetoed).extend(worthless.map(|made| (made.object, made.cause)));
+    }
+
+    /// Keeps the allocations of every vetoed family, and returns whether there was one.
+    fn keep_vetoed(&mut self) -> bool {
+        if self.analysis.findings.vetoed.is_empty() {
+            return false;
+        }
+        let families = self.families();
+        let analysis = &mut *self.analysis;
+        let mut causes = index_vec![None; families.len()];
+        let mut own = causes.clone();
+        for &(object, cause) in &analysis.findings.vetoed {
+            causes[families[object]].get_or_insert(cause);
+            own[object].get_or_insert(cause);
+        }
+        for &(object, _) in &analysis.findings.allocated {
+            analysis.objects[object].kept = own[object].or(causes[families[object]]);
+        }
+        true
+    }
+}
+
+impl<I: Ir> Analysis<'_, I> {
+    /// A remark for each allocation that can run. Without `fallback`, the edits are made.
+    pub fn remarks(&mut self, fallback: Option<Reason>) -> Vec<Remark<Reason>> {
+        let mut escapes = index_vec![None; self.objects.len()];
+        let mut work = Vec::new();
+        self.findings.sources.sort_unstable();
+        for made in &self.edits.made {
+            work.push(made.object);
+            while let Some(object) = work.pop() {
+                if escapes[object].is_none() {
+                    escapes[object] = Some(made.cause);
+                    work.extend(related(&self.findings.sources, object));
+                }
+            }
+        }
+        let allocations = self.objects.iter().zip(escapes);
+        let remarks =
+            allocations
+                .filter(|(object, _)| !object.is_merged)
+                .map(|(object, escape)| {
+                    let (fate, cause) = match (object.kept.or(fallback.map(Cause::plain)), escape) {
+                        (Some(cause), _) => (Fate::Kept, cause),
+                        (None, Some(cause)) => (Fate::Moved, cause),
+                        (None, None) => (Fate::Removed, Cause::plain(Reason::NeverEscapes)),
+                    };
+                    let remark = Remark::new(object.allocation, fate, cause.reason);
+                    cause.inst.map_or(remark, |inst| remark.caused_by(inst))
+                });
+        remarks.collect()
+    }
+
+    /// Drops the parameters that nothing reads, since some of them have lost their arguments.
+    pub fn drop_unused_params(&mut self) {
+        let Some(liveness) = &self.liveness else {
+            return;
+        };
+        let joins = self
+            .edits
+            .joins
+            .iter()
+            .filter(|join| join.block != self.ir.entry());
+        let params = joins.flat_map(|join| self.ir.params(join.block));
+        (self.edits.dropped_params).extend(params.filter(|&param| !liveness.is_used(param)));
+    }
+}

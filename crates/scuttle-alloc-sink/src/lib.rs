@@ -1,0 +1,208 @@
+//! Partial escape analysis and allocation sinking, for any SSA IR.
+//!
+//! An object that only the function itself can see is replaced by its fields. Where it does escape,
+//! it is allocated there, with what it holds. Objects may nest, form cycles, change shape, meet at
+//! merges and be carried round loops.
+//!
+//! ```
+//! use scuttle_alloc_sink::{Options, plan};
+//! use scuttle_ir::{Fuel, Function};
+//!
+//! let mut function: Function = "
+//! function audit @0 -> i64 {
+//! entry(log: tagged, cents: i64, is_rare: bool):
+//!   money = alloc[1]
+//!   store[i64 0] money, cents
+//!   payment = alloc[2]
+//!   store[tagged 1] payment, money
+//!   branch is_rare, rare, common
+//! rare:
+//!   store[tagged 2] log, payment
+//!   return 0
+//! common:
+//!   amount = load[tagged 1] payment
+//!   fee = load[i64 0] amount
+//!   return fee
+//! }"
+//! .parse()?;
+//!
+//! plan(&function, &Options::default(), &mut Fuel::unlimited()).apply(&mut function);
+//!
+//! let after: Function = "
+//! function audit @0 -> i64 {
+//! entry(log: tagged, cents: i64, is_rare: bool):
+//!   branch is_rare, rare, common
+//! rare:
+//!   payment = alloc[2]
+//!   money = alloc[1]
+//!   store[tagged 1] payment, money
+//!   store[i64 0] money, cents
+//!   store[tagged 2] log, payment
+//!   return 0
+//! common:
+//!   return cents
+//! }"
+//! .parse()?;
+//! assert_eq!(function.to_string(), after.to_string());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Why it is legal
+//!
+//! Nothing but an exit can observe a removed object, and each exit gets a description of those that
+//! it reaches, as they are at that point. At every point one abstract object is exactly one object
+//! of the original program, so identity is kept and no path allocates more than it did.
+//!
+//! # Cost
+//!
+//! A few sweeps over the function: two without loops, typically four with them, at most 32. A merge
+//! costs as much as the objects that differ on its edges. Past a budget that is linear in the size
+//! of the function, the plan changes nothing.
+//!
+//! # What it leaves alone
+//!
+//! - An object that escapes on nearly every path, unless that spares objects in it or a loop's stores.
+//! - Arrays with a variable length or index, and objects with more than [`Options::max_fields`].
+//! - A removed object that meets another shape or an existing value at a merge. It never copies
+//!   code; [`Plan::obstacles`] lists the merges where peeling or tail duplication would help.
+//! - Boxes. It forwards them through fields and unboxes them for free, but leaves one that has lost
+//!   its uses to dead-code removal, and boxes that meet at a merge to unboxing.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod analysis;
+mod apply;
+mod decide;
+mod edits;
+mod exits;
+mod heap;
+mod liveness;
+mod loops;
+mod merge;
+mod model;
+mod obstacle;
+mod reason;
+mod roots;
+mod transfer;
+
+pub use obstacle::Obstacle;
+pub use reason::Reason;
+
+use alloc::vec::Vec;
+use analysis::Analysis;
+use apply::Rewrite;
+use decide::Decision;
+use scuttle_dominance::{DominatorTree, LoopForest};
+use scuttle_traits::{
+    Budget, FrameStates, Fuel, Layout, ObjectOp, OverBudget, Remark, RemovableObjects,
+    SinkAllocations,
+};
+
+/// Even a tiny function gets the budget of one with this many instructions.
+const MIN_SIZE: usize = 256;
+
+/// Decides which allocations of `ir` to remove or move. Each takes one unit of `fuel`.
+pub fn plan<I>(ir: &I, options: &Options, fuel: &mut Fuel) -> Plan<I::Shape, I::Field>
+where
+    I: Layout + FrameStates + RemovableObjects,
+{
+    let tree = DominatorTree::new(ir);
+    let mut size = MIN_SIZE + tree.edge_count();
+    let allocations: Vec<_> = (tree.reverse_postorder().iter())
+        .flat_map(|&block| ir.insts(block))
+        .inspect(|_| size += 1)
+        .filter(|&inst| matches!(ir.classify(inst), ObjectOp::Allocate { .. }))
+        .collect();
+    if allocations.is_empty() {
+        return Plan {
+            rewrite: None,
+            remarks: Vec::new(),
+            obstacles: Vec::new(),
+        };
+    }
+    let loops = LoopForest::new(&tree);
+    let budget = Budget::new(u64::from(options.steps_per_inst) * size as u64);
+    let mut analysis = Analysis::new(ir, options, &tree, &loops, budget);
+    let mut decision = Decision::new(&mut analysis, &allocations);
+    let outcome = decision.run(fuel, size);
+    let obstacles = decision.obstacles;
+    let remarks = analysis.remarks(outcome.err().map(|OverBudget| Reason::OverBudget));
+    let rewrite = (outcome == Ok(true)).then(|| {
+        analysis.drop_unused_params();
+        Rewrite {
+            allocations: analysis.objects.iter().map(|it| it.allocation).collect(),
+            edits: analysis.edits,
+            shapes: analysis.shapes.items,
+            fields: analysis.fields.items,
+        }
+    });
+    Plan {
+        rewrite,
+        remarks,
+        obstacles,
+    }
+}
+
+/// Everything that the analysis asks for.
+trait Ir: Layout + FrameStates + RemovableObjects {}
+
+impl<I: Layout + FrameStates + RemovableObjects> Ir for I {}
+
+/// Limits on what [`plan`] attempts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The most fields, and the most elements, that a removed object may have. By default 32.
+    pub max_fields: u32,
+    /// The work that the analysis may do for each instruction. By default 200.
+    pub steps_per_inst: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            max_fields: 32,
+            steps_per_inst: 200,
+        }
+    }
+}
+
+/// The decisions of [`plan`].
+#[derive(Debug)]
+#[must_use = "a plan changes nothing until it is applied"]
+pub struct Plan<Shape, Field> {
+    rewrite: Option<Rewrite<Shape, Field>>,
+    remarks: Vec<Remark<Reason>>,
+    obstacles: Vec<Obstacle>,
+}
+
+impl<Shape, Field> Plan<Shape, Field> {
+    /// Whether applying the plan would change nothing.
+    pub fn is_empty(&self) -> bool {
+        self.rewrite.is_none()
+    }
+
+    /// One remark for each allocation in a reachable block, in reverse postorder.
+    pub fn remarks(&self) -> &[Remark<Reason>] {
+        &self.remarks
+    }
+
+    /// The merges that force allocations, in terms of the IR before the plan is applied.
+    pub fn obstacles(&self) -> &[Obstacle] {
+        &self.obstacles
+    }
+
+    /// Edits `ir`, which must not have changed since it was planned for. Returns whether it did.
+    pub fn apply<I>(&self, ir: &mut I) -> bool
+    where
+        I: Layout + SinkAllocations<Shape = Shape, Field = Field>,
+    {
+        if let Some(rewrite) = &self.rewrite {
+            apply::apply(rewrite, ir);
+        }
+        !self.is_empty()
+    }
+}

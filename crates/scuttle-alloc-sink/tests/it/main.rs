@@ -1,0 +1,18 @@
+//! Allocation sinking through its public interface.
+
+mod cases;
+mod limits;
+
+use scuttle_alloc_sink::{Options, Plan, plan};
+use scuttle_ir::{Field, Fuel, Function, Shape, verify};
+
+/// Plans and applies, and checks that the result is valid and a fixed point.
+fn sink(function: &mut Function) -> Plan<Shape, Field> {
+    verify(function).unwrap_or_else(|error| panic!("{error}\n{function}"));
+    let first = plan(function, &Options::default(), &mut Fuel::unlimited());
+    first.apply(function);
+    verify(function).unwrap_or_else(|error| panic!("{error}\n{function}"));
+    let second = plan(function, &Options::default(), &mut Fuel::unlimited());
+    assert!(second.is_empty(), "a second run changes\n{function}");
+    first
+}

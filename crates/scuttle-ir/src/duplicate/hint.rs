@@ -1,0 +1,78 @@
+//! What allocation sinking tells the passes that copy code.
+
+use crate::{Block, Function, Inst, Op, Shape, Value};
+
+/// An edge on which an object is allocated only because of what other edges bring to its target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ForcedEdge {
+    /// The block that it leaves.
+    pub from: Block,
+    /// Which of that block's edges it is.
+    pub index: usize,
+    /// The values that refer to the object, or to a removed object that holds it.
+    pub references: Vec<Value>,
+}
+
+impl ForcedEdge {
+    /// The edge `index` of `from`, which forces the object behind `references`.
+    pub fn new(from: Block, index: usize, references: Vec<Value>) -> Self {
+        Self {
+            from,
+            index,
+            references,
+        }
+    }
+
+    /// The block where the edges meet.
+    pub fn target(&self, function: &Function) -> Block {
+        function[self.from].edges[self.index].target
+    }
+
+    /// The parameters of the target that receive one of the references.
+    pub fn receivers(&self, function: &Function) -> impl Iterator<Item = Value> {
+        let edge = &function[self.from].edges[self.index];
+        let passed = edge.args.iter().zip(&function[edge.target].params);
+        passed.filter_map(|(arg, &param)| self.references.contains(arg).then_some(param))
+    }
+}
+
+/// What an edge passes for a tagged parameter, as far as merging removed objects cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Passed {
+    /// A new object with this shape, site aside.
+    Fresh(Shape),
+    /// This constant.
+    Constant(Value),
+    /// Anything else.
+    Other,
+}
+
+impl Function {
+    /// What the edge `index` of `from` passes. Edges that pass the same are likely to merge.
+    pub fn passed(&self, from: Block, index: usize) -> Vec<Passed> {
+        let tagged = self[from].edges[index].args.iter();
+        let tagged = tagged.filter(|&&arg| self.ty(arg) == crate::Type::Tagged);
+        let passed = tagged.map(|&arg| match self.producer(arg).map(|data| data.op) {
+            Some(Op::Alloc(made)) => Passed::Fresh(made.shape),
+            _ if self.as_const(arg).is_some() => Passed::Constant(arg),
+            _ => Passed::Other,
+        });
+        passed.collect()
+    }
+
+    /// Whether `inst` surely needs its operand `value` to be a real object.
+    pub fn lets_escape(&self, inst: Inst, value: Value) -> bool {
+        let data = &self[inst];
+        match data.op {
+            Op::Store { .. } => {
+                let holder = self.producer(data.args[0]).map(|data| data.op);
+                data.args.last() == Some(&value) && !matches!(holder, Some(Op::Alloc(_)))
+            }
+            Op::Load(_) | Op::Length | Op::ShapeOf { .. } | Op::SetShape(_) => false,
+            Op::IsObject | Op::IsBox(_) | Op::Same | Op::Unbox(_) => false,
+            _ => data.args.contains(&value),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Finding innermost loops whose first iteration settles something for the others.
+
+use crate::{BOXES, INVARIANTS, Job, Survey};
+use scuttle_dominance::LoopId;
+use scuttle_ir::{Block, Function, Op, Regions, Type, Value};
+
+const MAX_SIZE: usize = 400;
+/// One guard or load that goes away pays for copying so many instructions.
+const SIZE_PER_GAIN: usize = 40;
+/// Unboxing a carried value saves a test, an unbox and a box.
+const GAIN_PER_BOX: usize = 3;
+/// A loop that runs fewer iterations than this for each entry gains too little.
+const MIN_TRIPS: f64 = 1.5;
+
+pub(crate) fn plan(survey: &Survey<'_>) -> Vec<Job> {
+    let mut is_invariant = vec![false; survey.function.value_count()];
+    let worthy = survey.loops.loops().filter(|&id| is_eligible(survey, id));
+    let jobs = worthy.filter_map(|id| {
+        let invariants = count_invariants(survey, id, &mut is_invariant);
+        let gain = invariants + GAIN_PER_BOX * count_boxes(survey, id);
+        let rewrite = if invariants > 0 { INVARIANTS } else { BOXES };
+        (gain * SIZE_PER_GAIN >= survey.size(id)).then(|| survey.peel(id, rewrite, 1))
+    });
+    jobs.collect()
+}
+
+fn is_eligible(survey: &Survey<'_>, id: LoopId) -> bool {
+    let header = survey.header(id);
+    let entries = survey.loops.entry_edges(survey.tree, id).iter();
+    let entered: f64 = entries
+        .map(|&edge| survey.frequencies.edge(survey.tree, edge))
+        .sum();
+    survey.loops.is_innermost(id)
+        && survey.is_candidate(id)
+        && survey.size(id) <= MAX_SIZE
+        && survey.function[header].peels == 0
+        && survey.frequency(header) >= MIN_TRIPS * entered
+}
+
+/// The guards and loads that every iteration runs with the same outcome. Other invariant work can
+/// be hoisted without a copy.
+fn count_invariants(survey: &Survey<'_>, id: LoopId, is_invariant: &mut [bool]) -> usize {
+    let function = survey.function;
+    let insts = |block: Block| function[block].insts.iter().map(|&inst| &function[inst]);
+    let (mut written, mut stored) = (Regions::NONE, Vec::new());
+    for data in survey.blocks(id).flat_map(insts) {
+        match data.op {
+            Op::Store { field, .. } | Op::StoreRaw(field) => stored.push((field.region, field.key)),
+            op => written = written.union(op.effects().writes),
+        }
+    }
+    stored.sort_unstable();
+    let latches = survey.loops.back_edges(survey.tree, id);
+    let always_runs = |&block: &Block| {
+        latches
+            .iter()
+            .all(|it| survey.tree.dominates(block.into(), it.from))
+    };
+    let mut count = 0;
+    for data in survey.blocks(id).filter(always_runs).flat_map(insts) {
+        let is_fixed = |&arg: &Value| is_invariant[arg.index()] || !survey.defines(id, arg);
+        let effects = data.op.effects();
+        let (repeats, is_gain) = match data.op {
+            Op::Guard { .. } | Op::Checked(..) => (true, true),
+            Op::Load(field) | Op::LoadRaw(field) => {
+                let is_stored = stored.binary_search(&(field.region, field.key)).is_ok();
+                (!is_stored && !written.contains(field.region), true)
+            }
+            Op::Alloc(_) | Op::Call(_) | Op::Client(..) => (false, false),
+            _ => (
+                effects.is_removable() && !effects.reads.intersects(written),
+                false,
+            ),
+        };
+        if repeats && data.args.iter().all(is_fixed) {
+            data.results
+                .iter()
+                .for_each(|result| is_invariant[result.index()] = true);
+            count += usize::from(is_gain);
+        }
+    }
+    count
+}
+
+/// The parameters that are boxes of one type on every back edge, but not on entry.
+fn count_boxes(survey: &Survey<'_>, id: LoopId) -> usize {
+    let (function, tree) = (survey.function, survey.tree);
+    let params = function[survey.header(id)].params.iter().enumerate();
+    let carried = params.filter(|&(at, &param)| {
+        let content = |edge| box_type(function, survey.args(edge)[at]);
+        let mut carried = survey
+            .loops
+            .back_edges(tree, id)
+            .iter()
+            .map(|&edge| content(edge));
+        let mut entering = survey
+            .loops
+            .entry_edges(tree, id)
+            .iter()
+            .map(|&edge| content(edge));
+        let first = (function.ty(param) == Type::Tagged)
+            .then(|| carried.next())
+            .flatten()
+            .flatten();
+        first.is_some() && carried.all(|ty| ty == first) && entering.any(|ty| ty != first)
+    });
+    carried.count()
+}
+
+fn box_type(function: &Function, value: Value) -> Option<Type> {
+    function.boxed(value).map(|inner| function.ty(inner))
+}

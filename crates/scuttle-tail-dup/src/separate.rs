@@ -1,0 +1,254 @@
+//! Choosing what to copy so that an object need not exist at a merge.
+//!
+//! The copy covers the blocks below the merge in which the object, or anything read out of it, is
+//! live. It stops at later merges, which a later run deals with if they force anything. So the
+//! links of a chain of merges are separated side by side, not one inside the other.
+
+use crate::{
+    Group, SEPARATE, Split, is_plain_merge,
+    uses::{Spot, Uses},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use scuttle_dominance::{DominatorTree, Edge, Frequencies};
+use scuttle_ir::{Block, ForcedEdge, Function, Op, Passed, Type, Value};
+use scuttle_traits::{Budget, OverBudget};
+
+/// The most instructions that are copied for one group of edges.
+const MAX_SIZE: usize = 600;
+/// An edge is cold if it is taken less often than this in a call, or for a run of its target.
+const COLD: f64 = 0.002;
+/// An object that escapes on this share of the paths from the merge is not worth a copy.
+const HOPELESS: f64 = 0.9;
+/// The end of a block is left out of the copy if it has at least so many instructions.
+const MIN_CUT: usize = 4;
+/// The steps that finding live ranges may take: for each use in the function, and at least.
+const STEPS_PER_USE: u64 = 16;
+const BASE_STEPS: u64 = 20_000;
+
+/// Splits for the `forced` edges, hottest first.
+pub(crate) fn plan(
+    function: &Function,
+    tree: &DominatorTree,
+    frequencies: &Frequencies,
+    forced: &[ForcedEdge],
+) -> Vec<Split> {
+    let uses = Uses::new(function, tree);
+    let mut planner = Planner {
+        function,
+        tree,
+        frequencies,
+        budget: Budget::new(BASE_STEPS + STEPS_PER_USE * uses.count() as u64),
+        uses,
+    };
+    let mut warm: Vec<&ForcedEdge> = forced.iter().filter(|edge| planner.is_warm(edge)).collect();
+    warm.sort_by_key(|edge| (edge.target(function), edge.from, edge.index));
+    let mut merges: Vec<(f64, &[&ForcedEdge])> = warm
+        .chunk_by(|a, b| a.target(function) == b.target(function))
+        .map(|edges| (frequencies.block(edges[0].target(function).into()), edges))
+        .collect();
+    merges.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let splits = merges
+        .iter()
+        .map_while(|(_, edges)| planner.split(edges).ok());
+    splits.flatten().collect()
+}
+
+fn edge_of(forced: &ForcedEdge) -> Edge {
+    Edge {
+        from: forced.from.into(),
+        index: forced.index as u32,
+    }
+}
+
+struct Planner<'a> {
+    function: &'a Function,
+    tree: &'a DominatorTree,
+    frequencies: &'a Frequencies,
+    uses: Uses,
+    budget: Budget,
+}
+
+/// The blocks to be copied, and how many instructions of each are needed.
+type Extent = FxHashMap<Block, usize>;
+
+impl Planner<'_> {
+    fn is_warm(&self, forced: &ForcedEdge) -> bool {
+        let merge = forced.target(self.function);
+        is_plain_merge(self.tree, merge)
+            && self.frequencies.edge(self.tree, edge_of(forced))
+                >= COLD * self.frequencies.block(merge.into()).max(1.0)
+    }
+
+    fn is_below(&self, merge: Block, block: Block) -> bool {
+        self.tree.dominates(merge.into(), block.into())
+    }
+
+    /// The split for `forced`, which all lead to one merge.
+    fn split(&mut self, forced: &[&ForcedEdge]) -> Result<Option<Split>, OverBudget> {
+        let merge = forced[0].target(self.function);
+        let (mut edges, mut roots) = (Vec::new(), Vec::new());
+        let mut escapes = FxHashMap::default();
+        for forced in forced {
+            let references = self.references_at(merge, forced);
+            let mut escaping = 0.0;
+            for &value in &references {
+                escaping += match escapes.get(&value) {
+                    Some(&known) => known,
+                    None => *escapes.entry(value).or_insert(self.escapes(merge, value)?),
+                };
+            }
+            if escaping < HOPELESS * self.frequencies.block(merge.into()) {
+                edges.push(edge_of(forced));
+                roots.extend(references);
+            }
+        }
+        edges.dedup();
+        if edges.is_empty() {
+            return Ok(None);
+        }
+        let extent = self.extent(merge, roots)?;
+        let mut blocks: Vec<Block> = extent.keys().copied().collect();
+        blocks.sort_unstable_by_key(|&block| self.tree.preorder_index(block.into()));
+        let length = |block: Block| self.function[block].insts.len();
+        let cuts: Vec<(Block, usize)> = (blocks.iter().map(|&block| (block, extent[&block])))
+            .filter(|&(block, needed)| length(block) - needed >= MIN_CUT)
+            .collect();
+        let left_out: usize = cuts
+            .iter()
+            .map(|&(block, needed)| length(block) - needed - 1)
+            .sum();
+        let size = blocks.iter().map(|&block| length(block)).sum::<usize>() - left_out;
+        Ok((size <= MAX_SIZE).then(|| Split {
+            rewrite: SEPARATE,
+            groups: self.groups(merge, edges),
+            blocks,
+            cuts,
+            size,
+        }))
+    }
+
+    /// The values through which code below `merge` can reach the forced object.
+    fn references_at(&self, merge: Block, forced: &ForcedEdge) -> Vec<Value> {
+        let is_visible = |&value: &Value| {
+            let home = self.uses.home(self.function, value);
+            home.is_some_and(|home| self.is_below(home, merge) || self.is_below(merge, home))
+        };
+        let visible = forced.references.iter().copied().filter(is_visible);
+        visible.chain(forced.receivers(self.function)).collect()
+    }
+
+    /// How often `value` escapes below `merge`.
+    fn escapes(&mut self, merge: Block, value: Value) -> Result<f64, OverBudget> {
+        let mut spots = self.uses.spots(value, &mut self.budget)?;
+        spots.retain(|&Spot { block, at }| {
+            self.is_below(merge, block)
+                && self
+                    .function
+                    .lets_escape(self.function[block].insts[at], value)
+        });
+        spots.dedup_by_key(|spot| spot.block);
+        Ok(spots
+            .iter()
+            .map(|spot| self.frequencies.block(spot.block.into()))
+            .sum())
+    }
+
+    fn extent(&mut self, merge: Block, mut work: Vec<Value>) -> Result<Extent, OverBudget> {
+        let function = self.function;
+        let mut extent = Extent::from_iter([(merge, 0)]);
+        let mut seen = FxHashSet::default();
+        while let Some(value) = work.pop() {
+            if !seen.insert(value) {
+                continue;
+            }
+            let spots = self.uses.spots(value, &mut self.budget)?;
+            for &Spot { block, at } in spots.iter().filter(|spot| self.is_below(merge, spot.block))
+            {
+                let needed = extent.entry(block).or_default();
+                *needed = (*needed).max(at + 1);
+                let data = &function[function[block].insts[at]];
+                match data.op {
+                    Op::Load(field) if field.ty == Type::Tagged && data.args[0] == value => {
+                        work.push(data.result());
+                    }
+                    Op::Store { .. } if data.args.last() == Some(&value) => {
+                        let holder = function.producer(data.args[0]).map(|data| data.op);
+                        work.extend(matches!(holder, Some(Op::Alloc(_))).then_some(data.args[0]));
+                    }
+                    _ => {}
+                }
+            }
+            if let Some(home) = self
+                .uses
+                .home(function, value)
+                .filter(|&it| !self.is_below(merge, it))
+            {
+                self.add_live_out(merge, home, &spots, &mut extent)?;
+            }
+        }
+        let mut open: Vec<Block> = extent
+            .keys()
+            .copied()
+            .filter(|&block| block != merge)
+            .collect();
+        while let Some(block) = open.pop() {
+            for from in self.tree.predecessors(block.into()).map(Block::from) {
+                self.budget.spend(1)?;
+                if extent.insert(from, function[from].insts.len()).is_none() {
+                    open.push(from);
+                }
+            }
+        }
+        Ok(extent)
+    }
+
+    /// Adds the blocks below `merge` from which a value of `home` goes on to uses elsewhere.
+    fn add_live_out(
+        &mut self,
+        merge: Block,
+        home: Block,
+        spots: &[Spot],
+        extent: &mut Extent,
+    ) -> Result<(), OverBudget> {
+        let blocks = spots.iter().map(|spot| spot.block);
+        let mut work: Vec<Block> = blocks
+            .filter(|&block| !self.is_below(merge, block))
+            .collect();
+        let mut seen = FxHashSet::from_iter([home]);
+        while let Some(block) = work.pop() {
+            if !seen.insert(block) {
+                continue;
+            }
+            for from in self.tree.predecessors(block.into()).map(Block::from) {
+                self.budget.spend(1)?;
+                if self.is_below(merge, from) {
+                    extent.insert(from, self.function[from].insts.len());
+                } else {
+                    work.push(from);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Edges that pass the same shapes share a copy, unless they are what is in conflict.
+    fn groups(&self, merge: Block, edges: Vec<Edge>) -> Vec<Group> {
+        let group = |edges| Group {
+            edges,
+            leaves_by: None,
+        };
+        let (mut groups, mut by_shapes) = (Vec::new(), FxHashMap::<Vec<Passed>, usize>::default());
+        for &edge in &edges {
+            let passed = self.function.passed(edge.from.into(), edge.index as usize);
+            let at = *by_shapes.entry(passed).or_insert(groups.len());
+            if at == groups.len() {
+                groups.push(group(Vec::new()));
+            }
+            groups[at].edges.push(edge);
+        }
+        if groups.len() == 1 && edges.len() == self.tree.incoming(merge.into()).len() {
+            return edges.into_iter().map(|edge| group(vec![edge])).collect();
+        }
+        groups
+    }
+}

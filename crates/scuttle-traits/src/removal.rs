@@ -1,0 +1,188 @@
+//! What allocation sinking asks of an IR beyond [`Objects`], and the edits that it makes.
+
+use crate::{BlockId, InstId, Objects, StateId, ValueId};
+
+/// What an operand has turned out to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Known<Field> {
+    /// This integer. Truth values are 0 and 1.
+    Integer(i64),
+    /// This value, which may be the operand itself.
+    Value(ValueId),
+    /// What this field holds in a new object.
+    Default(Field),
+    /// Something that the IR has no name for yet.
+    Unknown,
+}
+
+/// What an instruction does, given what is known about its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Evaluation {
+    /// It has to run.
+    Unknown,
+    /// It gives this integer or truth value, and does nothing else.
+    Integer(i64),
+    /// It has no result and does nothing, like a guard that holds.
+    Nothing,
+    /// It ends its block by taking this edge, and does nothing else.
+    Edge(usize),
+}
+
+/// Answers that let more objects be removed in one run. Every default is safe, except that an IR
+/// with pointers into objects must list them in [`Self::allocation_barred`].
+pub trait RemovableObjects: Objects {
+    /// The integer or truth value in `value`, if it is a constant.
+    fn integer(&self, value: ValueId) -> Option<i64> {
+        self.constant_index(value)
+    }
+
+    /// The integer or truth value that `field` holds in a new object.
+    fn default_integer(&self, _field: Self::Field) -> Option<i64> {
+        None
+    }
+
+    /// What [`ShapeOf`](crate::ObjectOp::ShapeOf) gives for `shape`. Without an answer, asking for
+    /// an object's shape lets it escape.
+    fn shape_integer(&self, _shape: Self::Shape) -> Option<i64> {
+        None
+    }
+
+    /// Whether one value can stand for the other as far as their types go.
+    fn same_representation(&self, _a: ValueId, _b: ValueId) -> bool {
+        false
+    }
+
+    /// Folds `inst`, whose operands are what `operand` says.
+    fn evaluate(
+        &self,
+        _inst: InstId,
+        _operand: impl Fn(ValueId) -> Known<Self::Field>,
+    ) -> Evaluation {
+        Evaluation::Unknown
+    }
+
+    /// The instructions in front of which nothing may be allocated, as when a pointer into an
+    /// object is live there. An allocation that is listed itself stays where it is.
+    fn allocation_barred(&self) -> impl Iterator<Item = InstId> {
+        core::iter::empty()
+    }
+}
+
+/// The IR's name for a removed object, which exits describe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ObjectName(pub u32);
+
+/// What a frame's slot or a described field holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// A value.
+    Value(ValueId),
+    /// A removed object, which the same exit describes.
+    Removed(ObjectName),
+}
+
+/// A removed object at one point of the program.
+#[derive(Clone, Copy, Debug)]
+pub struct Description<'a, Shape, Field> {
+    /// What slots and other descriptions call it.
+    pub name: ObjectName,
+    /// An allocation that it comes from, which gives its site and space.
+    pub allocation: InstId,
+    /// Its present shape.
+    pub shape: Shape,
+    /// Its length, if it is an array.
+    pub length: Option<u32>,
+    /// Each field, or element at an index, that may differ from its default.
+    pub fields: &'a [(Field, Option<u32>, Content)],
+}
+
+/// The edits of allocation sinking.
+///
+/// Ids stay valid through every edit. An instruction that is made is in no block until
+/// [`Self::splice`] places it; one that is removed can be read until [`Self::splice`] is first called.
+/// The last three methods are called only on an IR that has frame states.
+pub trait SinkAllocations: Objects {
+    /// The constant `value`, with the type of `like`. It is available everywhere.
+    fn make_integer(&mut self, like: ValueId, value: i64) -> ValueId;
+
+    /// What `field` holds in a new object. It is available everywhere.
+    fn make_default(&mut self, field: Self::Field) -> ValueId;
+
+    /// Makes an allocation with the site, space and source position of `like`.
+    fn make_allocation(
+        &mut self,
+        like: InstId,
+        shape: Self::Shape,
+        length: Option<u32>,
+    ) -> (InstId, ValueId);
+
+    /// Makes a store, with any barrier that it needs, into the object that `allocation` makes.
+    fn make_store(
+        &mut self,
+        allocation: InstId,
+        field: Self::Field,
+        index: Option<u32>,
+        value: ValueId,
+    ) -> InstId;
+
+    /// Appends a parameter to `block`, for the content of `field` or, without one, for an object.
+    fn append_param(&mut self, block: BlockId, field: Option<Self::Field>) -> ValueId;
+
+    /// Takes out the parameters of `block` that `keep` refuses. Its edges are set separately.
+    fn retain_params(&mut self, block: BlockId, keep: impl FnMut(ValueId) -> bool);
+
+    /// Sets the arguments of the `edge`-th edge of `block`.
+    fn set_edge_args(&mut self, block: BlockId, edge: usize, args: &[ValueId]);
+
+    /// Leads the `edge`-th edge of `block` through a new block without parameters. That block
+    /// holds only a jump, which takes over the edge's arguments.
+    fn split_edge(&mut self, block: BlockId, edge: usize) -> BlockId;
+
+    /// Turns the terminator of `block` into a jump along its `edge`-th edge. Only called after
+    /// [`RemovableObjects::evaluate`] has chosen that edge.
+    fn keep_only_edge(&mut self, _block: BlockId, _edge: usize) {
+        panic!("an IR that folds branches must implement `keep_only_edge`");
+    }
+
+    /// Makes `inst` read `new` wherever it has the operand `old`.
+    fn replace_operand(&mut self, inst: InstId, old: ValueId, new: ValueId);
+
+    /// Puts the second instruction of each pair in front of the first, and takes `removed` out.
+    /// Both lists follow the order of `block`.
+    fn splice(&mut self, block: BlockId, inserted: &[(InstId, InstId)], removed: &[InstId]);
+
+    /// Makes every use of each first value, in frame states too, mean the second, which is not
+    /// itself replaced. This is the last edit.
+    fn replace_values(&mut self, replacements: &[(ValueId, ValueId)]);
+
+    /// Makes a name that no exit uses yet.
+    fn make_name(&mut self) -> ObjectName {
+        panic!("an IR with frame states must implement `make_name`");
+    }
+
+    /// Copies `state` under `parent`. A slot changes if `content` gives something for its value.
+    fn copy_state(
+        &mut self,
+        _state: StateId,
+        _parent: Option<StateId>,
+        _content: impl Fn(ValueId) -> Option<Content>,
+    ) -> StateId {
+        panic!("an IR with frame states must implement `copy_state`");
+    }
+
+    /// Makes `inst` exit to `state`, passes the fields that it already describes through
+    /// `content`, and adds `objects` to its descriptions.
+    fn rewrite_exit<'a>(
+        &mut self,
+        _inst: InstId,
+        _state: StateId,
+        _content: impl Fn(ValueId) -> Option<Content>,
+        _objects: impl Iterator<Item = Description<'a, Self::Shape, Self::Field>>,
+    ) where
+        Self::Field: 'a,
+    {
+        panic!("an IR with frame states must implement `rewrite_exit`");
+    }
+}
