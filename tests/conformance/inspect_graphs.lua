@@ -29,7 +29,6 @@ local function graph(size)
 end
 
 local function censor(item, path)
-  if path[#path] == inspect.METATABLE then return nil end
   if type(item) == "string" and path[#path] ~= inspect.KEY then return item:upper() end
   return item
 end
