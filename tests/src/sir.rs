@@ -55,16 +55,23 @@ fn outcomes(header: Header, functions: Vec<Function>) -> Result<String, Failed> 
     functions.iter().try_for_each(scuttle::ir::verify)?;
     let mut case = Case::new(Program::new(functions)?, Vec::new());
     case.recipe = header.recipe;
-    let mut text = String::new();
+    let (mut text, mut interpreter) = (String::new(), Interpreter::default());
+    interpreter.heap = case.recipe.heap;
     for words in &header.runs {
         let input = Argument::parse_all(&case.program, words.iter().map(String::as_str))?;
-        let trace = Interpreter::default().run(&case.program, &input)?;
+        let trace = interpreter.run(&case.program, &input)?;
         let command = ["run".to_owned()].into_iter().chain(words.iter().cloned());
         text += &format!("; {}\n{}", Vec::from_iter(command).join(" "), trace.outcome);
         case.inputs.push(input);
     }
+    #[cfg(feature = "native")]
+    let mut checker = Checker::native()?;
+    #[cfg(not(feature = "native"))]
     let mut checker = Checker::interpreting();
-    checker.check(&case)?;
+    for two_words in [false, true] {
+        case.two_words = two_words;
+        checker.check(&case)?;
+    }
     if checker.statistics.skipped_runs > 0 {
         return Err("a run is too long to be checked, or shows the payload of a NaN".into());
     }

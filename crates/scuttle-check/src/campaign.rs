@@ -17,14 +17,19 @@ pub struct Finding {
 }
 
 impl Checker {
-    /// Checks the program of `seed` under `recipe`, or else under one that the seed chooses.
+    /// Checks the program of `seed` with the passes of `recipe`, or else with some that the seed
+    /// chooses.
     ///
     /// # Errors
     /// With the shrunk case, if it fails.
     pub fn check_seed(&mut self, seed: u64, recipe: Option<&Recipe>) -> Result<(), Box<Finding>> {
         let mut case = generate(seed);
         if let Some(recipe) = recipe {
-            case.recipe = recipe.clone();
+            let heap = case.recipe.heap;
+            case.recipe = Recipe {
+                heap,
+                ..recipe.clone()
+            };
         }
         self.check(&case).map_err(|failure| {
             let (case, failure) = shrink(self, case, failure);

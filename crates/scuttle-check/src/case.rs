@@ -1,6 +1,6 @@
 //! A program with its inputs and passes, and the file test that it is written as.
 
-use crate::{Argument, Program, Recipe};
+use crate::{Argument, Program, Recipe, model::HeapKind};
 use scuttle::Pass;
 use std::fmt;
 
@@ -14,6 +14,10 @@ pub struct Case {
     pub inputs: Vec<Vec<Argument>>,
     /// How to optimize it.
     pub recipe: Recipe,
+    /// Whether native code has tagged values of two words.
+    pub two_words: bool,
+    /// Whether to lower it a second time, without the means to force exits.
+    pub also_unforced: bool,
 }
 
 impl Case {
@@ -23,6 +27,8 @@ impl Case {
             program,
             inputs,
             recipe: Recipe::default(),
+            two_words: false,
+            also_unforced: true,
         }
     }
 }
@@ -45,7 +51,8 @@ impl fmt::Display for Case {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Header {
-    /// From `; passes: A,B` (or `all`, the default), `; disable: A,B` and `; fuel: N`.
+    /// From `; passes: A,B` (or `all`, the default), `; disable: A,B`, `; fuel: N` and
+    /// `; heap: quiet`.
     pub recipe: Recipe,
     /// The words after each `; run:`.
     pub runs: Vec<Vec<String>>,
@@ -94,6 +101,7 @@ impl Header {
             "fuel" => {
                 self.recipe.fuel = Some(rest.parse().map_err(|_| "the fuel is not a number")?)
             }
+            "heap" if rest == "quiet" => self.recipe.heap = HeapKind::Quiet,
             "run" => self
                 .runs
                 .push(rest.split_whitespace().map(str::to_owned).collect()),

@@ -89,12 +89,17 @@ impl Symptom {
         self,
         work: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-            let owned = payload.downcast_ref::<String>().map(String::as_str);
-            let message = owned.or(payload.downcast_ref::<&str>().copied());
-            Err(self.with(format_args!("panic: {}", message.unwrap_or("no message"))))
-        })
+        catch(work).unwrap_or_else(|message| Err(self.with(message)))
     }
+}
+
+/// Does `work`, turning a panic into its message.
+pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let owned = payload.downcast_ref::<String>().map(String::as_str);
+        let message = owned.or(payload.downcast_ref::<&str>().copied());
+        format!("panic: {}", message.unwrap_or("no message"))
+    })
 }
 
 impl Checker {
@@ -129,13 +134,31 @@ impl Checker {
         let mut runs = Vec::new();
         for input in &case.inputs {
             runs.extend(
-                self.interpret(&case.program, &optimized, input)?
+                self.interpret(case, &optimized, input)?
                     .map(|trace| (&input[..], trace)),
             );
         }
         #[cfg(feature = "native")]
         if let Some(compiler) = &mut self.compiler {
-            crate::native::compare(compiler, &optimized, &runs, &mut self.statistics)?;
+            // The tests that force exits change the code around them, so it is also run without.
+            for forcible in [true, false]
+                .into_iter()
+                .take(1 + usize::from(case.also_unforced))
+            {
+                let (two_words, heap) = (case.two_words, case.recipe.heap);
+                let lowering = crate::native::Lowering {
+                    two_words,
+                    forcible,
+                    heap,
+                };
+                crate::native::compare(
+                    compiler,
+                    &optimized,
+                    lowering,
+                    &runs,
+                    &mut self.statistics,
+                )?;
+            }
         }
         Ok(())
     }
@@ -170,7 +193,7 @@ impl Checker {
     /// The trace of the optimized program, unless the reference says nothing about it.
     fn interpret(
         &mut self,
-        original: &Program,
+        case: &Case,
         optimized: &Program,
         input: &[Argument],
     ) -> Result<Option<Trace>, Failure> {
@@ -178,9 +201,10 @@ impl Checker {
             step_limit: STEP_LIMIT,
             record_exits: true,
             force: None,
+            heap: case.recipe.heap,
         };
         let Some(reference) = interpreter
-            .run(original, input)
+            .run(&case.program, input)
             .ok()
             .filter(|it| !it.unspecified)
         else {

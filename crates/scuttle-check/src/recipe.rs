@@ -1,6 +1,6 @@
 //! Which passes to run.
 
-use crate::model::Functions;
+use crate::model::{Functions, HeapKind};
 use scuttle::{Optimizer, Options, Pass};
 use scuttle_ir::Function;
 use std::fmt;
@@ -15,6 +15,8 @@ pub struct Recipe {
     pub disabled: Vec<Pass>,
     /// How many rewrites may be made in the whole program.
     pub fuel: Option<u64>,
+    /// The heap to optimize for.
+    pub heap: HeapKind,
 }
 
 /// The passes that must come last, in their order.
@@ -56,12 +58,17 @@ impl Recipe {
             }
         }
         recipe.fuel = (rng.u8(..20) == 0).then(|| rng.u64(..60));
+        if rng.u8(..3) == 0 {
+            recipe.heap = HeapKind::Quiet;
+        }
         recipe
     }
 
     /// An optimizer with `options` and this recipe's switches.
     pub fn optimizer(&self, options: Options) -> Optimizer {
-        let options = options.disable(self.disabled.iter().copied());
+        let options = options
+            .disable(self.disabled.iter().copied())
+            .heap(self.heap.facts());
         Optimizer::new(match self.fuel {
             Some(fuel) => options.fuel(fuel),
             None => options,
@@ -102,6 +109,9 @@ impl fmt::Display for Recipe {
         )?;
         if !self.disabled.is_empty() {
             writeln!(f, "; disable: {}", names(&self.disabled))?;
+        }
+        if self.heap == HeapKind::Quiet {
+            writeln!(f, "; heap: quiet")?;
         }
         self.fuel
             .map_or(Ok(()), |fuel| writeln!(f, "; fuel: {fuel}"))

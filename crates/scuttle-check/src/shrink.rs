@@ -3,7 +3,7 @@
 //! An edit need not keep the program's meaning. It is kept if the program stays valid and still
 //! fails in the same way, which it cannot do on an input where the reference traps.
 
-use crate::{Case, Checker, Failure, Program, Recipe};
+use crate::{Case, Checker, Failure, Program, Recipe, model::HeapKind};
 use scuttle::{Options, Pass, Verify};
 use scuttle_ir::{Block, Exit, FrameState, Function, Inst, Op, Slot, Value};
 use std::sync::mpsc;
@@ -92,8 +92,14 @@ impl Shrinker<'_> {
                 // A pass that panics leaves no stage, so any could have come next.
                 let next = stages.get(at).map(|(pass, _)| std::slice::from_ref(pass));
                 for &pass in next.unwrap_or(Pass::ALL) {
-                    let mut case = Case::new(program.clone(), whole.inputs.clone());
-                    case.recipe = Recipe::of([pass]);
+                    let case = Case {
+                        program: program.clone(),
+                        recipe: Recipe {
+                            heap: whole.recipe.heap,
+                            ..Recipe::of([pass])
+                        },
+                        ..whole.clone()
+                    };
                     if let Err(failure) = self.checker.check(&case) {
                         (self.case, self.failure) = (case, failure);
                         return;
@@ -105,7 +111,8 @@ impl Shrinker<'_> {
 
     fn drop_passes(&mut self) {
         self.attempt(|case| case.recipe.fuel = None);
-        if self.attempt(|case| case.recipe = Recipe::of([])) {
+        self.attempt(|case| case.recipe.heap = HeapKind::default());
+        if self.attempt(|case| case.recipe.passes = Some(Vec::new())) {
             return;
         }
         match self.case.recipe.passes.as_ref().map(Vec::len) {

@@ -234,8 +234,8 @@ pub struct Outcome {
 pub enum Ending {
     /// The first function returned.
     Returned,
-    /// An exit was taken. That of a call has no reason.
-    Exited(Option<Reason>),
+    /// An exit was taken. That of a call has the reason zero.
+    Exited(Reason),
 }
 
 impl Outcome {
@@ -254,8 +254,7 @@ impl fmt::Display for Outcome {
         }
         match self.ending {
             Ending::Returned => {}
-            Ending::Exited(None) => f.write_str("exit after a call\n  ")?,
-            Ending::Exited(Some(reason)) => write!(f, "exit for reason {}\n  ", reason.0)?,
+            Ending::Exited(reason) => write!(f, "exit for reason {}\n  ", reason.0)?,
         }
         writeln!(f, "{}", self.last)
     }

@@ -160,6 +160,8 @@ pub fn generate(seed: u64) -> Case {
     let program = Program::new(functions).expect("the generator keeps to the object model");
     let mut case = Case::new(program, inputs);
     case.recipe = Recipe::random(&mut rng);
+    case.two_words = rng.u8(..4) == 0;
+    case.also_unforced = rng.u8(..4) == 0;
     case
 }
 

@@ -9,7 +9,7 @@ use crate::{
     model::{self, Routine},
     snapshot::Token,
 };
-use scuttle_ir::{Accept, Call, CallConv, Effects, Invoke, Op, Type, Value};
+use scuttle_ir::{Accept, Call, CallConv, Effects, Invoke, Op, Reason, Type, Value};
 
 impl Machine<'_> {
     pub(super) fn enter(&mut self, index: usize, args: &[Datum]) {
@@ -58,11 +58,11 @@ impl Machine<'_> {
                 Accept::Exactly(expected) => status()? == i64::from(expected),
             };
             if !accepted || (self.invalidated && call.may_invalidate) {
-                return self.take_exit(None, Some(results));
+                return self.take_exit(Reason::default(), results);
             }
         }
         if data.exit.is_some() {
-            self.pass_exit(Some(results))?;
+            self.pass_exit(results)?;
         }
         self.finish(results)
     }
@@ -87,8 +87,11 @@ impl Machine<'_> {
         let passed = 1..args.len() - usize::from(call.observed);
         match (call.conv, args[0]) {
             (CallConv::Compiled, Datum::Pointer(Base::Code(target), 0)) => {
-                // The callee's exit invalidates nothing, but ends the run through this one.
-                if !call.may_invalidate || !model::covers(call.effects, COMPILED) {
+                // An exit of the callee ends the run through this call's exit, and no other way.
+                if !call.may_invalidate
+                    || call.accept != Accept::Any
+                    || !model::covers(call.effects, COMPILED)
+                {
                     return Err(Violation::UndeclaredEffects);
                 }
                 self.transfer(target as usize, passed, args)

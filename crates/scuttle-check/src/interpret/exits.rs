@@ -65,11 +65,11 @@ impl Machine<'_> {
         self.output.push(snapshot);
     }
 
-    pub(super) fn take_exit(&mut self, reason: Option<Reason>, results: Option<&[Datum]>) -> Step {
+    pub(super) fn take_exit(&mut self, reason: Reason, results: &[Datum]) -> Step {
         Ok(Some((Ending::Exited(reason), self.rebuild(results)?)))
     }
 
-    pub(super) fn pass_exit(&mut self, results: Option<&[Datum]>) -> Result<(), Violation> {
+    pub(super) fn pass_exit(&mut self, results: &[Datum]) -> Result<(), Violation> {
         if self.settings.record_exits {
             let (location, snapshot) = (self.top().location(), self.rebuild(results)?);
             self.passed.push(PassedExit { location, snapshot });
@@ -82,11 +82,11 @@ impl Machine<'_> {
         if self.settings.record_exits {
             self.list("invoke", call);
         }
-        self.pass_exit(None)
+        self.pass_exit(&[])
     }
 
-    fn rebuild(&mut self, results: Option<&[Datum]>) -> Result<Snapshot, Violation> {
-        if let Some(results) = results {
+    fn rebuild(&mut self, results: &[Datum]) -> Result<Snapshot, Violation> {
+        if !results.is_empty() {
             self.list("results", results);
         }
         let mut described = Vec::new();

@@ -6,7 +6,7 @@
 use super::Violation;
 use crate::{
     Program, Scalar,
-    model::{self, Routine, SCRATCH_BYTES, width},
+    model::{self, HeapKind, Routine, SCRATCH_BYTES, width},
     snapshot::Item,
 };
 use scuttle_ir::{Allocation, Const, Field, Place, Shape, Space, Type};
@@ -63,13 +63,14 @@ pub(super) struct Object {
     pub shape: Shape,
     pub length: Option<u32>,
     first_cell: usize,
-    /// `None` for a constant, which may be in either.
+    /// `None` for a constant that may be in either.
     space: Option<Space>,
     born: u32,
 }
 
 pub(super) struct Heap<'p> {
     program: &'p Program,
+    kind: HeapKind,
     pub objects: Vec<Object>,
     cells: Vec<Datum>,
     pub scratch: [u8; SCRATCH_BYTES],
@@ -82,9 +83,10 @@ pub(super) struct Heap<'p> {
 }
 
 impl<'p> Heap<'p> {
-    pub fn new(program: &'p Program) -> Self {
+    pub fn new(program: &'p Program, kind: HeapKind) -> Self {
         let mut heap = Self {
             program,
+            kind,
             objects: Vec::new(),
             cells: Vec::new(),
             scratch: [0; SCRATCH_BYTES],
@@ -93,7 +95,11 @@ impl<'p> Heap<'p> {
             exposed_nan: false,
         };
         for name in &program.constants {
-            heap.push(Shape(name.0), None, None);
+            heap.push(
+                Shape(name.0),
+                None,
+                (kind == HeapKind::Quiet).then_some(Space::Old),
+            );
         }
         heap
     }
@@ -224,7 +230,7 @@ impl<'p> Heap<'p> {
         let may_be_old = holder.space != Some(Space::Young) || holder.born != self.epoch;
         may_be_old
             && match value {
-                Datum::Boxed(content) => content.ty() != Type::Bool,
+                Datum::Boxed(content) => self.kind.box_is_young(content.ty()),
                 Datum::Object(held) => {
                     held != object && self.objects[held as usize].space != Some(Space::Old)
                 }

@@ -11,6 +11,7 @@ mod step;
 
 use crate::{
     Argument, Ending, Location, Outcome, Program, Snapshot,
+    model::HeapKind,
     snapshot::{Camera, Token},
 };
 use heap::{Datum, Heap};
@@ -30,6 +31,8 @@ pub struct Interpreter {
     pub force: Option<u64>,
     /// Whether to fill [`Trace::passed`].
     pub record_exits: bool,
+    /// The heap whose barriers and collections the program must allow for.
+    pub heap: HeapKind,
 }
 
 impl Default for Interpreter {
@@ -38,6 +41,7 @@ impl Default for Interpreter {
             step_limit: 50_000_000,
             force: None,
             record_exits: false,
+            heap: HeapKind::default(),
         }
     }
 }
@@ -92,6 +96,8 @@ pub enum Violation {
     NotABox(Type),
     #[error("the memory holds neither true nor false")]
     NotABool,
+    #[error("the integer is not small")]
+    NotSmall,
     #[error("the callee is not a closure")]
     NotAClosure,
     #[error("the index is outside the array")]
@@ -145,7 +151,7 @@ impl Interpreter {
         let mut machine = Machine {
             program,
             settings: self,
-            heap: Heap::new(program),
+            heap: Heap::new(program, self.heap),
             stack: Vec::new(),
             values: Vec::new(),
             camera: Camera::default(),

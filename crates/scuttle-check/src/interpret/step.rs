@@ -15,22 +15,35 @@ impl Machine<'_> {
         let top = self.top();
         let data = top.data();
         let args = self.read_all(&top, &data.args)?;
-        if data.op.effects().may_collect && !data.deferred {
+        let may_collect = match data.op {
+            Op::Box => self.settings.heap.box_is_young(args[0].scalar()?.ty()),
+            op => op.effects().may_collect,
+        };
+        if data.small
+            && !self
+                .settings
+                .heap
+                .facts()
+                .is_small(args[0].scalar()?.signed())
+        {
+            return Err(Violation::NotSmall);
+        }
+        if may_collect && !data.deferred {
             self.heap.epoch = self.heap.epoch.wrapping_add(1);
         }
         match data.op {
             Op::Checked(op, reason) => match args[0].scalar()?.checked(op, args[1].scalar()?) {
                 Some(result) => {
-                    self.pass_exit(None)?;
+                    self.pass_exit(&[])?;
                     self.finish(&[Datum::Raw(result)])
                 }
-                None => self.take_exit(Some(reason), None),
+                None => self.take_exit(reason, &[]),
             },
             Op::Guard { expect, reason } => {
                 self.guard(args[0].scalar()?.is_true() == expect, reason)
             }
             Op::Poll { reason, .. } => self.guard(true, reason),
-            Op::Deopt(reason) => self.take_exit(Some(reason), None),
+            Op::Deopt(reason) => self.take_exit(reason, &[]),
             Op::Jump => self.follow(0),
             Op::Branch => self.follow(usize::from(!args[0].scalar()?.is_true())),
             Op::Switch => {
@@ -60,10 +73,10 @@ impl Machine<'_> {
 
     fn guard(&mut self, holds: bool, reason: scuttle_ir::Reason) -> Step {
         if !holds || self.settings.force == Some(self.guards) {
-            return self.take_exit(Some(reason), None);
+            return self.take_exit(reason, &[]);
         }
         self.guards += 1;
-        self.pass_exit(None)?;
+        self.pass_exit(&[])?;
         self.finish(&[])
     }
 
