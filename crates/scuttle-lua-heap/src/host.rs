@@ -191,6 +191,17 @@ impl Heap {
         host
     }
 
+    /// Userdata whose `Drop` is its only finalizer, whatever the metatable says.
+    pub fn new_userdata<T: Trace + 'static>(
+        &mut self,
+        payload: T,
+        metatable: Option<Table>,
+    ) -> Host<T> {
+        let host = self.new_host(HostKind::Userdata, payload);
+        self.write(host.0, METATABLE_WORD, metatable.into());
+        host
+    }
+
     /// The write barrier of host objects: the next minor collection traces this one.
     #[inline]
     pub fn touch<T>(&mut self, host: Host<T>) {

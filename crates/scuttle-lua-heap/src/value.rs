@@ -36,6 +36,17 @@ pub enum Type {
 impl Type {
     /// How many types there are, for arrays indexed by `type as usize`.
     pub const COUNT: usize = 8;
+    /// Every type, in the order of `type as usize`.
+    pub const ALL: [Type; Type::COUNT] = [
+        Type::Nil,
+        Type::Boolean,
+        Type::Number,
+        Type::String,
+        Type::Table,
+        Type::Function,
+        Type::Userdata,
+        Type::Thread,
+    ];
 
     /// The name that `type` returns.
     pub const fn name(self) -> &'static str {

@@ -33,6 +33,15 @@ impl Args {
         self.count == 0
     }
 
+    /// The first `count` stack positions from the first argument's, for a function that has put
+    /// other values there.
+    pub fn with_len(self, count: usize) -> Args {
+        Args {
+            count: count as u32,
+            ..self
+        }
+    }
+
     /// The stack position of the argument at `index`, counted from 0.
     #[inline(always)]
     pub fn position(self, index: usize) -> usize {
@@ -202,6 +211,13 @@ impl Vm {
     #[inline(always)]
     pub fn args(&self, args: Args) -> &[Value] {
         &self.thread.slots[args.position(0)..args.position(args.len())]
+    }
+
+    /// All the arguments, together with the heap to store them in.
+    #[inline(always)]
+    pub fn heap_and_args(&mut self, args: Args) -> (&mut scuttle_lua_heap::Heap, &[Value]) {
+        let range = args.position(0)..args.position(args.len());
+        (&mut self.heap, &self.thread.slots[range])
     }
 
     /// The position at which the next value is pushed.

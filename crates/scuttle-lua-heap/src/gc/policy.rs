@@ -31,6 +31,8 @@ pub(crate) struct Policy {
     young_bytes: usize,
     /// The nursery's garbage while the collector is stopped, which `bytes_in_use` still reports.
     unreported_bytes: usize,
+    /// What explicit steps have paid towards the next full collection.
+    step_credit: usize,
     stopped: bool,
     stress: Option<fastrand::Rng>,
     pub(super) roots_visited: usize,
@@ -46,6 +48,7 @@ impl Policy {
             old_bytes: 0,
             young_bytes: 0,
             unreported_bytes: 0,
+            step_credit: 0,
             stopped: false,
             stress: config.stress.map(fastrand::Rng::with_seed),
             roots_visited: 0,
@@ -82,6 +85,14 @@ impl Heap {
     /// Makes [`Heap::wanted_collection`] ask for a full collection.
     pub fn request_full_collection(&mut self) {
         self.raise(Attention::Full);
+    }
+
+    /// Counts a step of `collectgarbage` as if `bytes` had been allocated, and tells whether the steps
+    /// have paid for a full collection. A step of zero pays for one in a small heap.
+    pub fn credit_step(&mut self, bytes: usize) -> bool {
+        let step = if bytes == 0 { MIN_GROWTH / 2 } else { bytes };
+        self.policy.step_credit = self.policy.step_credit.saturating_add(step);
+        self.policy.step_credit > self.policy.marked_bytes
     }
 
     /// Refuses a single request that is certain to pass the limit, or that would take the heap far
@@ -150,7 +161,7 @@ impl Heap {
 
     /// Sets the threshold after a full collection, and tells whether the heap is past its limit.
     pub(super) fn plan_next_full_collection(&mut self, side_bytes: usize) -> bool {
-        self.policy.side_bytes = side_bytes;
+        (self.policy.side_bytes, self.policy.step_credit) = (side_bytes, 0);
         (
             self.policy.old_bytes,
             self.policy.young_bytes,

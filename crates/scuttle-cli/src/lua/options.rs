@@ -1,0 +1,96 @@
+//! The options of `scuttle lua`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use scuttle::Pass;
+use scuttle_lua_heap as heap;
+
+/// The library itself needs a good part of this.
+const LEAST_HEAP: usize = 256 << 10;
+
+#[derive(Args)]
+pub struct Options {
+    /// Run CHUNK before the script; may be repeated
+    #[arg(short = 'e', value_name = "CHUNK", allow_hyphen_values = true)]
+    pub chunks: Vec<OsString>,
+
+    /// Only interpret
+    #[arg(long)]
+    pub no_jit: bool,
+
+    /// Leave out these passes
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
+    pub disable: Vec<Pass>,
+
+    /// Never mark an allocation site old
+    #[arg(long)]
+    pub no_pretenuring: bool,
+
+    /// Take rare paths often, to test them
+    #[arg(long, value_name = "MODE,...", value_delimiter = ',')]
+    pub stress: Vec<Stress>,
+
+    /// The seed of the stress modes
+    #[arg(long, value_name = "NUMBER", default_value_t = 1)]
+    pub seed: u64,
+
+    /// Print what the passes did, and what they could not do, to standard error
+    #[arg(long)]
+    pub remarks: bool,
+
+    /// Write statistics to FILE at exit, as one JSON object
+    #[arg(long, value_name = "FILE")]
+    pub stats: Option<PathBuf>,
+
+    /// Raise "not enough memory" when more than SIZE is alive: bytes, or a number with K, M or G
+    #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = parse_size)]
+    pub max_heap: usize,
+
+    /// The script, or `-` for standard input, and its arguments
+    #[arg(value_name = "SCRIPT [ARG]", trailing_var_arg = true)]
+    pub script_and_args: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Stress {
+    /// Compile after one interpreted run or iteration
+    Compile,
+    /// Fail guards at seeded points
+    Deopt,
+    /// Collect often, and poison what moved
+    Gc,
+}
+
+impl Options {
+    pub fn heap_config(&self) -> heap::Config {
+        heap::Config {
+            max_heap: self.max_heap,
+            pretenuring: !self.no_pretenuring,
+            stress: self.stress.contains(&Stress::Gc).then_some(self.seed),
+        }
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let (digits, unit) = text.split_at(
+        text.find(|it: char| !it.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
+    let unit: Option<usize> = match unit.to_ascii_uppercase().as_str() {
+        "" | "B" => Some(1),
+        "K" | "KB" | "KIB" => Some(1 << 10),
+        "M" | "MB" | "MIB" => Some(1 << 20),
+        "G" | "GB" | "GIB" => Some(1 << 30),
+        _ => None,
+    };
+    let size = unit.and_then(|unit| unit.checked_mul(digits.parse().ok()?));
+    match size.filter(|&size| size <= 1 << 46) {
+        Some(size) if size < LEAST_HEAP => {
+            Err(format!("the heap needs at least {}K", LEAST_HEAP >> 10))
+        }
+        Some(size) => Ok(size),
+        None => Err("expected a size such as 500000, 64M or 2G".to_owned()),
+    }
+}

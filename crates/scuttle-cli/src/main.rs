@@ -1,0 +1,66 @@
+//! The `scuttle` command.
+
+mod lua;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A speculative optimizer toolkit, with a Lua 5.4 client
+#[derive(Parser)]
+#[command(name = "scuttle", version)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a Lua 5.4 program
+    Lua(lua::Options),
+}
+
+fn main() -> ExitCode {
+    survive_closed_pipes();
+    let command = match CommandLine::try_parse() {
+        Ok(command_line) => command_line.command,
+        Err(error) => {
+            error.print().ok();
+            return if error.use_stderr() {
+                ExitCode::FAILURE
+            } else {
+                ExitCode::SUCCESS
+            };
+        }
+    };
+    let outcome = match command {
+        Command::Lua(options) => lua::run(&options),
+    };
+    outcome.unwrap_or_else(|error| {
+        // Whoever closed the pipe, as `head` does, wants no more output of any kind.
+        let cause = error
+            .downcast_ref::<std::io::Error>()
+            .map(std::io::Error::kind);
+        if cause != Some(std::io::ErrorKind::BrokenPipe) {
+            report(format!("{error:#}").as_bytes());
+        }
+        ExitCode::FAILURE
+    })
+}
+
+/// Prints an error message. Unlike `eprintln!`, it does not panic if standard error is closed.
+fn report(message: &[u8]) {
+    std::io::stderr()
+        .write_all(&[b"scuttle: ", message, b"\n"].concat())
+        .ok();
+}
+
+/// Makes writing to a closed pipe an error and not a signal. Rust does that by ignoring the signal,
+/// which child processes would inherit; a handler they do not.
+fn survive_closed_pipes() {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    let handler: extern "C" fn(libc::c_int) = do_nothing;
+    // SAFETY: the handler touches nothing.
+    unsafe { libc::signal(libc::SIGPIPE, handler as libc::sighandler_t) };
+}

@@ -1,0 +1,463 @@
+//! The `io` table and the methods of files.
+
+mod read;
+mod stream;
+
+use std::io::Error;
+use std::ops::Range;
+
+use scuttle_lua_heap::number::NumberText;
+use scuttle_lua_heap::{Collection, Host, Trace, Tracer, Value};
+use scuttle_lua_vm::{Args, LuaResult, Root, Vm};
+use stream::{Origin, is_broken_pipe};
+pub(crate) use stream::{Stream, c_string, describe_error};
+
+use crate::arguments::{Arguments, Results};
+use crate::state::State;
+use crate::{os, register};
+
+/// How many formats `lines` takes.
+const MAX_LINE_FORMATS: usize = 250;
+
+/// The collector closes a file by dropping it. Registering `__gc` instead would make collections
+/// observable in every program, and so cost compiled code an assumption.
+struct File(Option<Stream>);
+
+impl Trace for File {
+    fn trace(&mut self, _: &mut Tracer<'_>) {}
+
+    fn owned_bytes(&self) -> usize {
+        if self.0.is_some() {
+            libc::BUFSIZ as usize
+        } else {
+            0
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Input,
+    Output,
+}
+
+pub(crate) fn open(vm: &mut Vm) {
+    let io = register::module(
+        vm,
+        "io",
+        &[
+            ("close", close_or_default),
+            ("flush", |vm, _| {
+                default_stream(vm, Direction::Output).and_then(|stream| outcome(vm, stream.flush()))
+            }),
+            ("input", |vm, args| {
+                select_default(vm, args, Direction::Input)
+            }),
+            ("lines", lines_of_path),
+            ("open", open_path),
+            ("output", |vm, args| {
+                select_default(vm, args, Direction::Output)
+            }),
+            ("popen", open_pipe),
+            ("read", read_default),
+            ("tmpfile", |vm, _| {
+                file_or_failure(vm, None, Stream::temporary)
+            }),
+            ("type", type_of),
+            ("write", write_default),
+        ],
+    );
+    let (methods, metatable) = (vm.heap.new_record(7), vm.heap.new_record(5));
+    register::functions(
+        vm,
+        methods,
+        &[
+            ("close", close),
+            ("flush", |vm, args| {
+                stream_arg(vm, args).and_then(|stream| outcome(vm, stream.flush()))
+            }),
+            ("lines", lines),
+            ("read", |vm, args| {
+                stream_arg(vm, args).and_then(|stream| read::read(vm, stream, args, 1..args.len()))
+            }),
+            ("seek", seek),
+            ("setvbuf", set_buffering),
+            ("write", |vm, args| {
+                stream_arg(vm, args).and_then(|_| write(vm, vm.arg(args, 0), args, 1..args.len()))
+            }),
+        ],
+    );
+    register::functions(
+        vm,
+        metatable,
+        &[
+            ("__close", release),
+            ("__gc", release),
+            ("__tostring", to_string),
+        ],
+    );
+    register::set(vm, metatable, "__index", methods);
+    register::set_text(vm, metatable, "__name", "FILE*");
+    let root = State::of(vm).file_metatable;
+    vm.set_root(root, metatable.value());
+
+    let standard = [
+        ("stdin", Stream::standard_input(), Some(Direction::Input)),
+        ("stdout", Stream::standard_output(), Some(Direction::Output)),
+        ("stderr", Stream::standard_error(), None),
+    ];
+    for (name, stream, direction) in standard {
+        let file = new_file(vm, stream);
+        register::set(vm, io, name, file);
+        if let Some(root) = direction.map(|direction| default_root(vm, direction)) {
+            vm.set_root(root, file);
+        }
+    }
+}
+
+/// Writes to standard output, for `print`, which has no way to report a failure.
+pub(crate) fn print(vm: &mut Vm, bytes: &[u8]) -> LuaResult<()> {
+    Stream::standard_output()
+        .write(bytes)
+        .or_else(|error| note_lost_output(vm, error))
+}
+
+pub(crate) fn end_line(vm: &mut Vm) -> LuaResult<()> {
+    print(vm, b"\n")?;
+    Stream::standard_output()
+        .flush()
+        .or_else(|error| note_lost_output(vm, error))
+}
+
+/// Writes to standard error, where a failure has nowhere to be reported.
+pub(crate) fn print_error(bytes: &[u8]) {
+    Stream::standard_error().write(bytes).ok();
+}
+
+/// Keeps a failure for the end of the run. If nobody is reading any more, the run ends at once.
+fn note_lost_output(vm: &mut Vm, error: Error) -> LuaResult<()> {
+    let stop = is_broken_pipe(&error);
+    State::of(vm).output_error.get_or_insert(error);
+    if stop { Err(vm.halt(1)) } else { Ok(()) }
+}
+
+/// Returns nil, a message and an error number.
+pub(crate) fn failure(vm: &mut Vm, error: &Error, path: Option<&[u8]>) -> LuaResult<usize> {
+    let prefix = path.map_or(Vec::new(), |path| [path, b": "].concat());
+    vm.push(Value::NIL);
+    vm.push_bytes(&[&prefix, describe_error(error).as_bytes()].concat())?;
+    vm.push(Value::int(error.raw_os_error().unwrap_or(0)));
+    Ok(3)
+}
+
+/// Returns true, or a [`failure`].
+pub(crate) fn outcome(vm: &mut Vm, result: std::io::Result<()>) -> LuaResult<usize> {
+    match result {
+        Ok(()) => vm.ret(true),
+        Err(error) => failure(vm, &error, None),
+    }
+}
+
+fn new_file(vm: &mut Vm, stream: Stream) -> Value {
+    let root = State::of(vm).file_metatable;
+    let metatable = vm.root(root).as_table();
+    vm.heap.new_userdata(File(Some(stream)), metatable).value()
+}
+
+/// The contents of a file that stays reachable while they are used. No Lua code runs meanwhile,
+/// except to raise an error, after which they are not used again.
+fn contents<'a>(file: Value) -> Option<&'a mut Option<Stream>> {
+    // SAFETY: the payload lives as long as the value, and no two references to it are in use at once.
+    Host::<File>::from_value(file).map(|host| unsafe { &mut (*host.as_ptr()).0 })
+}
+
+fn file_arg<'a>(vm: &mut Vm, args: Args) -> LuaResult<&'a mut Option<Stream>> {
+    contents(vm.arg(args, 0)).ok_or_else(|| vm.type_error(args, 0, "FILE*"))
+}
+
+fn stream_arg<'a>(vm: &mut Vm, args: Args) -> LuaResult<&'a Stream> {
+    file_arg(vm, args)?
+        .as_ref()
+        .ok_or_else(|| vm.error("attempt to use a closed file"))
+}
+
+fn default_root(vm: &mut Vm, direction: Direction) -> Root {
+    match direction {
+        Direction::Input => State::of(vm).default_input,
+        Direction::Output => State::of(vm).default_output,
+    }
+}
+
+fn default_file(vm: &mut Vm, direction: Direction) -> Value {
+    let root = default_root(vm, direction);
+    vm.root(root)
+}
+
+fn default_stream<'a>(vm: &mut Vm, direction: Direction) -> LuaResult<&'a Stream> {
+    contents(default_file(vm, direction))
+        .and_then(|file| file.as_ref())
+        .ok_or_else(|| {
+            vm.error(match direction {
+                Direction::Input => "default input file is closed",
+                Direction::Output => "default output file is closed",
+            })
+        })
+}
+
+/// Opens a file. If descriptors have run out, it first collects, to close the forgotten files.
+fn open_with(vm: &mut Vm, open: impl Fn() -> std::io::Result<Stream>) -> std::io::Result<Value> {
+    let stream = open().or_else(|error| {
+        if error.raw_os_error() != Some(libc::EMFILE) {
+            return Err(error);
+        }
+        vm.collect_without_finalizing(Collection::Full);
+        open()
+    });
+    stream.map(|stream| new_file(vm, stream))
+}
+
+fn file_or_failure(
+    vm: &mut Vm,
+    name: Option<&[u8]>,
+    open: impl Fn() -> std::io::Result<Stream>,
+) -> LuaResult<usize> {
+    match open_with(vm, open) {
+        Ok(file) => vm.ret(file),
+        Err(error) => failure(vm, &error, name),
+    }
+}
+
+fn open_or_raise(vm: &mut Vm, path: &[u8], mode: &[u8]) -> LuaResult<Value> {
+    open_with(vm, || Stream::open(path, mode)).map_err(|error| {
+        vm.error(
+            [
+                b"cannot open file '",
+                path,
+                b"' (",
+                describe_error(&error).as_bytes(),
+                b")",
+            ]
+            .concat(),
+        )
+    })
+}
+
+fn open_path(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let (path, mode) = (
+        vm.bytes_arg(args, 0)?,
+        vm.optional_bytes_arg(args, 1)?.unwrap_or(b"r"),
+    );
+    let valid = match mode {
+        [b'r' | b'w' | b'a', b'+', rest @ ..] | [b'r' | b'w' | b'a', rest @ ..] => {
+            rest.iter().all(|&byte| byte == b'b')
+        }
+        _ => false,
+    };
+    vm.check_arg(valid, 1, "invalid mode")?;
+    file_or_failure(vm, Some(path), || Stream::open(path, mode))
+}
+
+fn open_pipe(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let (command, mode) = (
+        vm.bytes_arg(args, 0)?,
+        vm.optional_bytes_arg(args, 1)?.unwrap_or(b"r"),
+    );
+    vm.check_arg(matches!(mode, b"r" | b"w"), 1, "invalid mode")?;
+    file_or_failure(vm, Some(command), || Stream::pipe(command, mode))
+}
+
+fn select_default(vm: &mut Vm, args: Args, direction: Direction) -> LuaResult<usize> {
+    let (root, choice) = (default_root(vm, direction), vm.arg(args, 0));
+    if choice.as_string().is_some() || choice.is_number() {
+        let path = vm.bytes_arg(args, 0)?;
+        let file = open_or_raise(
+            vm,
+            path,
+            if matches!(direction, Direction::Input) {
+                b"r"
+            } else {
+                b"w"
+            },
+        )?;
+        vm.set_root(root, file);
+    } else if !choice.is_nil() {
+        stream_arg(vm, args)?;
+        vm.set_root(root, choice);
+    }
+    vm.ret(vm.root(root))
+}
+
+fn type_of(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    match contents(vm.any_arg(args, 0)?) {
+        Some(Some(_)) => vm.ret_bytes("file"),
+        Some(None) => vm.ret_bytes("closed file"),
+        None => vm.ret(Value::NIL),
+    }
+}
+
+fn to_string(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    match file_arg(vm, args)? {
+        Some(stream) => vm.ret_bytes(format!("file ({:#x})", stream.address())),
+        None => vm.ret_bytes("file (closed)"),
+    }
+}
+
+fn close_or_default(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    if !args.is_empty() {
+        return close(vm, args);
+    }
+    let file = default_file(vm, Direction::Output);
+    close_file(vm, file)
+}
+
+fn close(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    file_arg(vm, args)?;
+    close_file(vm, vm.arg(args, 0))
+}
+
+fn close_file(vm: &mut Vm, file: Value) -> LuaResult<usize> {
+    let Some(file) = contents(file).filter(|file| file.is_some()) else {
+        return Err(vm.error("attempt to use a closed file"));
+    };
+    match file.take_if(|stream| stream.origin != Origin::Standard) {
+        Some(stream) if stream.origin == Origin::Pipe => os::process_outcome(vm, stream.close()),
+        Some(stream) => outcome(vm, stream.close().map(drop)),
+        None => {
+            vm.push(Value::NIL);
+            vm.push_bytes(b"cannot close standard file").map(|()| 2)
+        }
+    }
+}
+
+fn release(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    file_arg(vm, args)?.take_if(|stream| stream.origin != Origin::Standard);
+    Ok(0)
+}
+
+fn read_default(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let stream = default_stream(vm, Direction::Input)?;
+    read::read(vm, stream, args, 0..args.len())
+}
+
+fn write_default(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    default_stream(vm, Direction::Output)?;
+    let file = default_file(vm, Direction::Output);
+    write(vm, file, args, 0..args.len())
+}
+
+fn write(vm: &mut Vm, file: Value, args: Args, pieces: Range<usize>) -> LuaResult<usize> {
+    let stream = contents(file)
+        .and_then(|file| file.as_ref())
+        .expect("the caller has checked the file");
+    for index in pieces {
+        let written = match vm.arg(args, index).as_number() {
+            Some(number) => {
+                // Unlike `tostring`, `write` does not mark an integral float.
+                let text = NumberText::new(number);
+                stream.write(
+                    text.as_bytes()
+                        .strip_suffix(b".0")
+                        .unwrap_or(text.as_bytes()),
+                )
+            }
+            None => stream.write(vm.bytes_arg(args, index)?),
+        };
+        match written {
+            Err(error) if stream.is_standard_output() && is_broken_pipe(&error) => {
+                note_lost_output(vm, error)?
+            }
+            Err(error) => return failure(vm, &error, None),
+            Ok(()) => {}
+        }
+    }
+    vm.ret(file)
+}
+
+fn seek(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let stream = stream_arg(vm, args)?;
+    let origins = [
+        ("set", libc::SEEK_SET),
+        ("cur", libc::SEEK_CUR),
+        ("end", libc::SEEK_END),
+    ];
+    let whence = vm.option_arg(args, 1, Some(libc::SEEK_CUR), &origins)?;
+    match stream.seek(whence, vm.integer_arg_or(args, 2, 0)?) {
+        Ok(position) => vm.ret_integer(position),
+        Err(error) => failure(vm, &error, None),
+    }
+}
+
+fn set_buffering(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let stream = stream_arg(vm, args)?;
+    let mode = vm.option_arg(
+        args,
+        1,
+        None,
+        &[
+            ("no", libc::_IONBF),
+            ("full", libc::_IOFBF),
+            ("line", libc::_IOLBF),
+        ],
+    )?;
+    let size = vm.integer_arg_or(args, 2, libc::BUFSIZ.into())?;
+    outcome(vm, stream.set_buffering(mode, size as usize))
+}
+
+fn lines(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    stream_arg(vm, args)?;
+    line_iterator(vm, args, vm.arg(args, 0), false)
+}
+
+fn lines_of_path(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let Some(path) = vm.optional_bytes_arg(args, 0)? else {
+        let file = default_file(vm, Direction::Input);
+        if contents(file).is_some_and(|file| file.is_none()) {
+            return Err(vm.error("attempt to use a closed file"));
+        }
+        return line_iterator(vm, args, file, false);
+    };
+    let file = open_with(vm, || Stream::open(path, b"r"));
+    let file =
+        file.map_err(|error| vm.error([path, b": ", describe_error(&error).as_bytes()].concat()))?;
+    line_iterator(vm, args, file, true)?;
+    vm.ret_all(&[Value::NIL, Value::NIL, file])
+        .map(|count| count + 1)
+}
+
+/// The iterator holds the file, whether to close it at its end, and the formats.
+fn line_iterator(vm: &mut Vm, args: Args, file: Value, close_at_end: bool) -> LuaResult<usize> {
+    vm.check_arg(
+        args.len() <= MAX_LINE_FORMATS + 1,
+        MAX_LINE_FORMATS + 1,
+        "too many arguments",
+    )?;
+    let upvalues = [
+        &[file, close_at_end.into()],
+        vm.args(args).get(1..).unwrap_or_default(),
+    ]
+    .concat();
+    let iterator = vm.new_native_with(next_line, &upvalues);
+    vm.ret(iterator)
+}
+
+fn next_line(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let file = contents(vm.upvalue(args, 0)).expect("the iterator holds a file");
+    let stream = file
+        .as_ref()
+        .ok_or_else(|| vm.error("file is already closed"))?;
+    // The formats become arguments, numbered as they were for `lines`.
+    let formats = vm.native_upvalues(vm.slot(args.position(0) - 1)).len() - 2;
+    vm.set_top(args.position(1));
+    (0..formats).for_each(|index| _ = vm.push(vm.upvalue(args, 2 + index)));
+    let count = read::read(vm, stream, args.with_len(1 + formats), 1..1 + formats)?;
+    match *vm.slots_from(vm.top() - count) {
+        [Value::NIL, message, ..] => {
+            Err(vm.error(message.as_string().map_or(&[][..], |text| text.as_bytes())))
+        }
+        [Value::NIL] => {
+            file.take_if(|_| vm.upvalue(args, 1).is_truthy());
+            Ok(0)
+        }
+        _ => Ok(count),
+    }
+}

@@ -1,0 +1,223 @@
+//! The C library's streams. Lua's files are defined in their terms: buffering modes, reading and
+//! writing through one position, pipes to a shell.
+
+use std::ffi::{CString, c_int};
+use std::io::{Error, ErrorKind, Result};
+use std::ptr::NonNull;
+
+// SAFETY: the C library defines these three, and nothing here assigns them.
+unsafe extern "C" {
+    #[cfg_attr(target_vendor = "apple", link_name = "__stdinp")]
+    safe static stdin: NonNull<libc::FILE>;
+    #[cfg_attr(target_vendor = "apple", link_name = "__stdoutp")]
+    safe static stdout: NonNull<libc::FILE>;
+    #[cfg_attr(target_vendor = "apple", link_name = "__stderrp")]
+    safe static stderr: NonNull<libc::FILE>;
+}
+
+// SAFETY: this is the signature in POSIX.
+unsafe extern "C" {
+    fn getc_unlocked(stream: *mut libc::FILE) -> c_int;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Standard,
+    File,
+    Pipe,
+}
+
+/// An open stream, which is closed when dropped unless it is a standard one.
+pub(crate) struct Stream {
+    file: NonNull<libc::FILE>,
+    pub origin: Origin,
+}
+
+/// Text for a C function, which cannot contain a zero.
+pub(crate) fn c_string(text: &[u8]) -> Result<CString> {
+    CString::new(text).map_err(|_| Error::from_raw_os_error(libc::EINVAL))
+}
+
+fn check(succeeded: bool) -> Result<()> {
+    if succeeded {
+        Ok(())
+    } else {
+        Err(Error::last_os_error())
+    }
+}
+
+/// Flushes every stream, so that a child process's output comes after ours.
+fn flush_all() {
+    // SAFETY: a null stream stands for all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+impl Stream {
+    pub fn standard_input() -> Stream {
+        Stream {
+            file: stdin,
+            origin: Origin::Standard,
+        }
+    }
+
+    pub fn standard_output() -> Stream {
+        Stream {
+            file: stdout,
+            origin: Origin::Standard,
+        }
+    }
+
+    pub fn standard_error() -> Stream {
+        Stream {
+            file: stderr,
+            origin: Origin::Standard,
+        }
+    }
+
+    fn adopt(file: *mut libc::FILE, origin: Origin) -> Result<Stream> {
+        NonNull::new(file)
+            .map(|file| Stream { file, origin })
+            .ok_or_else(Error::last_os_error)
+    }
+
+    pub fn open(path: &[u8], mode: &[u8]) -> Result<Stream> {
+        let (path, mode) = (c_string(path)?, c_string(mode)?);
+        // SAFETY: both arguments are C strings.
+        Stream::adopt(
+            unsafe { libc::fopen(path.as_ptr(), mode.as_ptr()) },
+            Origin::File,
+        )
+    }
+
+    pub fn temporary() -> Result<Stream> {
+        // SAFETY: the function has no requirements.
+        Stream::adopt(unsafe { libc::tmpfile() }, Origin::File)
+    }
+
+    pub fn pipe(command: &[u8], mode: &[u8]) -> Result<Stream> {
+        let (command, mode) = (c_string(command)?, c_string(mode)?);
+        flush_all();
+        // SAFETY: both arguments are C strings.
+        Stream::adopt(
+            unsafe { libc::popen(command.as_ptr(), mode.as_ptr()) },
+            Origin::Pipe,
+        )
+    }
+
+    pub fn address(&self) -> usize {
+        self.file.as_ptr() as usize
+    }
+
+    pub fn is_standard_output(&self) -> bool {
+        self.file == stdout
+    }
+
+    /// Closes the stream, and returns the wait status of a pipe's process.
+    pub fn close(self) -> Result<c_int> {
+        let status = std::mem::ManuallyDrop::new(self).release();
+        check(status != -1).map(|()| status)
+    }
+
+    fn release(&mut self) -> c_int {
+        // SAFETY: the stream is open, and both callers give it up.
+        unsafe {
+            match self.origin {
+                Origin::Standard => 0,
+                Origin::File => libc::fclose(self.file.as_ptr()),
+                Origin::Pipe => libc::pclose(self.file.as_ptr()),
+            }
+        }
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the stream is open, and the length is the slice's.
+        check(
+            unsafe { libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), self.file.as_ptr()) }
+                == bytes.len(),
+        )
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        // SAFETY: the stream is open.
+        check(unsafe { libc::fflush(self.file.as_ptr()) } == 0)
+    }
+
+    /// Moves the position, and returns the new one.
+    pub fn seek(&self, whence: c_int, offset: i64) -> Result<i64> {
+        // SAFETY: the stream is open.
+        unsafe {
+            check(libc::fseeko(self.file.as_ptr(), offset, whence) == 0)
+                .map(|()| libc::ftello(self.file.as_ptr()))
+        }
+    }
+
+    pub fn set_buffering(&self, mode: c_int, size: usize) -> Result<()> {
+        // SAFETY: the stream is open, and supplies its own buffer.
+        check(unsafe { libc::setvbuf(self.file.as_ptr(), std::ptr::null_mut(), mode, size) } == 0)
+    }
+
+    /// Forgets an earlier failure or end of file.
+    pub fn clear_status(&self) {
+        // SAFETY: the stream is open.
+        unsafe { libc::clearerr(self.file.as_ptr()) };
+    }
+
+    /// Whether an operation has failed since the status was cleared.
+    pub fn status(&self) -> Result<()> {
+        // SAFETY: the stream is open.
+        check(unsafe { libc::ferror(self.file.as_ptr()) } == 0)
+    }
+
+    #[inline]
+    pub fn next_byte(&self) -> Option<u8> {
+        // SAFETY: the stream is open. Only standard input can be shared with another thread, and a
+        // host that runs several states must not let two of them read it at once.
+        u8::try_from(unsafe { getc_unlocked(self.file.as_ptr()) }).ok()
+    }
+
+    pub fn peek(&self) -> Option<u8> {
+        let byte = self.next_byte()?;
+        // SAFETY: the stream is open, and one byte can always be pushed back.
+        unsafe { libc::ungetc(byte.into(), self.file.as_ptr()) };
+        Some(byte)
+    }
+
+    /// Fills `buffer`, unless the stream ends or fails first, and returns the number of bytes read.
+    pub fn fill(&self, buffer: &mut [u8]) -> usize {
+        // SAFETY: the stream is open, and the length is the slice's.
+        unsafe {
+            libc::fread(
+                buffer.as_mut_ptr().cast(),
+                1,
+                buffer.len(),
+                self.file.as_ptr(),
+            )
+        }
+    }
+}
+
+impl std::io::Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        match self.fill(buffer) {
+            0 => self.status().map(|()| 0),
+            count => Ok(count),
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// An error as `strerror` words it.
+pub(crate) fn describe_error(error: &Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
+}
+
+/// Whether the reader at the other end has gone.
+pub(crate) fn is_broken_pipe(error: &Error) -> bool {
+    error.kind() == ErrorKind::BrokenPipe
+}

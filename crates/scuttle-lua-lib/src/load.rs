@@ -1,0 +1,150 @@
+//! Loading chunks from strings, reader functions and files.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+
+use scuttle_lua_heap::Value;
+use scuttle_lua_vm::{Args, LuaResult, Vm, Want, skip_file_prefix};
+
+use crate::arguments::Arguments;
+use crate::buffer::Buffer;
+use crate::io::describe_error;
+
+/// The first byte of every binary chunk.
+const BINARY_MARK: u8 = 0x1B;
+/// A longer source file is refused, so that naming an endless one does not fill the memory.
+const MAX_SOURCE_BYTES: u64 = 256 << 20;
+
+/// The function that a file compiles to, with the globals as its environment, or an error message.
+/// Without a path, it reads standard input.
+pub fn load_file(vm: &mut Vm, path: Option<&[u8]>) -> Result<Value, Value> {
+    load_file_with(vm, path, b"bt", vm.globals().value())
+}
+
+fn load_file_with(
+    vm: &mut Vm,
+    path: Option<&[u8]>,
+    mode: &[u8],
+    env: Value,
+) -> Result<Value, Value> {
+    let text = read_source(path).map_err(|(action, error)| {
+        let path = path.unwrap_or(b"stdin");
+        let message = [
+            b"cannot ",
+            action.as_bytes(),
+            b" ",
+            path,
+            b": ",
+            describe_error(&error).as_bytes(),
+        ]
+        .concat();
+        vm.heap.string(message).value()
+    })?;
+    let name = path.map_or(b"=stdin".to_vec(), |path| [b"@", path].concat());
+    compile(vm, skip_file_prefix(&text), &name, mode, env)
+}
+
+fn read_source(path: Option<&[u8]>) -> Result<Vec<u8>, (&'static str, std::io::Error)> {
+    let source: Box<dyn Read> = match path {
+        Some(path) => {
+            Box::new(std::fs::File::open(OsStr::from_bytes(path)).map_err(|error| ("open", error))?)
+        }
+        None => Box::new(crate::io::Stream::standard_input()),
+    };
+    let mut text = Vec::new();
+    match source.take(MAX_SOURCE_BYTES + 1).read_to_end(&mut text) {
+        Ok(length) if length as u64 <= MAX_SOURCE_BYTES => Ok(text),
+        Ok(_) => Err((
+            "read",
+            std::io::Error::other(format!("larger than {} MiB", MAX_SOURCE_BYTES >> 20)),
+        )),
+        Err(error) => Err(("read", error)),
+    }
+}
+
+fn compile(vm: &mut Vm, text: &[u8], name: &[u8], mode: &[u8], env: Value) -> Result<Value, Value> {
+    let is_binary = text.first() == Some(&BINARY_MARK);
+    let kind = if is_binary { "binary" } else { "text" };
+    let refusal = if !mode.contains(&kind.as_bytes()[0]) {
+        format!(
+            "attempt to load a {kind} chunk (mode is '{}')",
+            String::from_utf8_lossy(mode)
+        )
+    } else if is_binary {
+        "attempt to load a binary chunk (binary chunks are not supported)".to_owned()
+    } else {
+        return vm.load(text, name, env);
+    };
+    Err(vm.heap.string(refusal).value())
+}
+
+fn environment(vm: &Vm, args: Args, index: usize) -> Value {
+    if index < args.len() {
+        vm.arg(args, index)
+    } else {
+        vm.globals().value()
+    }
+}
+
+fn function_or_message(vm: &mut Vm, loaded: Result<Value, Value>) -> LuaResult<usize> {
+    vm.check_halt()?;
+    match loaded {
+        Ok(function) => vm.ret(function),
+        Err(message) => vm.ret_all(&[Value::NIL, message]),
+    }
+}
+
+pub(crate) fn load(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let mode = vm.optional_bytes_arg(args, 2)?.unwrap_or(b"bt");
+    let name = vm.optional_bytes_arg(args, 1)?;
+    let loaded = if let Some(text) = vm.heap.coerce_to_string(vm.arg(args, 0)) {
+        let text = text.as_bytes();
+        compile(
+            vm,
+            text,
+            name.unwrap_or(text),
+            mode,
+            environment(vm, args, 3),
+        )
+    } else {
+        vm.function_arg(args, 0)?;
+        vm.protect(Value::NIL, |vm| read_pieces(vm, args))
+            .and_then(|text| {
+                compile(
+                    vm,
+                    text.as_bytes(),
+                    name.unwrap_or(b"=(load)"),
+                    mode,
+                    environment(vm, args, 3),
+                )
+            })
+    };
+    function_or_message(vm, loaded)
+}
+
+fn read_pieces(vm: &mut Vm, args: Args) -> LuaResult<Buffer> {
+    let mut text = Buffer::default();
+    loop {
+        let piece = vm.call_value(vm.arg(args, 0), &[])?;
+        match vm.heap.coerce_to_string(piece) {
+            Some(piece) if !piece.is_empty() => text.push(vm, piece.as_bytes())?,
+            None if !piece.is_nil() => return Err(vm.error("reader function must return a string")),
+            _ => return Ok(text),
+        }
+    }
+}
+
+pub(crate) fn load_named_file(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let path = vm.optional_bytes_arg(args, 0)?;
+    let mode = vm.optional_bytes_arg(args, 1)?.unwrap_or(b"bt");
+    let loaded = load_file_with(vm, path, mode, environment(vm, args, 2));
+    function_or_message(vm, loaded)
+}
+
+pub(crate) fn do_file(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let path = vm.optional_bytes_arg(args, 0)?;
+    let function = load_file(vm, path).map_err(|message| vm.raise(message))?;
+    let function = vm.push(function);
+    vm.call_yieldable(function, Want::All)
+}

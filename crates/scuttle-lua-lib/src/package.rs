@@ -1,0 +1,242 @@
+//! `require` and the `package` table.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use memchr::memmem;
+use scuttle_lua_heap::Value;
+use scuttle_lua_vm::{Args, LuaResult, NativeFn, Vm, Want};
+
+use crate::arguments::{Arguments, Results};
+use crate::{load_file, register};
+
+/// Where Lua and the common distributions install modules.
+const DEFAULT_PATH: &str = "/usr/local/share/lua/5.4/?.lua;/usr/local/share/lua/5.4/?/init.lua;\
+    /usr/local/lib/lua/5.4/?.lua;/usr/local/lib/lua/5.4/?/init.lua;\
+    /usr/share/lua/5.4/?.lua;/usr/share/lua/5.4/?/init.lua;./?.lua;./?/init.lua";
+/// C modules are searched for only to say why they cannot be used.
+const DEFAULT_C_PATH: &str = "/usr/local/lib/lua/5.4/?.so;/usr/lib/x86_64-linux-gnu/lua/5.4/?.so;\
+    /usr/lib/lua/5.4/?.so;/usr/local/lib/lua/5.4/loadall.so;./?.so";
+const NO_C_MODULES: &str = "C modules are not supported";
+
+pub(crate) fn open(vm: &mut Vm) {
+    let package = register::module(
+        vm,
+        "package",
+        &[("loadlib", load_library), ("searchpath", search_path)],
+    );
+    let preload = vm.heap.new_table();
+    register::set(vm, package, "loaded", vm.loaded());
+    register::set(vm, package, "preload", preload);
+    register::set_text(vm, package, "config", "/\n;\n?\n!\n-\n");
+    register::set_text(
+        vm,
+        package,
+        "path",
+        configured_path("LUA_PATH", DEFAULT_PATH),
+    );
+    register::set_text(
+        vm,
+        package,
+        "cpath",
+        configured_path("LUA_CPATH", DEFAULT_C_PATH),
+    );
+    let searchers: [NativeFn; 4] = [search_preload, search_lua, search_c, search_c_root];
+    let searchers =
+        searchers.map(|searcher| vm.new_native_with(searcher, &[package.value(), preload.value()]));
+    let searchers = vm
+        .heap
+        .new_list(&searchers)
+        .expect("a small table can be made");
+    register::set(vm, package, "searchers", searchers);
+    let require = vm.new_native_with(require, &[package.value()]);
+    register::set(vm, vm.globals(), "require", require);
+}
+
+/// The path from the environment, where `;;` stands for the default.
+fn configured_path(variable: &str, default: &str) -> Vec<u8> {
+    let value = std::env::var_os(format!("{variable}_5_4")).or_else(|| std::env::var_os(variable));
+    let Some(path) = value.map(OsStringExt::into_vec) else {
+        return default.into();
+    };
+    let Some(mark) = memmem::find(&path, b";;") else {
+        return path;
+    };
+    let mut parts = vec![&path[..mark], default.as_bytes(), &path[mark + 2..]];
+    parts.retain(|part| !part.is_empty());
+    parts.join(&b';')
+}
+
+fn require(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let name = vm.string_arg(args, 0)?.value();
+    let module = vm.index(vm.loaded().value(), name)?;
+    if module.is_truthy() {
+        return vm.ret(module);
+    }
+    let loader = find_loader(vm, args)?;
+    let data = loader + 1;
+    let module = vm.call_value(vm.slot(loader), &[name, vm.slot(data)])?;
+    if !module.is_nil() {
+        vm.set_index(vm.loaded().value(), name, module)?;
+    }
+    let mut module = vm.index(vm.loaded().value(), name)?;
+    if module.is_nil() {
+        module = Value::TRUE;
+        vm.set_index(vm.loaded().value(), name, module)?;
+    }
+    vm.ret_all(&[module, vm.slot(data)])
+}
+
+/// Asks each searcher, and returns the stack position of a loader that is followed by its data.
+fn find_loader(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let searchers = vm.field(vm.upvalue(args, 0), "searchers")?;
+    let searchers = vm.push(searchers);
+    let name = vm.string_arg(args, 0)?;
+    let mut message = [b"module '", name.as_bytes(), b"' not found:"].concat();
+    for index in 1.. {
+        let list = vm
+            .slot(searchers)
+            .as_table()
+            .ok_or_else(|| vm.error("'package.searchers' must be a table"))?;
+        if list.get_int(index).is_nil() {
+            break;
+        }
+        let found = vm.push(list.get_int(index));
+        vm.push(name);
+        vm.call(found, Want::All)?;
+        vm.set_top(found + 2);
+        if vm.slot(found).is_function() {
+            return Ok(found);
+        }
+        if let Some(reason) = vm.heap.coerce_to_string(vm.slot(found)) {
+            message.extend([b"\n\t", reason.as_bytes()].concat());
+        }
+        vm.set_top(found);
+    }
+    Err(vm.error(message))
+}
+
+fn search_preload(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let name = vm.string_arg(args, 0)?;
+    let loader = vm.index(vm.upvalue(args, 1), name.value())?;
+    if loader.is_nil() {
+        return vm.ret_bytes([b"no field package.preload['", name.as_bytes(), b"']"].concat());
+    }
+    vm.push(loader);
+    vm.push_bytes(b":preload:").map(|()| 2)
+}
+
+fn search_lua(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let name = vm.bytes_arg(args, 0)?;
+    search_with(vm, args, name, "path", |vm, file| load_file(vm, Some(file)))
+}
+
+fn search_c(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let name = vm.bytes_arg(args, 0)?;
+    search_with(vm, args, name, "cpath", refuse_c_module)
+}
+
+fn search_c_root(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let name = vm.bytes_arg(args, 0)?;
+    match memchr::memchr(b'.', name) {
+        Some(dot) => search_with(vm, args, &name[..dot], "cpath", refuse_c_module),
+        None => Ok(0),
+    }
+}
+
+fn refuse_c_module(vm: &mut Vm, _: &[u8]) -> Result<Value, Value> {
+    Err(vm.heap.string(NO_C_MODULES).value())
+}
+
+/// A searcher that looks for `stem` along `package[field]`.
+fn search_with(
+    vm: &mut Vm,
+    args: Args,
+    stem: &[u8],
+    field: &str,
+    load: fn(&mut Vm, &[u8]) -> Result<Value, Value>,
+) -> LuaResult<usize> {
+    let path = vm.field(vm.upvalue(args, 0), field)?;
+    let path = vm.heap.coerce_to_string(path);
+    let path = path.ok_or_else(|| vm.error(format!("'package.{field}' must be a string")))?;
+    let file = match find_file(&replace(stem, b".", b"/"), path.as_bytes()) {
+        Ok(file) => file,
+        Err(tried) => return vm.ret_bytes(tried),
+    };
+    match load(vm, &file) {
+        Ok(loader) => {
+            vm.push(loader);
+            vm.push_bytes(&file).map(|()| 2)
+        }
+        Err(reason) => {
+            let reason = reason.as_string().map_or(&[][..], |text| text.as_bytes());
+            let name = vm.bytes_arg(args, 0)?;
+            Err(vm.error(
+                [
+                    b"error loading module '",
+                    name,
+                    b"' from file '",
+                    &file,
+                    b"':\n\t",
+                    reason,
+                ]
+                .concat(),
+            ))
+        }
+    }
+}
+
+/// The first readable file that a template of `path` gives for `name`, or the list of those tried.
+fn find_file(name: &[u8], path: &[u8]) -> Result<Vec<u8>, Vec<u8>> {
+    let files = replace(path, b"?", name);
+    let readable = |file: &&[u8]| std::fs::File::open(OsStr::from_bytes(file)).is_ok();
+    match files.split(|&byte| byte == b';').find(readable) {
+        Some(file) => Ok(file.to_vec()),
+        None => Err([
+            b"no file '",
+            &replace(&files, b";", b"'\n\tno file '")[..],
+            b"'",
+        ]
+        .concat()),
+    }
+}
+
+fn replace(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
+    let (mut result, mut done) = (Vec::new(), 0);
+    for found in memmem::find_iter(text, from).filter(|_| !from.is_empty()) {
+        result.extend_from_slice(&text[done..found]);
+        result.extend_from_slice(to);
+        done = found + from.len();
+    }
+    result.extend_from_slice(&text[done..]);
+    result
+}
+
+fn search_path(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    let (name, path) = (vm.bytes_arg(args, 0)?, vm.bytes_arg(args, 1)?);
+    let separator = vm.optional_bytes_arg(args, 2)?.unwrap_or(b".");
+    let replacement = vm.optional_bytes_arg(args, 3)?.unwrap_or(b"/");
+    // Each replacement multiplies sizes that the program chooses.
+    let marks = memchr::memchr_iter(b'?', path).count().max(1);
+    let fits = vm.heap.check_size(
+        name.len()
+            .saturating_mul(replacement.len().max(1))
+            .saturating_mul(marks),
+    );
+    vm.allocated(fits)?;
+    match find_file(&replace(name, separator, replacement), path) {
+        Ok(file) => vm.ret_bytes(file),
+        Err(tried) => {
+            vm.push(Value::NIL);
+            vm.push_bytes(&tried).map(|()| 2)
+        }
+    }
+}
+
+fn load_library(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    vm.string_arg(args, 0)?;
+    vm.string_arg(args, 1)?;
+    vm.push(Value::NIL);
+    vm.push_bytes(NO_C_MODULES.as_bytes())?;
+    vm.push_bytes(b"absent").map(|()| 3)
+}

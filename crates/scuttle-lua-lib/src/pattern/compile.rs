@@ -1,0 +1,217 @@
+//! From a pattern's text to its steps.
+
+use super::set::ByteSet;
+use super::{MAX_CAPTURES, PatternError};
+
+/// More steps than this are refused, since each takes some forty bytes.
+const MAX_STEPS: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Repeat {
+    Once,
+    Optional,
+    /// As many as possible, giving back one at a time.
+    Longest,
+    /// As many as possible, where giving any back could not help.
+    Possessive,
+    /// As few as possible.
+    Shortest,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Step {
+    Bytes(ByteSet, Repeat),
+    Open(u8),
+    Close(u8),
+    BackReference(u8),
+    Balanced(u8, u8),
+    Frontier(ByteSet),
+    End,
+    Fail(PatternError),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum CaptureKind {
+    Text,
+    Position,
+    Unfinished,
+}
+
+/// What a match can start with.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Start {
+    Anything,
+    Byte(u8),
+    Set(ByteSet),
+}
+
+#[derive(Debug)]
+pub(crate) struct Pattern {
+    pub anchored: bool,
+    pub(super) steps: Vec<Step>,
+    pub(super) captures: Vec<CaptureKind>,
+    pub(super) start: Start,
+}
+
+impl Pattern {
+    pub fn compile(text: &[u8], anchored: bool) -> Pattern {
+        let mut pattern = Pattern {
+            anchored,
+            steps: Vec::new(),
+            captures: Vec::new(),
+            start: Start::Anything,
+        };
+        let mut rest = &text[usize::from(anchored)..];
+        while !rest.is_empty() {
+            if let Err(error) = pattern.parse_step(&mut rest) {
+                pattern.steps.push(Step::Fail(error));
+                break;
+            }
+        }
+        for index in 0..pattern.steps.len() {
+            let (step, later) = pattern.steps[index..]
+                .split_first_mut()
+                .expect("the index is in range");
+            if let Step::Bytes(set, repeat @ Repeat::Longest) = step
+                && cannot_use(later, set)
+            {
+                *repeat = Repeat::Possessive;
+            }
+        }
+        if let Some(set) = first_bytes(&pattern.steps) {
+            pattern.start = set.only_member().map_or(Start::Set(set), Start::Byte);
+        }
+        pattern
+    }
+
+    fn parse_step(&mut self, text: &mut &[u8]) -> Result<(), PatternError> {
+        if self.steps.len() >= MAX_STEPS {
+            return Err(PatternError::TooComplex);
+        }
+        let (step, rest) = match *text {
+            [b'(', b')', rest @ ..] => (self.open(CaptureKind::Position)?, rest),
+            [b'(', rest @ ..] => (self.open(CaptureKind::Unfinished)?, rest),
+            [b')', rest @ ..] => (self.close()?, rest),
+            [b'$'] => (Step::End, &[][..]),
+            [b'%', b'b', open, close, rest @ ..] => (Step::Balanced(*open, *close), rest),
+            [b'%', b'b', ..] => return Err(PatternError::BalanceWithoutArguments),
+            [b'%', b'f', b'[', rest @ ..] => {
+                parse_set(rest).map(|(set, rest)| (Step::Frontier(set), rest))?
+            }
+            [b'%', b'f', ..] => return Err(PatternError::FrontierWithoutSet),
+            [b'%', digit @ b'0'..=b'9', rest @ ..] => (self.back_reference(digit - b'0')?, rest),
+            _ => match parse_class(text)? {
+                (set, [b'?', rest @ ..]) => (Step::Bytes(set, Repeat::Optional), rest),
+                (set, [b'*', rest @ ..]) => (Step::Bytes(set, Repeat::Longest), rest),
+                (set, [b'-', rest @ ..]) => (Step::Bytes(set, Repeat::Shortest), rest),
+                (set, [b'+', rest @ ..]) => {
+                    self.steps.push(Step::Bytes(set, Repeat::Once));
+                    (Step::Bytes(set, Repeat::Longest), rest)
+                }
+                (set, rest) => (Step::Bytes(set, Repeat::Once), rest),
+            },
+        };
+        self.steps.push(step);
+        *text = rest;
+        Ok(())
+    }
+
+    fn open(&mut self, kind: CaptureKind) -> Result<Step, PatternError> {
+        if self.captures.len() == MAX_CAPTURES {
+            return Err(PatternError::TooManyCaptures);
+        }
+        self.captures.push(kind);
+        Ok(Step::Open(self.captures.len() as u8 - 1))
+    }
+
+    fn close(&mut self) -> Result<Step, PatternError> {
+        let innermost = self
+            .captures
+            .iter()
+            .rposition(|&kind| kind == CaptureKind::Unfinished);
+        let index = innermost.ok_or(PatternError::UnmatchedClose)?;
+        self.captures[index] = CaptureKind::Text;
+        Ok(Step::Close(index as u8))
+    }
+
+    fn back_reference(&self, number: u8) -> Result<Step, PatternError> {
+        match self.captures.get(usize::from(number).wrapping_sub(1)) {
+            Some(CaptureKind::Text) => Ok(Step::BackReference(number - 1)),
+            Some(CaptureKind::Position) => Ok(Step::Bytes(ByteSet::EMPTY, Repeat::Once)),
+            Some(CaptureKind::Unfinished) | None => Err(PatternError::InvalidBackReference(number)),
+        }
+    }
+}
+
+/// A class of single bytes at the start of a text that is not empty, and the rest of the text.
+fn parse_class(text: &[u8]) -> Result<(ByteSet, &[u8]), PatternError> {
+    match text {
+        [b'%', letter, rest @ ..] => Ok((ByteSet::escaped(*letter), rest)),
+        [b'%'] | [] => Err(PatternError::EndsWithEscape),
+        [b'[', rest @ ..] => parse_set(rest),
+        [b'.', rest @ ..] => Ok((ByteSet::ALL, rest)),
+        [byte, rest @ ..] => Ok((ByteSet::single(*byte), rest)),
+    }
+}
+
+/// The set whose `[` comes just before `text`, and what follows its `]`.
+fn parse_set(text: &[u8]) -> Result<(ByteSet, &[u8]), PatternError> {
+    let (negated, text) = text
+        .strip_prefix(b"^")
+        .map_or((false, text), |rest| (true, rest));
+    // The first member may be a `]`.
+    let mut end = 0;
+    loop {
+        end += if text.get(end) == Some(&b'%') { 2 } else { 1 };
+        if *text.get(end).ok_or(PatternError::UnclosedSet)? == b']' {
+            break;
+        }
+    }
+    let (mut set, mut members) = (ByteSet::EMPTY, &text[..end]);
+    loop {
+        let (more, rest) = match members {
+            [] => {
+                return Ok((
+                    if negated { set.complement() } else { set },
+                    &text[end + 1..],
+                ));
+            }
+            [b'%', letter, rest @ ..] => (ByteSet::escaped(*letter), rest),
+            [first, b'-', last, rest @ ..] => (ByteSet::range(*first, *last), rest),
+            [byte, rest @ ..] => (ByteSet::single(*byte), rest),
+        };
+        (set, members) = (set.union(more), rest);
+    }
+}
+
+/// The steps from the first one that does more than record a capture.
+#[inline]
+pub(super) fn skip_captures(steps: &[Step]) -> &[Step] {
+    let skipped = steps
+        .iter()
+        .take_while(|step| matches!(step, Step::Open(_) | Step::Close(_)))
+        .count();
+    &steps[skipped..]
+}
+
+/// The bytes that a match of `steps` can start with, if it must start with one.
+fn first_bytes(steps: &[Step]) -> Option<ByteSet> {
+    const LOOKAHEAD: usize = 8;
+    let mut first = ByteSet::EMPTY;
+    for step in steps.iter().take(LOOKAHEAD) {
+        match *step {
+            Step::Open(_) | Step::Close(_) | Step::Frontier(_) => {}
+            Step::Bytes(set, Repeat::Once) => return Some(first.union(set)),
+            Step::Balanced(open, _) => return Some(first.union(ByteSet::single(open))),
+            Step::Bytes(set, _) => first = first.union(set),
+            Step::BackReference(_) | Step::End | Step::Fail(_) => return None,
+        }
+    }
+    None
+}
+
+/// Whether `steps` could gain nothing from being given a byte of `set` back.
+fn cannot_use(steps: &[Step], set: &ByteSet) -> bool {
+    matches!(skip_captures(steps), [] | [Step::End])
+        || first_bytes(steps).is_some_and(|first| first.is_disjoint(set))
+}

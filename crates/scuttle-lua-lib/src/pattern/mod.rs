@@ -1,0 +1,88 @@
+//! Lua's patterns, compiled to a list of steps over byte sets and matched by backtracking.
+
+mod compile;
+mod matcher;
+mod set;
+
+use std::rc::Rc;
+
+pub(crate) use compile::Pattern;
+pub(crate) use matcher::{Capture, Matcher};
+
+const MAX_CAPTURES: usize = 32;
+const CACHE_ENTRIES: usize = 509;
+/// A longer pattern is compiled at each use, and not kept.
+const MAX_CACHED_LENGTH: usize = 512;
+
+/// What is wrong with a pattern. As in Lua, it is reported only if matching gets that far.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum PatternError {
+    EndsWithEscape,
+    UnclosedSet,
+    BalanceWithoutArguments,
+    FrontierWithoutSet,
+    UnmatchedClose,
+    UnfinishedCapture,
+    InvalidBackReference(u8),
+    TooManyCaptures,
+    TooComplex,
+}
+
+impl std::fmt::Display for PatternError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            PatternError::EndsWithEscape => "malformed pattern (ends with '%')",
+            PatternError::UnclosedSet => "malformed pattern (missing ']')",
+            PatternError::BalanceWithoutArguments => {
+                "malformed pattern (missing arguments to '%b')"
+            }
+            PatternError::FrontierWithoutSet => "missing '[' after '%f' in pattern",
+            PatternError::UnmatchedClose => "invalid pattern capture",
+            PatternError::UnfinishedCapture => "unfinished capture",
+            PatternError::InvalidBackReference(number) => {
+                return write!(f, "invalid capture index %{number}");
+            }
+            PatternError::TooManyCaptures => "too many captures",
+            PatternError::TooComplex => "pattern too complex",
+        })
+    }
+}
+
+/// What a `^` at the start of a pattern means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caret {
+    Anchor,
+    /// As in `gmatch`, where an anchor would stop the iteration.
+    Literal,
+}
+
+/// Recently used patterns, found by the address of their text and confirmed by its bytes.
+pub(crate) struct PatternCache(Vec<Option<Entry>>);
+
+/// A pattern's text, and what it compiles to.
+type Entry = (Box<[u8]>, Rc<Pattern>);
+
+impl Default for PatternCache {
+    fn default() -> PatternCache {
+        PatternCache(vec![None; CACHE_ENTRIES])
+    }
+}
+
+impl PatternCache {
+    #[inline]
+    pub fn get(&mut self, text: &[u8], caret: Caret) -> Rc<Pattern> {
+        let anchored = caret == Caret::Anchor && text.starts_with(b"^");
+        let entry = &mut self.0[(text.as_ptr() as usize / 8) % CACHE_ENTRIES];
+        if let Some((source, pattern)) = entry
+            && **source == *text
+            && pattern.anchored == anchored
+        {
+            return pattern.clone();
+        }
+        let pattern = Rc::new(Pattern::compile(text, anchored));
+        if text.len() <= MAX_CACHED_LENGTH {
+            *entry = Some((text.into(), pattern.clone()));
+        }
+        pattern
+    }
+}
