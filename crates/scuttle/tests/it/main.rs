@@ -1,0 +1,7 @@
+//! Tests of the pass table and of the life of compiled code.
+
+#[cfg(feature = "native")]
+mod life;
+#[cfg(feature = "native")]
+mod machine;
+mod optimizer;
