@@ -1,67 +1,58 @@
 //! Running the benchmarks of the `benches` package, and collecting what they leave.
 
 use super::{
-    Args,
-    results::{Comparison, Micro, Results},
+    Args, Part,
+    results::{Micro, Results},
 };
 use crate::{process, workspace};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::{fs, io, path::Path, process::Command};
 
-pub fn run(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
-    let (home, tables) = (dir.join("criterion"), dir.join("tables"));
-    for stale in [&home, &tables] {
-        if stale.exists() {
-            fs::remove_dir_all(stale)?;
-        }
-        fs::create_dir_all(stale)?;
-    }
-    if process::output(Command::new("opt").arg("--version")).is_err() {
-        results
-            .skipped
-            .push("LLVM's sinking: apt install llvm".into());
-    }
+const PACKAGE: &str = "scuttle-benches";
 
-    let (warm_up, seconds) = if args.quick {
-        ("0.03", "0.1")
-    } else {
-        ("0.3", "1")
-    };
-    let mut cargo = workspace::cargo();
-    cargo.args([
-        "bench",
-        "--package",
-        "scuttle-benches",
-        "--bench",
-        "*",
-        "--",
-    ]);
-    cargo.args([
-        "--noplot",
-        "--output-format",
-        "bencher",
-        "--nresamples",
-        "2000",
-        "--sample-size",
-        "10",
-    ]);
-    cargo.args(["--warm-up-time", warm_up, "--measurement-time", seconds]);
-    cargo.args(&args.filter).stdout(io::stderr());
-    cargo
-        .env("CRITERION_HOME", &home)
-        .env("SCUTTLE_BENCH_TABLES", &tables);
-    if args.quick {
-        cargo.env("SCUTTLE_BENCH_QUICK", "1");
+pub fn criterion(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
+    let home = dir.join("criterion");
+    if home.exists() {
+        fs::remove_dir_all(&home)?;
     }
-    process::run(&mut cargo)?;
+    fs::create_dir_all(&home)?;
+
+    let (warm_up, seconds) = if args.quick { ("0.03", "0.1") } else { ("0.3", "1") };
+    let mut cargo = workspace::cargo();
+    cargo.args(["bench", "--package", PACKAGE, "--bench", "*", "--"]);
+    cargo.args(["--noplot", "--output-format", "bencher"]);
+    cargo.args(["--nresamples", "2000", "--sample-size", "10"]);
+    cargo.args(["--warm-up-time", warm_up, "--measurement-time", seconds]);
+    cargo.args(&args.filter).env("CRITERION_HOME", &home);
+    process::run(cargo.stdout(io::stderr()))?;
 
     collect(&home, &mut results.micro)?;
-    results
-        .micro
-        .sort_by_key(|micro| natural_order(&micro.name));
-    for path in workspace::files(&tables, "tsv")? {
-        results.tables.push(parse_table(&workspace::read(&path)?));
+    results.micro.sort_by_key(|micro| natural_order(&micro.name));
+    Ok(())
+}
+
+/// Makes the measurements that are tables of their own.
+pub fn tables(args: &Args, results: &mut Results) -> Result<()> {
+    let has_llvm = process::output(Command::new("opt").arg("--version")).is_ok();
+    let scaling = args.wants(Part::Scaling) && (!args.quick || args.filter.is_some());
+    for (group, name, wanted) in [
+        ("code-sink", "llvm", args.wants(Part::Micro)),
+        ("code-sink", "registers", args.wants(Part::Micro)),
+        ("passes", "scaling", scaling),
+    ] {
+        if !wanted || !args.selects(group, name) {
+            continue;
+        }
+        if name == "llvm" && !has_llvm {
+            results.skipped.push("LLVM's code sinking: apt install llvm".into());
+            continue;
+        }
+        eprintln!("measuring {group}/{name}");
+        let mut cargo = workspace::cargo();
+        cargo.args(["run", "--quiet", "--release", "--package", PACKAGE, "--", "--json", name]);
+        let json = process::output(cargo.args(args.quick.then_some("--quick")))?;
+        results.tables.push(serde_json::from_str(&json)?);
     }
     Ok(())
 }
@@ -100,22 +91,4 @@ fn parse_micro(benchmark: &Value, estimates: &Value) -> Option<Micro> {
         interval: [bound("lower_bound")?, bound("upper_bound")?],
         elements: benchmark["throughput"]["Elements"].as_u64(),
     })
-}
-
-/// Lines that start with `#` are the title and a note; the others are a header and rows.
-fn parse_table(text: &str) -> Comparison {
-    let mut comments = text
-        .lines()
-        .filter_map(|line| line.strip_prefix('#'))
-        .map(str::trim);
-    let lines = text
-        .lines()
-        .filter(|line| !line.starts_with('#') && !line.is_empty());
-    let mut rows = lines.map(|line| line.split('\t').map(String::from).collect());
-    Comparison {
-        title: comments.next().unwrap_or_default().into(),
-        note: comments.collect::<Vec<_>>().join(" "),
-        header: rows.next().unwrap_or_default(),
-        rows: rows.collect(),
-    }
 }

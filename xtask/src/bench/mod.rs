@@ -54,11 +54,18 @@ enum Part {
     Interpreters,
     /// Microbenchmarks
     Micro,
+    /// Each pass on inputs of growing size, which --quick leaves out
+    Scaling,
 }
 
 impl Args {
     fn wants(&self, part: Part) -> bool {
         !self.skip.contains(&part)
+    }
+
+    fn selects(&self, group: &str, name: &str) -> bool {
+        let path = format!("{group}/{name}").to_lowercase();
+        self.filter.as_ref().is_none_or(|it| path.contains(&it.to_lowercase()))
     }
 }
 
@@ -104,8 +111,9 @@ fn gather(args: &Args, dir: &Path) -> Result<Results> {
         }
     }
     if args.wants(Part::Micro) {
-        micro::run(args, dir, &mut results)?;
+        micro::criterion(args, dir, &mut results)?;
     }
+    micro::tables(args, &mut results)?;
     ensure!(!results.is_empty(), "no benchmark was selected");
     Ok(results)
 }

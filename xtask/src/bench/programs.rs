@@ -81,11 +81,7 @@ pub fn find(args: &Args, skipped: &mut Vec<String>) -> Result<Vec<Program>> {
             None => programs.push(of_script(&script, Group::Library, shrink)?),
         }
     }
-    if let Some(filter) = args.filter.as_ref().map(|it| it.to_lowercase()) {
-        programs.retain(|it| {
-            format!("{}/{}", it.group.name(), it.name.to_lowercase()).contains(&filter)
-        });
-    }
+    programs.retain(|program| args.selects(program.group.name(), &program.name));
     programs.sort_by_key(|program| program.group as u8);
     Ok(programs)
 }

@@ -124,9 +124,10 @@ pub struct Micro {
 #[derive(Serialize, Deserialize)]
 pub struct Comparison {
     pub title: String,
-    pub note: String,
-    pub header: Vec<String>,
-    pub rows: Vec<Vec<String>>,
+    pub notes: Vec<String>,
+    pub columns: Vec<String>,
+    /// Strings and numbers.
+    pub rows: Vec<Vec<serde_json::Value>>,
 }
 
 impl Results {

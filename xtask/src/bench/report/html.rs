@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 const STYLE: &str = "
 :root { color-scheme: light dark; --rule: #8884; --win: #2a7fc9; --loss: #d9631e }
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 74rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin: 2.2rem 0 .2rem } p { margin: .2rem 0 }
+h2 { margin: 2.2rem 0 .2rem } p { margin: .2rem 0; white-space: pre-line }
 .table { overflow-x: auto; margin: .7rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .7rem; text-align: right; white-space: nowrap; border-bottom: 1px solid var(--rule) }

@@ -6,6 +6,7 @@ use crate::bench::results::{
     Variant::{self, C, Disable, Lua, Luajit, NoJit, NoPretenuring, Scuttle},
 };
 use scuttle::Pass;
+use serde_json::Value;
 
 const MEGABYTE: f64 = 1e6;
 
@@ -283,9 +284,14 @@ fn micro(results: &Results) -> Section {
 }
 
 fn comparison(table: &Comparison) -> Section {
-    let mut section = Section::new(&table.title, &table.note, &[]);
-    section.header.clone_from(&table.header);
-    let cells = |row: &Vec<String>| row.iter().map(Cell::label).collect();
+    let mut section = Section::new(&table.title, &table.notes.join("\n"), &[]);
+    section.header.clone_from(&table.columns);
+    let cell = |value: &Value| match value {
+        Value::String(text) => Cell::label(text),
+        value if value.is_f64() => Cell::amount(value.as_f64().map(Figure::exact), 1.0),
+        value => Cell::label(value),
+    };
+    let cells = |row: &Vec<Value>| row.iter().map(cell).collect();
     section.rows.extend(table.rows.iter().map(cells));
     section
 }

@@ -118,17 +118,17 @@ fn programs(results: &Results) -> Vec<Target> {
 fn micro(results: &Results) -> Vec<Target> {
     let time = |name| Some(results.micro.iter().find(|it| it.name == name)?.time());
     let ratio = |ours, other| Figure::ratio(time(ours), time(other));
-    let dominators = |other| ratio("dominance/scuttle/real", other);
+    let dominators = |other| ratio("dominators/scuttle", other);
     let look_up = ratio("intervals/look-up/100000", "intervals/look-up/100");
     vec![
         (
             "Dominators: time / Cranelift",
-            dominators("dominance/cranelift/real"),
+            dominators("dominators/cranelift"),
             0.7,
         ),
         (
             "Dominators: time / petgraph",
-            dominators("dominance/petgraph/real"),
+            dominators("dominators/petgraph"),
             0.4,
         ),
         (
