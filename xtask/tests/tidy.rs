@@ -229,7 +229,7 @@ fn standalone_crates_need_neither_std_nor_cranelift() {
 
 #[test]
 fn only_the_back_end_and_the_clients_have_unsafe_code() {
-    let may = |it: &Crate| matches!(it.role, Backend | Checker | Lua | LuaCompiler);
+    let may = |it: &Crate| matches!(it.role, Backend | Checker) || it.role.knows_lua();
     forbid(|it| !may(it), |line| has_word(line, &["unsafe"]));
 }
 

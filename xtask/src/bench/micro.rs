@@ -18,7 +18,11 @@ pub fn criterion(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
     }
     fs::create_dir_all(&home)?;
 
-    let (warm_up, seconds) = if args.quick { ("0.03", "0.1") } else { ("0.3", "1") };
+    let (warm_up, seconds) = if args.quick {
+        ("0.03", "0.1")
+    } else {
+        ("0.3", "1")
+    };
     let mut cargo = workspace::cargo();
     cargo.args(["bench", "--package", PACKAGE, "--bench", "*", "--"]);
     cargo.args(["--noplot", "--output-format", "bencher"]);
@@ -28,7 +32,9 @@ pub fn criterion(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
     process::run(cargo.stdout(io::stderr()))?;
 
     collect(&home, &mut results.micro)?;
-    results.micro.sort_by_key(|micro| natural_order(&micro.name));
+    results
+        .micro
+        .sort_by_key(|micro| natural_order(&micro.name));
     Ok(())
 }
 
@@ -45,12 +51,23 @@ pub fn tables(args: &Args, results: &mut Results) -> Result<()> {
             continue;
         }
         if name == "llvm" && !has_llvm {
-            results.skipped.push("LLVM's code sinking: apt install llvm".into());
+            results
+                .skipped
+                .push("LLVM's code sinking: apt install llvm".into());
             continue;
         }
         eprintln!("measuring {group}/{name}");
         let mut cargo = workspace::cargo();
-        cargo.args(["run", "--quiet", "--release", "--package", PACKAGE, "--", "--json", name]);
+        cargo.args([
+            "run",
+            "--quiet",
+            "--release",
+            "--package",
+            PACKAGE,
+            "--",
+            "--json",
+            name,
+        ]);
         let json = process::output(cargo.args(args.quick.then_some("--quick")))?;
         results.tables.push(serde_json::from_str(&json)?);
     }

@@ -65,7 +65,9 @@ impl Args {
 
     fn selects(&self, group: &str, name: &str) -> bool {
         let path = format!("{group}/{name}").to_lowercase();
-        self.filter.as_ref().is_none_or(|it| path.contains(&it.to_lowercase()))
+        self.filter
+            .as_ref()
+            .is_none_or(|it| path.contains(&it.to_lowercase()))
     }
 }
 
