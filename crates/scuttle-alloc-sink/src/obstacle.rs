@@ -20,17 +20,20 @@ pub struct Obstacle {
     pub reason: Reason,
     /// Values that refer to the object or to removed objects that hold it: the first 64 or so.
     pub references: Vec<ValueId>,
+    /// How many objects are allocated: it and the removed ones that it reaches.
+    pub objects: usize,
 }
 
 impl<I: Ir> Analysis<'_, I> {
     pub fn obstacles(&self) -> Vec<Obstacle> {
-        let roots = self.edits.made.iter().filter(|made| made.is_root);
-        let obstacles = roots.filter_map(|made| match made.position {
+        let groups = self.edits.made.raw.chunk_by(|_, next| !next.is_root);
+        let obstacles = groups.filter_map(|group| match group[0].position {
             Position::On(edge) => Some(Obstacle {
                 from: edge.from,
                 edge: edge.index as usize,
-                reason: made.cause.reason,
-                references: self.references_to(made.object),
+                reason: group[0].cause.reason,
+                references: self.references_to(group[0].object),
+                objects: group.len(),
             }),
             Position::Before(..) => None,
         });

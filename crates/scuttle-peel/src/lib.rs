@@ -5,8 +5,8 @@
 //! 2. *Versioning* gives the back edges that carry a new object a second copy of the loop. The first
 //!    keeps running while the variable is nil, or an object from the interpreter; in the second the
 //!    object can be removed. If every back edge carries one, this is peeling.
-//! 3. *Unrolling* peels a loop once for each element of a small new array that it indexes, so that
-//!    every index becomes a constant.
+//! 3. *Unrolling* peels a loop once for each element of a small new array that it indexes, or
+//!    each link of a short new chain that it follows, so that every copy knows which one it has.
 //!
 //! ```
 //! use scuttle_ir::{Function, PassContext};
@@ -71,9 +71,9 @@
 
 #![forbid(unsafe_code)]
 
-mod arrays;
 mod carried;
 mod invariants;
+mod unroll;
 
 use scuttle_dominance::{DominatorTree, Edge, Frequencies, LoopForest, LoopId};
 use scuttle_ir::{Block, Duplicator, ForcedEdge, Function, Inst, PassContext, ValueDef};
@@ -111,7 +111,7 @@ pub fn run(function: &mut Function, hints: &Hints, context: &mut PassContext) ->
         return false;
     }
     let survey = Survey::new(function, &tree, &loops);
-    let mut jobs = arrays::plan(&survey, &hints.indexed);
+    let mut jobs = unroll::plan(&survey, hints);
     jobs.extend(carried::plan(&survey, &hints.forced));
     survey.sort(&mut jobs);
     let mut optional = invariants::plan(&survey);

@@ -1,6 +1,7 @@
 //! Allocation sinking through its public interface.
 
 mod cases;
+mod foreign;
 mod limits;
 
 use scuttle_alloc_sink::{Options, Plan, plan};

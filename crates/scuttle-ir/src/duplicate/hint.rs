@@ -12,15 +12,18 @@ pub struct ForcedEdge {
     pub index: usize,
     /// The values that refer to the object, or to a removed object that holds it.
     pub references: Vec<Value>,
+    /// How many objects that is, with those that it holds.
+    pub objects: usize,
 }
 
 impl ForcedEdge {
-    /// The edge `index` of `from`, which forces the object behind `references`.
-    pub fn new(from: Block, index: usize, references: Vec<Value>) -> Self {
+    /// The edge `index` of `from`, which forces `objects`: the one behind `references`, and more.
+    pub fn new(from: Block, index: usize, references: Vec<Value>, objects: usize) -> Self {
         Self {
             from,
             index,
             references,
+            objects,
         }
     }
 

@@ -31,7 +31,12 @@ fn survey(function: &Function) -> Plan<Shape, Field> {
 fn forced_edges(plan: &Plan<Shape, Field>) -> Vec<ForcedEdge> {
     let edges = plan.obstacles().iter().map(|obstacle| {
         let references = obstacle.references.iter().map(|&value| value.into());
-        ForcedEdge::new(obstacle.from.into(), obstacle.edge, references.collect())
+        ForcedEdge::new(
+            obstacle.from.into(),
+            obstacle.edge,
+            references.collect(),
+            obstacle.objects,
+        )
     });
     edges.collect()
 }

@@ -1,33 +1,68 @@
-//! Finding loops that count through a small new array.
+//! Finding loops that count through a small new array, or follow a short chain of new objects.
 
-use crate::{Job, Survey, UNROLL};
+use crate::{Hints, Job, Survey, UNROLL};
 use scuttle_dominance::LoopId;
-use scuttle_ir::{Inst, Op, Value, ValueDef};
+use scuttle_ir::{ForcedEdge, Op, Value, ValueDef};
 
-/// The longest array that a loop is unrolled for.
+/// The most elements or links that a loop is unrolled for.
 const MAX_LENGTH: usize = 8;
 /// The most operations between a counter and the index.
 const MAX_DEPTH: usize = 4;
 
-pub(crate) fn plan(survey: &Survey<'_>, indexed: &[(Inst, usize)]) -> Vec<Job> {
+pub(crate) fn plan(survey: &Survey<'_>, hints: &Hints) -> Vec<Job> {
     let function = survey.function;
-    let mut lengths: Vec<(LoopId, usize)> = (indexed.iter())
-        .filter_map(|&(access, length)| {
-            let index = *function[access].args.get(1)?;
-            let id = counting_loop(survey, index)?;
-            let is_open = length <= MAX_LENGTH
+    let arrays = hints.indexed.iter().filter_map(|&(access, length)| {
+        let index = *function[access].args.get(1)?;
+        Some((counting_loop(survey, index)?, length))
+    });
+    let chains = (hints.forced.iter())
+        .filter_map(|forced| Some((following_loop(survey, forced)?, forced.objects)));
+    let mut lengths: Vec<(LoopId, usize)> = (arrays.chain(chains))
+        .filter(|&(id, length)| {
+            length <= MAX_LENGTH
                 && survey.is_candidate(id)
-                && usize::from(function[survey.header(id)].peels) <= length;
-            is_open.then_some((id, length))
+                && usize::from(function[survey.header(id)].peels) <= length
         })
         .collect();
     lengths.sort_unstable_by(|a, b| b.cmp(a));
     lengths.dedup_by_key(|&mut (id, _)| id);
-    // The last copy finds that the array has ended, which leaves the loop itself unreachable.
+    // The last copy finds that there is no more, which leaves the loop itself unreachable.
     let jobs = lengths
         .iter()
         .map(|&(id, length)| survey.peel(id, UNROLL, length + 1));
     jobs.collect()
+}
+
+/// The loop that `forced` enters, if each iteration goes on to an object that the last one holds.
+fn following_loop(survey: &Survey<'_>, forced: &ForcedEdge) -> Option<LoopId> {
+    let function = survey.function;
+    let header = forced.target(function);
+    let id = survey.loops.headed_by(header.into())?;
+    let holder = |&value: &Value| {
+        let load = function
+            .producer(value)
+            .filter(|data| matches!(data.op, Op::Load(_)));
+        load.map(|data| data.args[0])
+    };
+    let follows = |cursor: Value| {
+        let at = function[header]
+            .params
+            .iter()
+            .position(|&param| param == cursor);
+        survey
+            .loops
+            .back_edges(survey.tree, id)
+            .iter()
+            .all(|&edge| {
+                let next = at.map(|at| survey.args(edge)[at]);
+                std::iter::successors(next, holder)
+                    .skip(1)
+                    .take(MAX_DEPTH)
+                    .any(|it| it == cursor)
+            })
+    };
+    let enters = !survey.loops.contains(id, forced.from.into());
+    (enters && forced.receivers(function).any(follows)).then_some(id)
 }
 
 /// The operand that `value` follows from, if all else about it is constant.
