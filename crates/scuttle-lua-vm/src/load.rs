@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use scuttle_lua_heap::{Site, Value};
 
+use crate::prototype::ChunkStrings;
 use crate::{Prototype, Vm};
 
 /// The most bytes of a chunk's name that a message shows.
@@ -73,7 +74,8 @@ impl Vm {
                     .string([source.short(), line.as_bytes(), &error.message].concat())
                     .value()
             })?;
-            Prototype::new(vm, &function, &source).map_err(|_| vm.out_of_memory_message)
+            Prototype::new(vm, &function, &source, &mut ChunkStrings::default())
+                .map_err(|_| vm.out_of_memory_message)
         })?;
         if env == self.globals().value() {
             // A shape of their own puts the globals in slots, which inline caches can use.

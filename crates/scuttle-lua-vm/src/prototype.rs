@@ -1,6 +1,7 @@
 //! A function's code at run time, with its constants, its feedback and its compiled code.
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::collections::hash_map::Entry;
 use std::mem::offset_of;
 use std::rc::Rc;
 
@@ -18,6 +19,10 @@ use crate::{CompiledData, Source, Vm};
 pub const FUNCTION_ENTRY: i32 = offset_of!(PrototypeData, entry) as i32;
 /// The offset there of a byte that is nonzero if `entry` is compiled code of that function.
 pub const FUNCTION_HAS_COMPILED_CODE: i32 = offset_of!(PrototypeData, has_compiled_code) as i32;
+
+/// The strings of a chunk by the address of their text, which equal literals share. So even a long
+/// one is made only once.
+pub(crate) type ChunkStrings = rustc_hash::FxHashMap<*const u8, Value>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Closures {
@@ -262,18 +267,19 @@ impl Prototype {
         vm: &mut Vm,
         function: &Rc<Function>,
         source: &Rc<Source>,
+        strings: &mut ChunkStrings,
     ) -> Result<Prototype, OutOfMemory> {
         vm.heap
             .check_size(function.code.len() * size_of::<Instr>())?;
         let children = function
             .children
             .iter()
-            .map(|child| Prototype::new(vm, child, source));
+            .map(|child| Prototype::new(vm, child, source, strings));
         let children = children.collect::<Result<Vec<_>, _>>()?;
         let constants = function
             .constants
             .iter()
-            .map(|constant| constant_value(&mut vm.heap, constant));
+            .map(|constant| constant_value(&mut vm.heap, constant, strings));
         let constants = constants.collect::<Result<Vec<_>, _>>()?;
         let is_getinfo = |constant: &Constant| matches!(constant, Constant::String(text) if **text == *b"getinfo");
         if let Some(assumption) = vm
@@ -305,13 +311,20 @@ impl Prototype {
     }
 }
 
-fn constant_value(heap: &mut Heap, constant: &Constant) -> Result<Value, OutOfMemory> {
+fn constant_value(
+    heap: &mut Heap,
+    constant: &Constant,
+    strings: &mut ChunkStrings,
+) -> Result<Value, OutOfMemory> {
     Ok(match constant {
         Constant::Nil => Value::NIL,
         Constant::Bool(value) => Value::boolean(*value),
         Constant::Int(value) => heap.integer(*value),
         Constant::Float(value) => Value::float(*value),
-        Constant::String(text) => heap.try_string(text)?.value(),
+        Constant::String(text) => match strings.entry(text.as_ptr()) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(heap.try_string(text)?.value()),
+        },
     })
 }
 
