@@ -196,6 +196,7 @@ impl Vm {
         let frame = *self.thread.frame();
         self.set_top(frame.base() + usize::from(Prototype::of(closure).function().frame_size));
         self.thread.frame_mut().kind = FrameKind::InCompiledLoop;
+        self.thread.activations += 1;
         let marker = Frame::new(FrameKind::Compiled, self.push(closure));
         self.thread.frames.push(Frame {
             is_tail_call: frame.is_tail_call,
@@ -219,6 +220,7 @@ impl Vm {
     fn pop_marker(&mut self) {
         let marker = self.thread.frames.pop().expect("the marker is on top");
         debug_assert_eq!(marker.kind, FrameKind::Compiled);
+        self.thread.activations -= 1;
         self.thread.top = marker.origin();
     }
 
@@ -331,6 +333,7 @@ impl Vm {
         let passed = self.slots_from(func + 1);
         let args = std::array::from_fn(|index| passed.get(index).copied().unwrap_or(Value::NIL));
         self.thread.top = func + 1;
+        self.thread.activations += 1;
         self.thread.frames.push(Frame {
             is_tail_call,
             ..Frame::new(FrameKind::Compiled, func)

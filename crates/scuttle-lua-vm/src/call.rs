@@ -248,6 +248,9 @@ impl Vm {
 
     /// Makes the innermost `pcall` above `floor` return the pending error.
     fn catch(&mut self, floor: usize, raised: Raised) -> LuaResult<Step> {
+        if self.thread.yielding.is_some() {
+            return Err(raised);
+        }
         let catches = |frame: &Frame| matches!(frame.kind, FrameKind::Pcall | FrameKind::Xpcall);
         let Some(offset) = self.thread.frames[floor..].iter().rposition(catches) else {
             return Err(raised);

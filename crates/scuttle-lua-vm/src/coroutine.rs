@@ -1,28 +1,42 @@
-//! Coroutines, each on a native stack of its own.
+//! Coroutines, which run on native stacks of their own.
 //!
-//! Only the interpreter, compiled code and callers of [`Vm::call_yieldable`] can be on the stack of
-//! a suspended coroutine, and none of them owns anything. So one that is closed or collected is
-//! ended by forgetting its native stack, without running or unwinding it.
+//! One that yields straight from the interpreter has all its state in its frames, so it gives its
+//! native stack back and takes another when it is resumed. Any other keeps it while it is suspended.
+//!
+//! Only the interpreter, compiled code and callers of [`Vm::call_yieldable`] can be on a suspended
+//! native stack, and none of them owns anything. So a coroutine that is closed or collected is ended
+//! by forgetting that stack, without running or unwinding it.
 
+use std::cell::{Cell, RefCell};
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
 use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{CoroutineResult, Yielder};
 use scuttle_lua_heap::{Host, HostKind, Trace, Tracer, Value};
-use scuttle_lua_syntax::Want;
 
-use crate::thread::Thread;
-use crate::{Compiler, LuaResult, Vm, limits};
+use crate::call::{Finish, Step};
+use crate::thread::{Frame, Thread};
+use crate::{Compiler, LuaResult, Raised, Vm, limits};
 
-/// How many finished coroutines' stacks are kept for reuse.
-const POOLED_STACKS: usize = 64;
+/// How many unused native stacks are kept for reuse.
+const SPARE_STACKS: usize = 512;
+/// With this many native stacks in use, further coroutines stay in the interpreter. Each stack takes
+/// two memory mappings, of which a process has some tens of thousands.
+const AMPLE_STACKS: usize = 4096;
 /// What a native stack counts for in the heap: about the pages that are touched.
 const STACK_FOOTPRINT: usize = 16 << 10;
 
 /// The values passed either way are on top of the coroutine's value stack; only their number goes
 /// through the switch.
 type Fiber = corosensei::Coroutine<usize, usize, LuaResult<usize>, DefaultStack>;
+
+/// What the coroutines of one machine share. They need it when they are dropped.
+struct Shared {
+    compiler: Option<Rc<dyn Compiler>>,
+    spare_stacks: RefCell<Vec<DefaultStack>>,
+    stacks_in_use: Cell<usize>,
+}
 
 /// What `coroutine.status` tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +60,7 @@ pub(crate) struct CoroutineState {
     resumer: Option<Coroutine>,
     /// The error that killed it, until it is closed.
     failure: Option<Value>,
-    compiler: Option<Rc<dyn Compiler>>,
+    shared: Rc<Shared>,
 }
 
 /// A coroutine. It never moves.
@@ -73,14 +87,24 @@ impl Coroutine {
         heap: &mut scuttle_lua_heap::Heap,
         compiler: Option<Rc<dyn Compiler>>,
     ) -> Coroutine {
-        Coroutine::new(heap, Thread::default(), CoroutineStatus::Running, compiler)
+        let shared = Shared {
+            compiler,
+            spare_stacks: RefCell::default(),
+            stacks_in_use: Cell::new(0),
+        };
+        Coroutine::new(
+            heap,
+            Thread::default(),
+            CoroutineStatus::Running,
+            Rc::new(shared),
+        )
     }
 
     fn new(
         heap: &mut scuttle_lua_heap::Heap,
         thread: Thread,
         status: CoroutineStatus,
-        compiler: Option<Rc<dyn Compiler>>,
+        shared: Rc<Shared>,
     ) -> Coroutine {
         let state = CoroutineState {
             thread,
@@ -89,7 +113,7 @@ impl Coroutine {
             yielder: ptr::null(),
             resumer: None,
             failure: None,
-            compiler,
+            shared,
         };
         Coroutine(heap.new_host(HostKind::Thread, state))
     }
@@ -112,14 +136,20 @@ impl From<Coroutine> for Value {
 }
 
 impl CoroutineState {
-    fn discard_fiber(&mut self) -> Option<DefaultStack> {
-        let mut fiber = self.fiber.take()?;
-        if let Some(compiler) = &self.compiler {
+    fn discard_fiber(&mut self) {
+        let Some(mut fiber) = self.fiber.take() else {
+            return;
+        };
+        if let Some(compiler) = &self.shared.compiler {
             compiler.discard_stack(std::mem::take(&mut self.thread.native_stack));
         }
         // SAFETY: nothing on a suspended stack needs dropping; see the top of this file.
         unsafe { fiber.force_reset() };
-        Some(fiber.into_stack())
+        self.shared.stacks_in_use.update(|count| count - 1);
+        let mut spare = self.shared.spare_stacks.borrow_mut();
+        if spare.len() < SPARE_STACKS {
+            spare.push(fiber.into_stack());
+        }
     }
 }
 
@@ -138,7 +168,7 @@ impl Trace for CoroutineState {
             tracer.value(failure);
         }
         self.thread.trace(tracer);
-        if let Some(compiler) = &self.compiler
+        if let Some(compiler) = &self.shared.compiler
             && (self.status == CoroutineStatus::Normal || self.fiber.is_some())
         {
             compiler.trace_stack(Some(&self.thread.native_stack), tracer);
@@ -146,12 +176,14 @@ impl Trace for CoroutineState {
     }
 
     fn owned_bytes(&self) -> usize {
-        let stack = if self.status == CoroutineStatus::Dead {
-            0
-        } else {
+        let stack = if self.fiber.is_some() {
             STACK_FOOTPRINT
+        } else {
+            0
         };
-        stack + size_of_val(&self.thread.slots[..]) + size_of_val(&self.thread.frames[..])
+        stack
+            + size_of_val(&self.thread.slots[..])
+            + size_of::<Frame>() * self.thread.frames.capacity()
     }
 }
 
@@ -164,7 +196,7 @@ impl Vm {
             &mut self.heap,
             thread,
             CoroutineStatus::Suspended,
-            self.compiler.clone(),
+            self.main.state().shared.clone(),
         )
     }
 
@@ -194,6 +226,7 @@ impl Vm {
     /// the coroutine yields or returns, and says how many values that is. It runs Lua code.
     pub fn resume(&mut self, coroutine: Coroutine, count: usize) -> Result<usize, Value> {
         let first = self.thread.top - count;
+        let is_new_fiber = coroutine.state().fiber.is_none();
         let fiber = self.fiber_for(coroutine, count);
         self.thread.top = first;
         let mut fiber = fiber.map_err(|message| self.heap.string(message).value())?;
@@ -207,12 +240,22 @@ impl Vm {
         let count = match outcome {
             CoroutineResult::Yield(count) => {
                 self.switch_back(CoroutineStatus::Suspended);
+                if is_new_fiber {
+                    self.heap.note_external_bytes(STACK_FOOTPRINT);
+                }
                 count
             }
             CoroutineResult::Return(result) => {
-                self.switch_back(CoroutineStatus::Dead);
-                self.recycle_stack(coroutine);
-                result.map_err(|_| *coroutine.state().failure.insert(self.take_error()))?
+                let yielded = self.thread.yielding.take();
+                self.switch_back(if yielded.is_some() {
+                    CoroutineStatus::Suspended
+                } else {
+                    CoroutineStatus::Dead
+                });
+                coroutine.state().discard_fiber();
+                yielded
+                    .or(result.ok())
+                    .ok_or_else(|| *coroutine.state().failure.insert(self.take_error()))?
             }
         };
         let thread = &mut coroutine.state().thread;
@@ -224,8 +267,9 @@ impl Vm {
             .map_err(|_| Value::NIL)
     }
 
-    /// Suspends the running coroutine with the `count` values on top of the stack. When it is
-    /// resumed, the new values replace those, and this returns their number.
+    /// Suspends the running coroutine with the `count` values on top of the stack. A native function
+    /// must return what this returns, and do nothing in between: the values that resume the coroutine
+    /// are its results.
     pub fn yield_values(&mut self, count: usize) -> LuaResult<usize> {
         if self.running == self.main {
             return Err(self.runtime_error("attempt to yield from outside a coroutine"));
@@ -234,6 +278,10 @@ impl Vm {
             return Err(self.runtime_error("attempt to yield across a C-call boundary"));
         }
         let depth = self.thread.native_depth - self.resumer_depth();
+        if depth == 1 && self.thread.activations == 0 {
+            self.thread.yielding = Some(count);
+            return Err(Raised(()));
+        }
         // SAFETY: the fiber set the pointer when it started, to something on its own stack.
         let count = unsafe { &*self.running.state().yielder }.suspend(count);
         // The other side has changed the machine behind this reference.
@@ -252,7 +300,7 @@ impl Vm {
             coroutine.status(),
             CoroutineStatus::Suspended | CoroutineStatus::Dead
         ));
-        self.recycle_stack(coroutine);
+        coroutine.state().discard_fiber();
         let old = std::mem::replace(&mut coroutine.state().thread, Thread::new());
         let thread = &mut coroutine.state().thread;
         thread.orphans = old
@@ -282,7 +330,7 @@ impl Vm {
             .map_or(0, |resumer| resumer.state().thread.native_depth)
     }
 
-    /// Takes the fiber that `resume` is to run, making it the first time.
+    /// Takes the fiber that `resume` is to run, or makes one.
     fn fiber_for(&mut self, coroutine: Coroutine, count: usize) -> Result<Fiber, &'static str> {
         match coroutine.status() {
             CoroutineStatus::Suspended => {}
@@ -298,32 +346,38 @@ impl Vm {
         if let Some(fiber) = coroutine.state().fiber.take() {
             return Ok(fiber);
         }
-        let stack = self.take_stack(coroutine).ok_or("not enough memory")?;
+        let shared = &coroutine.state().shared;
+        let spare = shared.spare_stacks.borrow_mut().pop();
+        let stack = spare
+            .or_else(|| DefaultStack::new(limits::COROUTINE_STACK_BYTES).ok())
+            .ok_or("not enough memory")?;
+        shared.stacks_in_use.update(|count| count + 1);
+        coroutine.state().thread.must_interpret = shared.stacks_in_use.get() > AMPLE_STACKS;
         coroutine.state().thread.native_floor = stack.base().get() - limits::COROUTINE_STACK_BYTES;
         let vm = NonNull::from(&mut *self);
         Ok(Fiber::with_stack(stack, move |yielder, count| {
             // SAFETY: the machine has a fixed address, and its resumer does not use it meanwhile.
             let vm = unsafe { &mut *vm.as_ptr() };
             vm.running.state().yielder = yielder;
-            vm.call_yieldable(vm.thread.top - count - 1, Want::All)
+            vm.run_coroutine(count)
         }))
     }
 
-    fn take_stack(&mut self, coroutine: Coroutine) -> Option<DefaultStack> {
-        let map = || DefaultStack::new(limits::COROUTINE_STACK_BYTES).ok();
-        self.spare_stacks.pop().or_else(map).or_else(|| {
-            // Unreachable coroutines may be holding the address space.
-            self.push(coroutine);
-            self.collect_without_finalizing(scuttle_lua_heap::Collection::Full);
-            self.pop();
-            map()
-        })
-    }
-
-    fn recycle_stack(&mut self, coroutine: Coroutine) {
-        let stack = coroutine.state().discard_fiber();
-        self.spare_stacks
-            .extend(stack.filter(|_| self.spare_stacks.len() < POOLED_STACKS));
+    /// Starts the running coroutine, or goes on from a yield that gave its native stack back, with the
+    /// `count` values on top. Returns the number of its results.
+    fn run_coroutine(&mut self, count: usize) -> LuaResult<usize> {
+        let first = self.thread.top - count;
+        let has_started = self.thread.frames.len() > 1;
+        let step = if has_started {
+            self.leave_frame(first)
+        } else {
+            Step::call(first - 1)
+        };
+        self.thread.native_depth += 1;
+        match self.drive(1, Ok(step), false)? {
+            Finish::Returned(first) => Ok(self.thread.top - first),
+            Finish::TailCall(_) => unreachable!("no tail call was asked for"),
+        }
     }
 
     fn switch_into(&mut self, coroutine: Coroutine) {

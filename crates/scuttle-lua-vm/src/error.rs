@@ -32,13 +32,7 @@ impl Vm {
             }
             self.thread.yield_barriers -= 1;
             self.thread.running_handlers -= 1;
-        } else if self.error_kills_coroutine()
-            && self
-                .thread
-                .frames
-                .iter()
-                .any(|frame| frame.kind == FrameKind::Compiled)
-        {
+        } else if self.thread.activations > 0 && self.error_kills_coroutine() {
             self.thread.last_frames = self.levels(None, 0, usize::MAX);
         }
         Raised(())

@@ -59,6 +59,8 @@ pub(crate) struct Frame {
     pub(crate) kind: FrameKind,
     pub(crate) wanted: Wanted,
     pub(crate) is_tail_call: bool,
+    /// Whether it is a metamethod whose result is simply the value of the op below it.
+    pub(crate) gives_op_value: bool,
 }
 
 impl Frame {
@@ -72,6 +74,7 @@ impl Frame {
             kind,
             wanted: Wanted::ASK_CALLER,
             is_tail_call: false,
+            gives_op_value: false,
         }
     }
 
@@ -111,6 +114,12 @@ pub(crate) struct Thread {
     /// How many of those in this coroutine forbid yielding.
     pub(crate) yield_barriers: usize,
     pub(crate) running_handlers: usize,
+    /// How many of the frames are markers of compiled code.
+    pub(crate) activations: usize,
+    /// Whether it is to stay out of compiled code, so that it can yield without keeping a native stack.
+    pub(crate) must_interpret: bool,
+    /// While a yield is leaving the native stack as an error would, the number of its values.
+    pub(crate) yielding: Option<usize>,
     /// The lowest usable address of the native stack.
     pub(crate) native_floor: usize,
     /// The compiler's state, while another coroutine runs.

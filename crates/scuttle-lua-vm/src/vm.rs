@@ -72,6 +72,8 @@ pub struct Vm {
     pub(crate) thread: Thread,
     /// All its objects. Collect through [`Vm::collect`].
     pub heap: Heap,
+    /// Where the values are that the interpreter's loop has left for the driver.
+    pub(crate) exit_position: usize,
     pub(crate) running: Coroutine,
     pub(crate) main: Coroutine,
     pub(crate) error: Value,
@@ -90,7 +92,7 @@ pub struct Vm {
     globals: Value,
     loaded: Value,
     roots: Vec<Value>,
-    pub(crate) spare_stacks: Vec<DefaultStack>,
+
     large_stack: Option<DefaultStack>,
     native_stack_bytes: usize,
     is_finalizing: bool,
@@ -115,6 +117,7 @@ impl Vm {
             stack_limit: 0,
             transfer_base: transfer.as_mut_ptr(),
             thread: Thread::new(),
+            exit_position: 0,
             running: main,
             main,
             error: Value::NIL,
@@ -135,7 +138,7 @@ impl Vm {
             loaded: heap.new_table().value(),
             heap,
             roots: Vec::new(),
-            spare_stacks: Vec::new(),
+
             large_stack: None,
             native_stack_bytes,
             is_finalizing: false,
@@ -381,7 +384,8 @@ impl Vm {
 
     #[inline(always)]
     pub(crate) fn has_stack_for_compiled_code(&self) -> bool {
-        stack_pointer() > self.thread.native_floor + COMPILED_RESERVE + ENTRY_SLACK
+        !self.thread.must_interpret
+            && stack_pointer() > self.thread.native_floor + COMPILED_RESERVE + ENTRY_SLACK
     }
 
     #[inline(always)]

@@ -1,11 +1,11 @@
 //! Handlers for operators and conditional jumps.
 
-use scuttle_lua_heap::{Metamethod, Value};
+use scuttle_lua_heap::{Metamethod, Shape, Value};
 
 use super::{Core, Exit, Flow};
 use crate::feedback::Types;
 use crate::instr::Instr;
-use crate::operators::{float_arith, integer_arith, number_arith, plain_compare};
+use crate::operators::{arith_event, float_arith, integer_arith, number_arith, plain_compare};
 use crate::{ArithOp, Comparison, Vm};
 
 /// A float or a small integer as a float, with its type.
@@ -17,6 +17,15 @@ fn widened(value: Value) -> Option<(f64, Types)> {
             .as_small_integer()
             .map(|integer| (integer as f64, Types::INTEGER)),
     }
+}
+
+/// Whether the object `a` is certainly unequal to a `b` that is another word.
+#[inline(always)]
+fn is_equal_only_to_itself(a: Value, b: Value) -> bool {
+    let (Some(a), Some(b)) = (a.shape(), b.shape()) else {
+        return true;
+    };
+    a == Shape::SHORT_STRING || a.is_table() && !a.has_metatable() && !b.has_metatable()
 }
 
 #[inline(always)]
@@ -49,8 +58,10 @@ impl Core<'_> {
             i.saw(lhs, rhs);
             return self.put(Value::float(result));
         }
-        let result = unusual_arith(self.vm, i, op, a, b).ok_or(Exit::General)?;
-        self.put(result)
+        match unusual_arith(self.vm, i, op, a, b) {
+            Some(result) => self.put(result),
+            None => self.call_metamethod(arith_event(op), a, b),
+        }
     }
 
     #[inline(always)]
@@ -134,6 +145,13 @@ impl Core<'_> {
             i.saw(Types::INTEGER, Types::INTEGER);
             // The bias keeps their order.
             return self.decide(holds(comparison, a.bits(), b.bits()));
+        }
+        if comparison == Comparison::Eq
+            && a.is_object()
+            && (a == b || is_equal_only_to_itself(a, b))
+        {
+            i.saw_values(a, b);
+            return self.decide(a == b);
         }
         // A small integer is exact as a float.
         if let (Some((x, lhs)), Some((y, rhs))) = (widened(a), widened(b)) {

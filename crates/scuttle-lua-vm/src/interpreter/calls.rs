@@ -64,7 +64,10 @@ impl Core<'_> {
                 self.load_frame();
                 Ok(())
             }
-            _ => Err(Exit::Call(func)),
+            _ => {
+                self.vm.exit_position = origin;
+                Err(Exit::Call)
+            }
         }
     }
 
@@ -199,11 +202,27 @@ impl Core<'_> {
     /// Returns the `count` values at the stack position `first`.
     #[inline(always)]
     fn leave(&mut self, first: usize, count: usize) -> Flow {
-        let Frame { wanted, origin, .. } = *self.frame();
+        let Frame {
+            wanted,
+            origin,
+            gives_op_value,
+            ..
+        } = *self.frame();
         self.pop_frame();
         if wanted == Wanted::ASK_CALLER {
+            if gives_op_value {
+                let value = if count == 0 {
+                    Value::NIL
+                } else {
+                    self.vm.slot(first)
+                };
+                self.load_frame();
+                self.instr().saw_result(value);
+                return self.put(value);
+            }
             self.vm.thread.top = first + count;
-            return Err(Exit::Returned(first as u32));
+            self.vm.exit_position = first;
+            return Err(Exit::Returned);
         }
         self.load_frame();
         let source = self.slot_pointer(first);

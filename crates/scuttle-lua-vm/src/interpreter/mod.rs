@@ -12,6 +12,7 @@ mod arith;
 mod calls;
 mod general;
 mod loops;
+mod metamethods;
 mod record;
 mod tables;
 
@@ -23,14 +24,14 @@ use crate::instr::{Code, Instr};
 use crate::thread::Frame;
 use crate::{ArithOp, Comparison, LuaResult, Prototype, Raised, Vm};
 
-/// Why the loop ends.
+/// Why the loop ends. It has no fields, so that the test after each handler folds away.
 enum Exit {
     /// The current op needs the general path.
     General,
-    /// The driver is to call the value in this register with the values up to the top.
-    Call(u8),
-    /// The top frame is gone, and its results go from this position to the top.
-    Returned(u32),
+    /// The driver is to call the value at `exit_position` with the values up to the top.
+    Call,
+    /// The top frame is gone, and its results go from `exit_position` to the top.
+    Returned,
     Raised,
 }
 
@@ -50,8 +51,8 @@ impl Vm {
     pub(crate) fn run(&mut self) -> LuaResult<Step> {
         match interpret(self) {
             Exit::General => self.run_general(),
-            Exit::Call(func) => Ok(Step::call(self.thread.frame().base() + usize::from(func))),
-            Exit::Returned(first) => Ok(Step::Deliver { first }),
+            Exit::Call => Ok(Step::call(self.exit_position)),
+            Exit::Returned => Ok(Step::deliver(self.exit_position)),
             Exit::Raised => Err(Raised(())),
         }
     }

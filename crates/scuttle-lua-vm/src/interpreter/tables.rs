@@ -72,27 +72,29 @@ impl Core<'_> {
     }
 
     #[inline(always)]
-    fn field(&mut self, receiver: Value) -> Result<Value, Exit> {
+    fn field(&mut self, receiver: Value) -> Option<Value> {
         let i = self.instr();
         let own = cached_table(i, receiver).map(|table| table.slot(i.cached_slot()));
         let value = match own.filter(|value| !value.is_nil()) {
             Some(value) => value,
-            None => field_by_entries(self.vm, i, receiver).ok_or(Exit::General)?,
+            None => field_by_entries(self.vm, i, receiver)?,
         };
         i.saw_result(value);
-        Ok(value)
+        Some(value)
     }
 
     #[inline(always)]
     pub(super) fn get_field(&mut self, receiver: Value) -> Flow {
-        let value = self.field(receiver)?;
-        self.put(value)
+        match self.field(receiver) {
+            Some(value) => self.put(value),
+            None => self.call_metamethod(Metamethod::Index, receiver, self.instr().value.get()),
+        }
     }
 
     #[inline(always)]
     pub(super) fn get_method(&mut self) -> Flow {
         let receiver = self.get(self.instr().b);
-        let method = self.field(receiver)?;
+        let method = self.field(receiver).ok_or(Exit::General)?;
         self.set_at(self.instr().a, 1, receiver);
         self.put(method)
     }
@@ -120,7 +122,10 @@ impl Core<'_> {
                 i.saw_access(Access::ARRAY_HIT);
                 value
             }
-            None => index_beyond_array(&self.vm.heap, i, table, key).ok_or(Exit::General)?,
+            None => match index_beyond_array(&self.vm.heap, i, table, key) {
+                Some(value) => value,
+                None => return self.call_metamethod(Metamethod::Index, table.value(), key),
+            },
         };
         i.saw_result(value);
         self.put(value)

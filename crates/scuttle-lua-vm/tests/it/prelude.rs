@@ -37,6 +37,7 @@ pub fn machine(config: Config) -> Box<Vm> {
         ("pcall", vm.pcall_function()),
         ("xpcall", vm.xpcall_function()),
     ]);
+    globals.push(("STRESSED", vm.heap.config().stress.is_some().into()));
     for (name, value) in globals {
         let key = vm.heap.string(name);
         vm.heap.set_field(vm.globals(), key, value).unwrap();

@@ -36,3 +36,11 @@ for i = 1, 500 do same(pack(resume(all[i])), true, i) end
 co = create(function() error() end)
 resume(co)
 assert(traceback(co) == "stack traceback:\n\ttest:36: in function <test:36>")
+
+-- More can be suspended at once than a process could have native stacks.
+local many = STRESSED and 100 or 40000
+for i = 1, many do
+  all[i] = create(function() return pcall(yield, i) end)
+  resume(all[i])
+end
+for i = 1, many do same(pack(resume(all[i], -i)), true, true, -i) end
