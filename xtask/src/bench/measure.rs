@@ -120,18 +120,19 @@ impl Runner<'_> {
             .collect()
     }
 
-    /// Slow variants are run less often: up to a count, while their time is within an allowance.
+    /// Slow variants are run less often: past a least count, only within an allowance of time.
     fn needs_run(&self, series: &Series) -> bool {
         let is_pass = matches!(series.variant, Variant::Disable(_));
-        let (count, allowance) = match (self.args.runs, self.args.quick, is_pass) {
-            (Some(runs), ..) => (runs, f64::INFINITY),
-            (None, false, false) => (5, 5.0),
-            (None, false, true) => (3, 0.6),
-            (None, true, false) => (3, 0.4),
-            (None, true, true) => (1, 0.1),
+        let (least, most, allowance) = match (self.args.runs, self.args.quick, is_pass) {
+            (Some(runs), ..) => (runs, runs, 0.0),
+            (None, false, false) => (2, 5, 4.0),
+            (None, false, true) => (1, 3, 0.6),
+            (None, true, false) => (1, 3, 0.4),
+            (None, true, true) => (1, 1, 0.0),
         };
         let spent: f64 = series.runs.iter().map(|run| run.cpu_seconds).sum();
-        series.failure.is_none() && series.runs.len() < count as usize && spent < allowance
+        let done = series.runs.len() as u32;
+        series.failure.is_none() && (done < least || (done < most && spent < allowance))
     }
 
     fn run_once(

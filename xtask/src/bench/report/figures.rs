@@ -36,7 +36,9 @@ impl Figure {
             .filter(|all| !all.is_empty())?;
         let count = figures.len() as f64;
         let value = (figures.iter().map(|it| it.value.ln()).sum::<f64>() / count).exp();
-        let spread = figures.iter().filter_map(|it| it.spread).reduce(f64::hypot);
+        let spread = figures
+            .iter()
+            .try_fold(0.0, |sum, it| Some(it.spread?.hypot(sum)));
         Some(Self {
             value,
             spread: spread.map(|total| total / count),
@@ -63,11 +65,7 @@ impl Div for Figure {
     fn div(self, other: Self) -> Self {
         Self {
             value: self.value / other.value,
-            spread: self
-                .spread
-                .into_iter()
-                .chain(other.spread)
-                .reduce(f64::hypot),
+            spread: self.spread.zip(other.spread).map(|(a, b)| a.hypot(b)),
         }
     }
 }

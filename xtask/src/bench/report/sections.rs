@@ -93,7 +93,7 @@ pub fn mean_ratio(
 fn memory(results: &Results) -> Section {
     let mut section = Section::new(
         "Memory",
-        "Sizes are in megabytes; peaks are resident memory.",
+        "Sizes are in megabytes; peaks are resident memory, and cannot be seen below about 5.",
         &[
             "Program",
             "Allocated",
@@ -323,12 +323,10 @@ pub fn against(results: &Results, baseline: &Results) -> Section {
             Cell::Missing,
         ]);
     }
-    if section
-        .rows
-        .iter()
-        .all(|row| matches!(row[1], Cell::Missing))
-    {
-        section.note = "The baseline has none of these benchmarks at these sizes.".into();
+    section.rows.retain(|row| !matches!(row[1], Cell::Missing));
+    if section.rows.is_empty() {
+        let none = Cell::label("The baseline has none of these benchmarks at these sizes");
+        section.rows.push(vec![none, Cell::Missing, Cell::Missing]);
     }
     section
 }
