@@ -2,6 +2,7 @@
 
 use crate::{
     Error, Options, Pass, Verify,
+    passes::settle_remarks,
     pipeline::{INLINING_ROUNDS, MAIN, PROVE_CALLEES, REVEAL_CALLEES, Step},
 };
 use scuttle_inline::{Callees, Inliner, Round, Scope, expand};
@@ -117,6 +118,9 @@ impl Optimizer {
         } = prepared;
         let outcome = self.session(&mut function, Some(progress), |session| {
             session.steps(MAIN);
+            if let Some(remarks) = &mut session.optimizer.context.remarks {
+                settle_remarks(remarks, session.progress.earlier_remarks);
+            }
             Ok(())
         });
         outcome.expect("only the client's work is refused");

@@ -5,6 +5,8 @@ mod code_sink;
 mod duplicate;
 mod pretenure;
 
+pub(crate) use alloc_sink::settle_remarks;
+
 use scuttle_ir::{Function, PassContext};
 use std::{fmt, str::FromStr};
 
