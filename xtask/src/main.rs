@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod fuzz;
 mod lua;
 mod process;
 mod workspace;
@@ -19,6 +20,8 @@ enum Task {
     Conformance(conformance::Args),
     /// Measure whole programs, passes and deoptimization
     Bench(bench::Args),
+    /// Look for miscompiles and crashes with generated and damaged input
+    Fuzz(fuzz::Args),
 }
 
 fn run(task: Task) -> Result<()> {
@@ -28,6 +31,7 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Conformance(args) => conformance::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
     }
 }
 

@@ -173,21 +173,19 @@ impl Checker {
         let mut optimizer = case
             .recipe
             .optimizer(Options::default().verify(verify).count_rewrites(true));
-        let functions = case.program.functions();
-        let mut optimized = Vec::new();
-        for index in 0..functions.len() {
-            let function = (case.recipe.apply(&mut optimizer, functions, index))
-                .map_err(|error| Symptom::OptimizerFailed.with(error))?;
-            if verify == Verify::Never {
-                scuttle_ir::verify(&function)
-                    .map_err(|error| Symptom::InvalidOutput.with(error))?;
-            }
-            optimized.push(function);
+        let optimized = case.recipe.optimize(&case.program, &mut optimizer);
+        let optimized = optimized.map_err(|error| Symptom::OptimizerFailed.with(error))?;
+        if verify == Verify::Never {
+            let verdict = optimized
+                .functions()
+                .iter()
+                .try_for_each(scuttle_ir::verify);
+            verdict.map_err(|error| Symptom::InvalidOutput.with(error))?;
         }
         for (name, count) in optimizer.rewrite_counts() {
             *self.statistics.rewrites.entry(name).or_default() += count;
         }
-        Ok(case.program.with_functions(optimized))
+        Ok(optimized)
     }
 
     /// The trace of the optimized program, unless the reference says nothing about it.

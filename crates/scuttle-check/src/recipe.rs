@@ -1,6 +1,9 @@
 //! Which passes to run.
 
-use crate::model::{Functions, HeapKind};
+use crate::{
+    Program,
+    model::{Functions, HeapKind},
+};
 use scuttle::{Optimizer, Options, Pass};
 use scuttle_ir::Function;
 use std::fmt;
@@ -75,11 +78,22 @@ impl Recipe {
         })
     }
 
-    /// Optimizes the function at `index`, whose callees are the other `functions`.
+    /// Optimizes every function of `program`.
     ///
     /// # Errors
-    /// If it, or a callee that is inlined, is invalid or too large.
-    pub fn apply(
+    /// If one is invalid or too large.
+    pub fn optimize(
+        &self,
+        program: &Program,
+        optimizer: &mut Optimizer,
+    ) -> Result<Program, scuttle::Error> {
+        let functions = program.functions();
+        let optimized = (0..functions.len()).map(|index| self.apply(optimizer, functions, index));
+        Ok(program.with_functions(optimized.collect::<Result<_, _>>()?))
+    }
+
+    /// Optimizes the function at `index`, whose callees are the other `functions`.
+    pub(crate) fn apply(
         &self,
         optimizer: &mut Optimizer,
         functions: &[Function],

@@ -1,6 +1,7 @@
 //! The `scuttle` command.
 
 mod lua;
+mod sir;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -19,6 +20,10 @@ struct CommandLine {
 enum Command {
     /// Run a Lua 5.4 program
     Lua(lua::Options),
+    /// Print the optimized IR of a .sir file
+    Opt(sir::OptOptions),
+    /// Compile a .sir file and run its first function on the small object model
+    Run(sir::RunOptions),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +41,8 @@ fn main() -> ExitCode {
     };
     let outcome = match command {
         Command::Lua(options) => lua::run(&options),
+        Command::Opt(options) => sir::opt(&options),
+        Command::Run(options) => sir::run(&options),
     };
     outcome.unwrap_or_else(|error| {
         // Whoever closed the pipe, as `head` does, wants no more output of any kind.

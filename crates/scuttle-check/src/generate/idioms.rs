@@ -5,7 +5,9 @@ use super::{
     objects::{LOOSE, RECORD_SHAPES, member},
 };
 use crate::model::ClientOp;
-use scuttle_ir::{BinaryOp, Cond, Op, Type, Value};
+use scuttle_ir::{
+    BinaryOp, Cond, Exit, Op, Place, Resume, Slot, Space, Type, Value, VirtualObject,
+};
 
 impl Generator<'_> {
     /// Whether some value is nil or false.
@@ -103,6 +105,59 @@ impl Generator<'_> {
             self.client(ClientOp::Emit, &[value]);
         }
         self.after_effect();
+    }
+
+    /// Stores a new record in an array that is read back from an old object.
+    pub(super) fn fill_old_array(&mut self) {
+        let (holder, array) = (self.record(), self.array(false));
+        if let scuttle_ir::ValueDef::Result(inst) = self.b.function.def(holder)
+            && let Op::Alloc(allocation) = &mut self.b.function[inst].op
+        {
+            allocation.space = Space::Old;
+        }
+        self.b.store(member(Kind::ARRAY), holder, array);
+        self.client(ClientOp::Opaque, &[holder]);
+        self.after_effect();
+        let array = self.b.load(member(Kind::ARRAY), holder);
+        self.prove(array, Kind::ARRAY);
+        let (index, length) = (self.b.i64(0), self.b.value(Op::Length, &[array]));
+        let inside = self.b.compare(Cond::Lt, index, length);
+        self.guard(inside, true);
+        let (field, record) = (self.element_field(false), self.record());
+        self.b.store_element(field, array, index, record);
+        self.after_effect();
+    }
+
+    /// A guard as an earlier pass may leave it: with removed objects that hold real values and
+    /// each other, and some that nothing reaches.
+    pub(super) fn guard_with_descriptions(&mut self) {
+        let (condition, expect) = self.lopsided_condition();
+        let ids = Vec::from_iter((0..self.rng.usize(1..4)).map(|_| self.b.function.add_virtual()));
+        let mut objects = Vec::new();
+        for &id in &ids {
+            let fields = LOOSE.map(|field| {
+                let content = match self.rng.u8(..3) {
+                    0 => Slot::Virtual(self.pick(&ids)),
+                    1 => Slot::Value(self.scalar(Type::I64, 1)),
+                    _ => Slot::Value(self.any()),
+                };
+                (Place { field, index: None }, content)
+            });
+            objects.push(VirtualObject {
+                id,
+                allocation: self.allocation(RECORD_SHAPES[0]),
+                length: None,
+                fields: fields[..self.rng.usize(..=LOOSE.len())].to_vec(),
+            });
+        }
+        let (reason, state) = (self.reason(), self.new_state(Resume::Retry));
+        self.b.function[state].slots.push(Slot::Virtual(ids[0]));
+        self.b.push(
+            Op::Guard { expect, reason },
+            &[condition],
+            &[],
+            Some(Exit { state, objects }),
+        );
     }
 
     /// A path that is seldom taken, on which something escapes or the code gives up.

@@ -38,6 +38,8 @@ const STATEMENTS: &[(Statement, u32, bool)] = &[
     (|g| g.rebuild_record(), 3, false),
     (|g| g.build_cycle(), 2, false),
     (|g| g.escape(), 2, false),
+    (|g| g.fill_old_array(), 1, false),
+    (|g| g.guard_with_descriptions(), 1, false),
     (|g| g.client_operation(), 2, false),
     (|g| g.call_routine(), 2, false),
     (|g| g.invoke(), 5, false),
@@ -161,7 +163,7 @@ pub fn generate(seed: u64) -> Case {
     let mut case = Case::new(program, inputs);
     case.recipe = Recipe::random(&mut rng);
     case.two_words = rng.u8(..4) == 0;
-    case.also_unforced = rng.u8(..4) == 0;
+    case.also_unforced = rng.u8(..6) == 0;
     case
 }
 
@@ -211,8 +213,14 @@ impl Generator<'_> {
             self.set_up_constants();
         }
         self.size += self.b.function.inst_count();
+        // Some call is certain, or the later functions would be compiled for nothing.
+        let mut owes_call = self.index == 0;
         while self.has_room() {
             self.statement();
+            if self.reachable && owes_call && self.chance(30) {
+                owes_call = false;
+                self.invoke();
+            }
         }
         self.leave();
     }

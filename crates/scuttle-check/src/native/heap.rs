@@ -108,6 +108,9 @@ impl Block<'_> {
     }
 
     pub fn read(self, offset: usize, bytes: usize) -> u128 {
+        if bytes == 8 && offset.is_multiple_of(8) {
+            return self.words[offset / 8].get().into();
+        }
         let byte = |at: usize| self.words[at / 8].get().to_le_bytes()[at % 8];
         (offset..offset + bytes)
             .rev()
@@ -115,6 +118,9 @@ impl Block<'_> {
     }
 
     pub fn write(self, offset: usize, bytes: usize, bits: u128) {
+        if bytes == 8 && offset.is_multiple_of(8) {
+            return self.words[offset / 8].set(bits as u64);
+        }
         for (at, byte) in (offset..offset + bytes).zip(bits.to_le_bytes()) {
             let mut word = self.words[at / 8].get().to_le_bytes();
             word[at % 8] = byte;

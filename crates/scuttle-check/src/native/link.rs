@@ -28,7 +28,13 @@ pub(super) fn link(functions: &[Function], index: usize) -> Result<Function, scu
                     let old = function[inst].clone();
                     let results = old.results.iter().map(|&result| function.ty(result));
                     let results = Vec::from_iter([Type::I64].into_iter().chain(results));
-                    let op = Op::Call(call.accepting(Accept::NonNegative));
+                    // The interpreter refuses to run a call that has no exit, but it may be lowered.
+                    let accept = if call.has_exit() {
+                        Accept::NonNegative
+                    } else {
+                        Accept::Any
+                    };
+                    let op = Op::Call(call.accepting(accept));
                     let new = function.add_inst(op, &old.args, &results, old.origin);
                     function[new].exit = old.exit;
                     function[block].insts[at] = new;

@@ -285,6 +285,13 @@ impl Executable<'_> {
         Ok(())
     }
 
+    /// The code of each function, unless a run has invalidated it.
+    pub fn code(&self) -> impl Iterator<Item = Code> {
+        self.units
+            .iter()
+            .filter_map(|unit| Some(unit.current()?.code().clone()))
+    }
+
     /// Runs the first function on a new heap.
     ///
     /// # Safety

@@ -5,8 +5,8 @@ use super::{
     literal::is_reserved,
 };
 use crate::{
-    Block, Edge, Exit, FrameState, FrameStateData, Function, FunctionId, InlineId, Inlined, Op,
-    Origin, Place, Position, Slot, Type, Value, VerifyError, VirtualId, VirtualObject,
+    Block, Edge, Exit, FrameState, FrameStateData, Function, FunctionId, InlineId, Inlined, Inst,
+    Op, Origin, Place, Position, Slot, Type, Value, VerifyError, VirtualId, VirtualObject,
 };
 use rustc_hash::FxHashMap;
 use std::str::FromStr;
@@ -29,6 +29,11 @@ impl SourceMap {
         *inst
             .or_else(|| self.blocks.get(&error.block?))
             .unwrap_or(&self.function)
+    }
+
+    /// Where `inst` is written, or else where the function starts.
+    pub fn locate_inst(&self, inst: Inst) -> Location {
+        *self.insts.get(inst.index()).unwrap_or(&self.function)
     }
 }
 

@@ -7,35 +7,17 @@
 use libtest_mimic::{Arguments, Failed, Trial};
 use scuttle::{Options, Verify, ir::Function};
 use scuttle_check::{Argument, Case, Checker, Header, Interpreter, Program};
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use scuttle_tests::{files_under, repository_path};
+use std::{fs, path::Path};
 
 fn main() -> std::io::Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("sir");
+    let root = repository_path("tests/sir");
     let mut trials = Vec::new();
-    for path in files_under(&root)? {
+    for path in files_under(&root, "sir")? {
         let name = path.strip_prefix(&root).unwrap().with_extension("");
         trials.push(Trial::test(name.display().to_string(), move || test(&path)));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
-}
-
-fn files_under(root: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let (mut pending, mut files) = (vec![root.to_owned()], Vec::new());
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(folder)? {
-            let path = entry?.path();
-            if path.is_dir() {
-                pending.push(path);
-            } else if path.extension().is_some_and(|it| it == "sir") {
-                files.push(path);
-            }
-        }
-    }
-    files.sort();
-    Ok(files)
 }
 
 fn test(path: &Path) -> Result<(), Failed> {
