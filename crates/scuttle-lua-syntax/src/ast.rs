@@ -103,10 +103,10 @@ pub(crate) enum ExprKind {
         table: ExprId,
         key: ExprId,
     },
-    /// With a method, `callee` is the object.
+    /// With a method (its name and line), `callee` is the object.
     Call {
         callee: ExprId,
-        method: Option<Name>,
+        method: Option<(Name, u32)>,
         args: Vec<ExprId>,
     },
     Unary(UnaryOp, ExprId),

@@ -21,7 +21,7 @@ impl<'a> Generator<'a> {
         values: &[ExprId],
         line: u32,
     ) -> Result<()> {
-        let places = targets.iter().map(|&target| self.place(target, targets));
+        let places = targets.iter().zip(1..).map(|(&target, next)| self.place(target, &targets[next..]));
         let mut places = places.collect::<Result<Vec<_>>>()?;
         let first = if places.len() == values.len() {
             let (&last_value, others) = values.split_last().expect("an assignment has a value");
@@ -42,16 +42,16 @@ impl<'a> Generator<'a> {
         Ok(())
     }
 
-    fn place(&mut self, target: ExprId, all_targets: &[ExprId]) -> Result<Place<'a>> {
+    fn place(&mut self, target: ExprId, later_targets: &[ExprId]) -> Result<Place<'a>> {
         let (source, key) = match self.expr(target).kind {
             ExprKind::Variable(variable) => return Ok(Place::Variable(variable)),
             ExprKind::Index { table, key } => (table, key),
             _ => unreachable!("the parser admits only variables and fields as places"),
         };
         let table = self.operand(source)?;
-        let mut table = self.copy_if_assigned(table, all_targets)?;
+        let mut table = self.copy_if_assigned(table, later_targets)?;
         let key = match self.key(key)? {
-            Key::Computed(key) => Key::Computed(self.copy_if_assigned(key, all_targets)?),
+            Key::Computed(key) => Key::Computed(self.copy_if_assigned(key, later_targets)?),
             constant => constant,
         };
         if !matches!(key, Key::Field(_)) {
@@ -60,7 +60,7 @@ impl<'a> Generator<'a> {
         Ok(Place::Indexed { source, table, key })
     }
 
-    /// In `i, t[i] = ...`, the place keeps the value that `i` had before.
+    /// In `t[i], i = ...`, the place keeps the value that `i` had before.
     fn copy_if_assigned(
         &mut self,
         operand: Operand<'a>,

@@ -70,10 +70,17 @@ impl Parser<'_> {
 
     pub(super) fn expressions(&mut self) -> Result<Vec<ExprId>> {
         let mut list = vec![self.expression()?];
-        while self.accept(Symbol::Comma)? {
-            list.push(self.expression()?);
+        while self.accept(Symbol::Comma)? { self.end_operand(list.last().copied()); list.push(self.expression()?);
         }
         Ok(list)
+    }
+
+    /// Moves a field access to the line of the token that follows it, just consumed. The reference
+    /// implementation reports it there, since it emits the access only on seeing how it is used.
+    fn end_operand(&mut self, id: Option<ExprId>) {
+        if let Some(id) = id && matches!(self.kind(id), ExprKind::Index { .. }) {
+            self.exprs[id.0 as usize].line = self.previous_line;
+        }
     }
 
     pub(super) fn literal(&self, id: ExprId) -> Option<&Constant> {
@@ -94,7 +101,8 @@ impl Parser<'_> {
         {
             let line = self.token.line;
             self.advance()?;
-            let groups_right = matches!(op, Binary::Concat | Binary::Arith(ArithOp::Pow));
+            self.end_operand(Some(lhs));
+ let groups_right = matches!(op, Binary::Concat | Binary::Arith(ArithOp::Pow));
             let rhs = self.binding_at_least(precedence + u8::from(!groups_right))?;
             lhs = self.binary(op, lhs, rhs, line);
         }
@@ -197,7 +205,8 @@ impl Parser<'_> {
         }
         let inner = self.expression()?;
         self.expect_closing(Symbol::CloseParen, Symbol::OpenParen, line)?;
-        Ok(match self.kind(inner) {
+        self.end_operand(Some(inner));
+ Ok(match self.kind(inner) {
             ExprKind::Vararg
             | ExprKind::Variable(_)
             | ExprKind::Index { .. }
@@ -222,7 +231,8 @@ impl Parser<'_> {
                 }
                 TokenKind::Symbol(Symbol::Colon) => {
                     self.advance()?;
-                    let method = self.name()?;
+                    let method = (self.name()?, self.previous_line);
+ self.end_operand(Some(value));
                     self.call(value, Some(method), line)?
                 }
                 TokenKind::Symbol(Symbol::OpenParen | Symbol::OpenBrace) | TokenKind::String(_) => {
@@ -240,7 +250,7 @@ impl Parser<'_> {
         Ok(key)
     }
 
-    fn call(&mut self, callee: ExprId, method: Option<Name>, line: u32) -> Result<ExprId> {
+    fn call(&mut self, callee: ExprId, method: Option<(Name, u32)>, line: u32) -> Result<ExprId> {
         let args = match self.token.kind {
             TokenKind::String(_) | TokenKind::Symbol(Symbol::OpenBrace) => vec![self.operand()?],
             TokenKind::Symbol(Symbol::OpenParen) => {
@@ -250,8 +260,7 @@ impl Parser<'_> {
                 } else {
                     self.expressions()?
                 };
-                self.expect_closing(Symbol::CloseParen, Symbol::OpenParen, line)?;
-                args
+                self.expect_closing(Symbol::CloseParen, Symbol::OpenParen, line)?; self.end_operand(args.last().copied()); args
             }
             _ => return Err(self.error("function arguments expected")),
         };
@@ -283,7 +292,8 @@ impl Parser<'_> {
             }
         }
         self.expect_closing(Symbol::CloseBrace, Symbol::OpenBrace, line)?;
-        Ok(self.add(ExprKind::Table(entries), line))
+        self.end_operand(entries.last().filter(|entry| entry.key.is_none()).map(|entry| entry.value));
+ Ok(self.add(ExprKind::Table(entries), line))
     }
 
     fn entry_key(&mut self) -> Result<Option<ExprId>> {

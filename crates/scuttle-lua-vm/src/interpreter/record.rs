@@ -2,6 +2,7 @@
 
 use scuttle_lua_heap::{Metamethod, Shape, Str, Table, Value};
 
+use super::tables::handler_at;
 use crate::feedback::{Access, Entry, Meta, Target, Types};
 use crate::instr::Instr;
 use crate::{Intrinsic, Vm};
@@ -161,7 +162,12 @@ impl Vm {
             Some(Target::Prototype(prototype)) => instr.d.set(prototype.closure_shape().bits()),
             Some(_) => instr.value.set(callee),
             None if callee.is_function() => {}
-            None => self.record_operator(instr, Metamethod::Call, &[callee]),
+            None => {
+                let covers = |table| handler_at(&self.heap, site, table, Metamethod::Call);
+                if callee.as_table().and_then(covers).is_none() {
+                    self.record_operator(instr, Metamethod::Call, &[callee]);
+                }
+            }
         }
     }
 

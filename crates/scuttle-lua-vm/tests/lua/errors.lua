@@ -41,3 +41,10 @@ stack traceback:
 	test:35: in function <test:35>
 	[C]: in global 'xpcall'
 	test:35: in main chunk]], trace)
+
+-- In a chain over several lines, the line is that of the link that fails.
+check(49, "attempt to index a nil value", function()
+  return ({ first = function() end })
+    :first()
+    :second()
+end)

@@ -34,6 +34,8 @@ end end end
 local t, i = {}, 1
 i, t[i], t = 2, "x", { t }
 assert(i == 2 and t[1][1] == "x")
+t[i], i = "y", 3
+assert(t[2] == "y" and t[3] == nil)
 local x, y, z = id(1, 2)
 x, y = y, x
 same(pack(x, y, z), 2, 1, nil)
