@@ -156,7 +156,7 @@ impl Vm {
     /// Pushes the frame of a `pcall`.
     pub fn push_rebuilt_pcall(&mut self) {
         let func = self.push(self.pcall);
-        self.thread.frames.push(Frame::new(FrameKind::Pcall, func));
+        self.push_protected_frame(FrameKind::Pcall, func);
     }
 
     /// Runs the frames above `floor` until the first of them returns. The outcome may be a tail call

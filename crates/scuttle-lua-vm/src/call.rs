@@ -146,16 +146,36 @@ impl Vm {
         let args = self.thread.top - func - 1;
         match intrinsic {
             Some(Intrinsic::Pcall) if args >= 1 => {
-                self.thread.frames.push(Frame::new(FrameKind::Pcall, func));
+                self.enter_protected(FrameKind::Pcall, func)?;
                 Ok(Step::call(func + 1))
             }
             Some(Intrinsic::Xpcall) if args >= 2 && self.slot(func + 2).is_function() => {
                 self.thread.slots.swap(func + 1, func + 2);
-                self.thread.frames.push(Frame::new(FrameKind::Xpcall, func));
+                self.enter_protected(FrameKind::Xpcall, func)?;
                 Ok(Step::call(func + 2))
             }
             _ => Ok(Step::deliver(self.run_native(function, func)?)),
         }
+    }
+
+    /// Their depth is limited because a runaway recursion that catches and rethrows its error at each
+    /// level, with a position or a traceback, takes time in the square of the depth.
+    fn enter_protected(&mut self, kind: FrameKind, func: usize) -> LuaResult<()> {
+        self.push_protected_frame(kind, func);
+        let spare = if self.thread.running_handlers > 0 {
+            HANDLER_NATIVE_DEPTH
+        } else {
+            0
+        };
+        if self.thread.protected_calls > limits::PROTECTED_DEPTH + spare {
+            return Err(self.overflow("C stack overflow"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn push_protected_frame(&mut self, kind: FrameKind, func: usize) {
+        self.thread.frames.push(Frame::new(kind, func));
+        self.thread.protected_calls += 1;
     }
 
     /// Puts `__call` handlers before the value at `func` until it is a function.
@@ -243,6 +263,7 @@ impl Vm {
         }
         // The slot below the results is the protected frame's own, or its finished callee's.
         self.set_slot(first - 1, Value::TRUE);
+        self.thread.protected_calls -= 1;
         Ok(self.leave_frame(first - 1))
     }
 
@@ -261,6 +282,7 @@ impl Vm {
             frame.base() + usize::from(frame.kind == FrameKind::Xpcall),
         );
         self.check_halt()?;
+        self.thread.protected_calls -= 1;
         let first = self.push(false);
         let error = self.take_error();
         self.push(error);

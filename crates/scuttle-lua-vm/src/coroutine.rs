@@ -399,7 +399,8 @@ impl Vm {
             self.thread.native_stack =
                 compiler.switch_stack(self, next.state().thread.native_stack);
         }
-        let outgoing = std::mem::replace(&mut self.thread, std::mem::take(&mut next.state().thread));
+        let outgoing =
+            std::mem::replace(&mut self.thread, std::mem::take(&mut next.state().thread));
         // What this replaces is empty, and forgetting it saves finding that out.
         std::mem::forget(std::mem::replace(&mut previous.state().thread, outgoing));
         previous.state().status = status;

@@ -133,6 +133,11 @@ impl Vm {
     /// Lets the next call run, after a halt.
     pub fn clear_halt(&mut self) {
         self.halted = None;
+        // The halt has left protected frames without counting them off.
+        let frames = self.thread.frames.iter();
+        self.thread.protected_calls = frames
+            .filter(|frame| matches!(frame.kind, FrameKind::Pcall | FrameKind::Xpcall))
+            .count();
     }
 
     /// Passes a halt on. Call it when [`Vm::protect`], [`Vm::resume`] or [`Vm::close_coroutine`]

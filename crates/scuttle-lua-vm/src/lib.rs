@@ -40,12 +40,14 @@ pub mod limits {
     pub const STACK_SLOTS: usize = 1_000_000;
     /// Nested calls from Rust into Lua, and nested resumptions.
     pub const NATIVE_DEPTH: usize = 200;
+    /// Nested calls of `pcall` and `xpcall` in one coroutine, other than those that a compiler inlines.
+    pub const PROTECTED_DEPTH: usize = 200;
     /// Links in a chain of `__index`, `__newindex` or `__call` values.
     pub const META_CHAIN: usize = 2000;
     /// The address space of a coroutine's native stack. Only the pages that it touches take memory.
     pub const COROUTINE_STACK_BYTES: usize = if cfg!(debug_assertions) {
         2 << 20
     } else {
-        256 << 10
+        384 << 10
     };
 }

@@ -114,6 +114,8 @@ pub(crate) struct Thread {
     /// How many of those in this coroutine forbid yielding.
     pub(crate) yield_barriers: usize,
     pub(crate) running_handlers: usize,
+    /// How many of the frames are those of `pcall` or `xpcall`.
+    pub(crate) protected_calls: usize,
     /// How many of the frames are markers of compiled code.
     pub(crate) activations: usize,
     /// Whether it is to stay out of compiled code, so that it can yield without keeping a native stack.

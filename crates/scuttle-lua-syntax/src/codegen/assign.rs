@@ -21,7 +21,10 @@ impl<'a> Generator<'a> {
         values: &[ExprId],
         line: u32,
     ) -> Result<()> {
-        let places = targets.iter().zip(1..).map(|(&target, next)| self.place(target, &targets[next..]));
+        let places = targets
+            .iter()
+            .zip(1..)
+            .map(|(&target, next)| self.place(target, &targets[next..]));
         let mut places = places.collect::<Result<Vec<_>>>()?;
         let first = if places.len() == values.len() {
             let (&last_value, others) = values.split_last().expect("an assignment has a value");

@@ -358,7 +358,8 @@ impl<'a> Generator<'a> {
         else {
             unreachable!("only calls are prepared")
         };
-        if let Some((name, line)) = method { self.line = *line;
+        if let Some((name, line)) = method {
+            self.line = *line;
             self.method(func, (*callee, left), name)?;
         } else {
             self.free = func.0;
@@ -368,7 +369,8 @@ impl<'a> Generator<'a> {
         let mut list = self.push_list(args)?;
         self.line = expr.line;
         match method {
-            Some((name, _)) => { list.fixed += 1;
+            Some((name, _)) => {
+                list.fixed += 1;
                 self.record_name(0, NameKind::Method, name.clone());
             }
             None => self.name_operand(0, *callee),

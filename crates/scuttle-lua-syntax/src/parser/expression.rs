@@ -70,7 +70,9 @@ impl Parser<'_> {
 
     pub(super) fn expressions(&mut self) -> Result<Vec<ExprId>> {
         let mut list = vec![self.expression()?];
-        while self.accept(Symbol::Comma)? { self.end_operand(list.last().copied()); list.push(self.expression()?);
+        while self.accept(Symbol::Comma)? {
+            self.end_operand(list.last().copied());
+            list.push(self.expression()?);
         }
         Ok(list)
     }
@@ -78,7 +80,9 @@ impl Parser<'_> {
     /// Moves a field access to the line of the token that follows it, just consumed. The reference
     /// implementation reports it there, since it emits the access only on seeing how it is used.
     fn end_operand(&mut self, id: Option<ExprId>) {
-        if let Some(id) = id && matches!(self.kind(id), ExprKind::Index { .. }) {
+        if let Some(id) = id
+            && matches!(self.kind(id), ExprKind::Index { .. })
+        {
             self.exprs[id.0 as usize].line = self.previous_line;
         }
     }
@@ -102,7 +106,7 @@ impl Parser<'_> {
             let line = self.token.line;
             self.advance()?;
             self.end_operand(Some(lhs));
- let groups_right = matches!(op, Binary::Concat | Binary::Arith(ArithOp::Pow));
+            let groups_right = matches!(op, Binary::Concat | Binary::Arith(ArithOp::Pow));
             let rhs = self.binding_at_least(precedence + u8::from(!groups_right))?;
             lhs = self.binary(op, lhs, rhs, line);
         }
@@ -206,7 +210,7 @@ impl Parser<'_> {
         let inner = self.expression()?;
         self.expect_closing(Symbol::CloseParen, Symbol::OpenParen, line)?;
         self.end_operand(Some(inner));
- Ok(match self.kind(inner) {
+        Ok(match self.kind(inner) {
             ExprKind::Vararg
             | ExprKind::Variable(_)
             | ExprKind::Index { .. }
@@ -232,7 +236,7 @@ impl Parser<'_> {
                 TokenKind::Symbol(Symbol::Colon) => {
                     self.advance()?;
                     let method = (self.name()?, self.previous_line);
- self.end_operand(Some(value));
+                    self.end_operand(Some(value));
                     self.call(value, Some(method), line)?
                 }
                 TokenKind::Symbol(Symbol::OpenParen | Symbol::OpenBrace) | TokenKind::String(_) => {
@@ -260,7 +264,9 @@ impl Parser<'_> {
                 } else {
                     self.expressions()?
                 };
-                self.expect_closing(Symbol::CloseParen, Symbol::OpenParen, line)?; self.end_operand(args.last().copied()); args
+                self.expect_closing(Symbol::CloseParen, Symbol::OpenParen, line)?;
+                self.end_operand(args.last().copied());
+                args
             }
             _ => return Err(self.error("function arguments expected")),
         };
@@ -292,8 +298,13 @@ impl Parser<'_> {
             }
         }
         self.expect_closing(Symbol::CloseBrace, Symbol::OpenBrace, line)?;
-        self.end_operand(entries.last().filter(|entry| entry.key.is_none()).map(|entry| entry.value));
- Ok(self.add(ExprKind::Table(entries), line))
+        self.end_operand(
+            entries
+                .last()
+                .filter(|entry| entry.key.is_none())
+                .map(|entry| entry.value),
+        );
+        Ok(self.add(ExprKind::Table(entries), line))
     }
 
     fn entry_key(&mut self) -> Result<Option<ExprId>> {

@@ -48,3 +48,7 @@ check(49, "attempt to index a nil value", function()
     :first()
     :second()
 end)
+
+local levels = 0
+local function rethrow() levels = levels + 1 local _, e = pcall(rethrow) error(e) end
+assert(failure(rethrow) == "C stack overflow" and levels == 200)
