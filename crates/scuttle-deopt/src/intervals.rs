@@ -17,12 +17,18 @@ struct Inlined {
     tail: bool,
 }
 
+/// The code from `start` to the start of the next interval.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Interval {
+    start: u32,
+    origin: Origin,
+}
+
 /// Collects the caller-id table and the intervals of one piece of code.
 #[derive(Clone, Debug)]
 pub struct IntervalsBuilder {
     inlined: Vec<Inlined>,
-    starts: Vec<u32>,
-    origins: Vec<Origin>,
+    intervals: Vec<Interval>,
     last_start: u32,
     error: Option<EncodeError>,
 }
@@ -38,8 +44,7 @@ impl IntervalsBuilder {
         };
         Self {
             inlined: [root].into(),
-            starts: [0].into(),
-            origins: [Origin::default()].into(),
+            intervals: [Interval::default()].into(),
             last_start: 0,
             error: None,
         }
@@ -70,13 +75,13 @@ impl IntervalsBuilder {
                 .get_or_insert(EncodeError::IntervalOutOfOrder(start));
         }
         self.last_start = start;
-        if self.starts.last() == Some(&start) {
-            self.starts.pop();
-            self.origins.pop();
-        }
-        if self.origins.last() != Some(&origin) {
-            self.starts.push(start);
-            self.origins.push(origin);
+        self.intervals.pop_if(|last| last.start == start);
+        if self
+            .intervals
+            .last()
+            .is_none_or(|last| last.origin != origin)
+        {
+            self.intervals.push(Interval { start, origin });
         }
     }
 
@@ -97,13 +102,13 @@ impl IntervalsBuilder {
             return Err(EncodeError::IntervalOutOfOrder(self.last_start));
         }
         // Buckets of two to four intervals, on average.
-        let mean_length = u64::from(code_size) / self.starts.len() as u64;
+        let mean_length = u64::from(code_size) / self.intervals.len() as u64;
         let shift = (mean_length.max(1).ilog2() + 2).min(31);
         let mut interval = 0;
         let buckets = (0..=u64::from(code_size >> shift) + 1).map(|bucket| {
-            let later = self.starts[interval + 1..].iter();
+            let later = self.intervals[interval + 1..].iter();
             interval += later
-                .take_while(|&&start| u64::from(start) <= bucket << shift)
+                .take_while(|next| u64::from(next.start) <= bucket << shift)
                 .count();
             interval as u32
         });
@@ -112,8 +117,7 @@ impl IntervalsBuilder {
             shift,
             code_size,
             inlined: self.inlined.into(),
-            starts: self.starts.into(),
-            origins: self.origins.into(),
+            intervals: self.intervals.into(),
         })
     }
 }
@@ -125,8 +129,7 @@ impl IntervalsBuilder {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Intervals {
     inlined: Box<[Inlined]>,
-    starts: Box<[u32]>,
-    origins: Box<[Origin]>,
+    intervals: Box<[Interval]>,
     /// The interval that holds each offset that is a multiple of `1 << shift`.
     buckets: Box<[u32]>,
     shift: u32,
@@ -154,8 +157,8 @@ impl Intervals {
         }
         let bucket = (offset >> self.shift) as usize;
         let (first, last) = (self.buckets[bucket] as usize, self.buckets[bucket + 1]);
-        let later = &self.starts[first + 1..last as usize + 1];
-        Some(self.origins[first + later.partition_point(|&start| start <= offset)])
+        let later = &self.intervals[first + 1..last as usize + 1];
+        Some(self.intervals[first + later.partition_point(|it| it.start <= offset)].origin)
     }
 
     /// The frames at `offset`, innermost first, without those that tail calls have replaced.
@@ -187,10 +190,7 @@ impl Intervals {
 
     /// The bytes that the intervals, their index and the caller-id table take.
     pub fn size_in_bytes(&self) -> usize {
-        size_of_val(&*self.inlined)
-            + size_of_val(&*self.starts)
-            + size_of_val(&*self.origins)
-            + size_of_val(&*self.buckets)
+        size_of_val(&*self.inlined) + size_of_val(&*self.intervals) + size_of_val(&*self.buckets)
     }
 
     /// The intervals as bytes that [`from_bytes`](Self::from_bytes) reads on any machine.
@@ -207,8 +207,8 @@ impl Intervals {
                     put_origin(out, caller);
                 }
             }
-            put(out, self.starts.len() as u64);
-            for (&start, &origin) in self.starts.iter().zip(&self.origins) {
+            put(out, self.intervals.len() as u64);
+            for &Interval { start, origin } in &self.intervals {
                 put(out, start);
                 put_origin(out, origin);
             }

@@ -1,8 +1,8 @@
 //! Taking an exit: rebuilding its frames, and judging the code by it.
 
 use crate::{Installed, Runtime};
-use scuttle_cranelift::TakenExit;
-use scuttle_deopt::{Heap, RebuildError, Rebuilder, Rebuilt, Translation};
+use scuttle_cranelift::{Code, TakenExit};
+use scuttle_deopt::{DecodeError, ExitId, Heap, RebuildError, Rebuilder, Rebuilt, Translation};
 
 /// What an exit says about the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,9 @@ pub enum ExitKind {
 #[derive(Debug)]
 pub struct Deoptimizer<V> {
     translation: Translation,
+    /// The exit that `translation` is of. The end of a hot loop is taken again and again. Holding
+    /// the code keeps its address from being reused.
+    decoded: Option<(Code, ExitId)>,
     rebuilder: Rebuilder<V>,
 }
 
@@ -25,6 +28,7 @@ impl<V> Default for Deoptimizer<V> {
     fn default() -> Self {
         Self {
             translation: Translation::default(),
+            decoded: None,
             rebuilder: Rebuilder::default(),
         }
     }
@@ -45,7 +49,7 @@ impl<V: Copy> Deoptimizer<V> {
         heap: &mut H,
     ) -> Result<Rebuilt<'_, V>, H::Error> {
         let (code, id) = (exit.code(), exit.id());
-        let rebuilt = match code.table().decode_into(id, &mut self.translation) {
+        let rebuilt = match self.decode(code, id) {
             Ok(()) => self.rebuilder.rebuild(&self.translation, exit, heap),
             Err(error) => Err(error.into()),
         };
@@ -65,6 +69,15 @@ impl<V: Copy> Deoptimizer<V> {
         statistics.deopts += 1;
         statistics.rematerialized_objects += rebuilt.object_count() as u64;
         Ok(rebuilt)
+    }
+
+    fn decode(&mut self, code: &Code, id: ExitId) -> Result<(), DecodeError> {
+        let last = self.decoded.take();
+        if last.is_none_or(|(old, old_id)| (old.address(), old_id) != (code.address(), id)) {
+            code.table().decode_into(id, &mut self.translation)?;
+        }
+        self.decoded = Some((code.clone(), id));
+        Ok(())
     }
 }
 

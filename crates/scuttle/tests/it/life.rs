@@ -60,6 +60,22 @@ fn expected_and_forced_exits_retire_nothing() {
 }
 
 #[test]
+fn exits_with_one_number_in_different_code_are_not_confused() {
+    let machine = Machine::new(100, 4);
+    let units = [machine.runtime.unit(), machine.runtime.unit()];
+    machine.install(&units[0], GUARDED, &[]);
+    machine.install(
+        &units[1],
+        GUARDED.replace("retry [x,", "retry [40,").leak(),
+        &[],
+    );
+    assert_eq!(
+        [0, 0, 1, 1, 0].map(|unit| machine.call(&units[unit], 1)),
+        [-1, -1, -40, -40, -1]
+    );
+}
+
+#[test]
 fn a_broken_assumption_invalidates_just_the_code_that_made_it() {
     let machine = Machine::new(1, 4);
     let units = [(); 3].map(|()| machine.runtime.unit());

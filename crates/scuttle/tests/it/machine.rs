@@ -91,6 +91,7 @@ pub struct Machine {
     pub callback: Cell<Option<Callback>>,
     /// The payloads of the code that exits have retired.
     pub retired: RefCell<Vec<Payload>>,
+    deoptimizer: RefCell<Deoptimizer<i64>>,
     entry: Entry,
     resume: Code,
 }
@@ -126,6 +127,7 @@ impl Machine {
             compiler: RefCell::new(compiler),
             callback: Cell::new(None),
             retired: RefCell::default(),
+            deoptimizer: RefCell::default(),
         }
     }
 
@@ -188,7 +190,7 @@ unsafe extern "C" fn deoptimize(context: *mut u8) {
         let machine = &*context.cast::<Machine>();
         (machine, machine.runtime.space().taken_exit(&machine.state))
     };
-    let mut deoptimizer = Deoptimizer::default();
+    let mut deoptimizer = machine.deoptimizer.borrow_mut();
     let Ok(rebuilt) = deoptimizer.rebuild(&machine.runtime, &exit, &mut Integers);
     machine
         .answer
