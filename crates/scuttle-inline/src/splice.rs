@@ -178,6 +178,7 @@ impl Copier<'_> {
         }
         let copy = builder.push(op, &self.operands, &self.types, exit);
         self.function[copy].deferred = data.deferred;
+        self.function[copy].small = data.small;
         for (old, &new) in data.results.iter().zip(&self.function[copy].results) {
             self.values[old.index()] = Some(new);
         }

@@ -1,5 +1,6 @@
 //! Tests of the public interface.
 
+mod allocation;
 mod damage;
 mod generate;
 mod intervals;
