@@ -275,6 +275,7 @@ fn expansion_goes_on_in_the_block_that_the_client_ends_in() {
         b5:
           return 0
         }
-    "#]].assert_eq(&function.to_string());
+    "#]]
+    .assert_eq(&function.to_string());
     assert_eq!(expand(&mut function, &mut client), Ok(false));
 }
