@@ -115,7 +115,7 @@ repeated("pretty.read", 100, function()
 end)
 
 repeated("generated functions", 100, function()
-  local triples = comprehension.new()("x * 3 for x if x % 2 == 1")(numbers(8))
+  local triples = comprehension.new(_G)("x * 3 for x if x % 2 == 1")(numbers(8))
   local scaled = tablex.imap(func.I(func._1 * 2 + random(9)), triples)
   return List(scaled):map(utils.string_lambda("|x| x // 4")):join(",")
 end)

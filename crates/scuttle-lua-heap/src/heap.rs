@@ -142,6 +142,7 @@ impl Heap {
     /// An empty heap.
     pub fn new(config: Config) -> Heap {
         let nursery = Mapping::new(NURSERY_SIZE);
+        nursery.prefer_huge_pages();
         let mut heap = Heap {
             bumps: Default::default(),
             nursery_start: nursery.start(),

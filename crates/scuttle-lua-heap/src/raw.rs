@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 
+use crate::table::HashPart;
 use crate::{Kind, Shape, Site, Value};
 
 /// The mark of the last full collection that reached the object, or zero.
@@ -142,7 +143,7 @@ impl Object {
         self.set_header((copy.address() as u64) << 4);
     }
 
-    /// The words that hold values. The range ends where the object does. Not for host objects.
+    /// The words that hold values. Only a hash part goes on past them. Not for host objects.
     #[inline(always)]
     pub fn value_words(self) -> Range<usize> {
         let shape = self.shape();
@@ -152,7 +153,7 @@ impl Object {
         match shape.kind() {
             Kind::Array => 3..3 + self.word(1) as usize,
             Kind::Overflow => 2..3 + self.word(1) as usize,
-            Kind::Hash => 3..3 + 2 * self.word(1) as usize,
+            Kind::Hash => 3..3 + 2 * self.word(2) as usize,
             Kind::Closure => 2..2 + shape.captures(),
             Kind::Cell => 1..2,
             Kind::String => {
@@ -167,7 +168,10 @@ impl Object {
     /// The size in bytes. Not for host objects.
     #[inline(always)]
     pub fn size(self) -> usize {
-        8 * self.value_words().end
+        match self.shape().is_kind(Kind::Hash) {
+            true => HashPart::size(self.word(1) as usize),
+            false => 8 * self.value_words().end,
+        }
     }
 }
 

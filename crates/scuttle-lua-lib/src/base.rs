@@ -232,9 +232,7 @@ fn pairs(vm: &mut Vm, args: Args) -> LuaResult<usize> {
 }
 
 fn ipairs(vm: &mut Vm, args: Args) -> LuaResult<usize> {
-    if args.is_empty() {
-        return Err(vm.type_error(args, 0, "table"));
-    }
+    vm.any_arg(args, 0)?;
     vm.ret_all(&[vm.upvalue(args, 0), vm.arg(args, 0), Value::int(0)])
 }
 

@@ -177,7 +177,7 @@ fn log(vm: &mut Vm, args: Args) -> LuaResult<usize> {
 
 /// The greatest or the least argument, by Lua's `<`.
 fn extreme<const GREATEST: bool>(vm: &mut Vm, args: Args) -> LuaResult<usize> {
-    vm.check_arg(!args.is_empty(), 0, "number expected")?;
+    vm.any_arg(args, 0)?;
     let mut best = 0;
     for index in 1..args.len() {
         let (low, high) = if GREATEST {

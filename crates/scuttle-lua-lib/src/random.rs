@@ -58,7 +58,7 @@ pub(crate) fn random(vm: &mut Vm, args: Args) -> LuaResult<usize> {
         2 => (vm.integer_arg(args, 0)?, vm.integer_arg(args, 1)?),
         _ => return Err(vm.error("wrong number of arguments")),
     };
-    vm.check_arg(low <= high, args.len() - 1, "interval is empty")?;
+    vm.check_arg(low <= high, 0, "interval is empty")?;
     let offset = State::of(vm).random.at_most(bits, high.abs_diff(low));
     vm.ret_integer(low.wrapping_add_unsigned(offset))
 }

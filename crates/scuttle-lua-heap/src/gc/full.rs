@@ -146,6 +146,10 @@ impl Heap {
         if shape.is_host() {
             return self.scan_host(object);
         }
+        if shape.is_kind(Kind::Hash) {
+            self.keep_memory(object, object.size());
+            return self.scan_hash_part(HashPart(object), weak);
+        }
         let words = object.value_words();
         self.keep_memory(object, 8 * words.end);
         if shape.is_table() {
@@ -153,8 +157,6 @@ impl Heap {
             if shape.has_metatable() && self.scan_if_weak(Table(object), weak) {
                 return;
             }
-        } else if shape.is_kind(Kind::Hash) {
-            return self.scan_hash_part(HashPart(object), weak);
         } else if shape.is_kind(Kind::Closure) {
             self.mark_shape(shape);
             self.mark(Value(object.word(1) - host::PAYLOAD_OFFSET as u64));
@@ -177,7 +179,7 @@ impl Heap {
 
     fn scan_hash_part(&mut self, hash: HashPart, weak: &mut WeakWork) {
         let mut has_stale_keys = false;
-        for node in 0..hash.capacity() {
+        for node in hash.nodes() {
             let (key, value) = (hash.key(node), hash.value(node));
             // A removed entry does not keep its key alive. A traversal may hold an equal wide integer
             // in another box, though, and must still find its place.

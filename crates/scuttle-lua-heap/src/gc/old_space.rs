@@ -66,8 +66,8 @@ impl Mapping {
         self.start
     }
 
-    /// Asks for huge pages, which spare a growing heap most of its page faults.
-    fn prefer_huge_pages(&self) {
+    /// Asks for huge pages, which spare most page faults and TLB misses.
+    pub fn prefer_huge_pages(&self) {
         #[cfg(target_os = "linux")]
         // SAFETY: the range is this mapping, and the advice does not change its contents.
         unsafe {

@@ -170,7 +170,14 @@ impl Heap {
         let (footprint, limit) = (self.footprint(), self.config.max_heap);
         // Near the limit the steps shrink, but not so far that the program does nothing but collect.
         let headroom = limit.saturating_sub(footprint).max(limit / 16);
-        let growth = footprint.max(MIN_GROWTH).min(headroom);
+        // A collection that freed next to nothing means that the program is still building its data.
+        let is_building = footprint > self.policy.threshold - self.policy.threshold / 16;
+        let growth = if is_building {
+            2 * footprint
+        } else {
+            footprint
+        };
+        let growth = growth.max(MIN_GROWTH).min(headroom);
         self.policy.threshold = footprint + growth;
         self.old.trim(growth);
         footprint > limit

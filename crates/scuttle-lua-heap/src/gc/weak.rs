@@ -82,9 +82,11 @@ impl Heap {
         };
         self.mark_shallow(hash.0);
         work.with_weak_keys.push(hash);
-        for node in 0..hash.capacity() {
+        for node in hash.nodes() {
             let (key, value) = (hash.key(node), hash.value(node));
-            if !value.is_nil() || key.is_wide_integer() {
+            // A string key waits to see whether its entry survives.
+            let waits = weakness.values && key.is_kind(Kind::String);
+            if !(value.is_nil() || waits) || key.is_wide_integer() {
                 self.mark_unless_weak(key, weakness.keys);
             }
             if weakness.values {
@@ -146,15 +148,21 @@ impl Heap {
             }
             table.array().recount(table.array().count());
             if let Some(hash) = table.hash_part() {
-                let dead = (0..hash.capacity()).filter(|&node| !self.is_marked(hash.value(node)));
-                dead.for_each(|node| hash.clear_value(node));
+                for node in hash.nodes() {
+                    let (key, value) = (hash.key(node), hash.value(node));
+                    if !self.is_marked(value) {
+                        hash.clear_value(node);
+                    } else if !value.is_nil() && key.is_kind(Kind::String) {
+                        self.mark_shallow(key.object());
+                    }
+                }
             }
         }
     }
 
     pub(super) fn clear_dead_keys(&mut self, work: &WeakWork) {
         for hash in &work.with_weak_keys {
-            let dead = (0..hash.capacity()).filter(|&node| !self.is_marked(hash.key(node)));
+            let dead = hash.nodes().filter(|&node| !self.is_marked(hash.key(node)));
             dead.for_each(|node| hash.clear_key(node));
         }
     }

@@ -71,9 +71,9 @@ impl Census {
     }
 
     #[inline]
-    pub fn add(&mut self, key: Value) {
-        if let Some(key @ 1..=0x1_0000_0000) = key.as_small_integer() {
-            self.0[(u64::BITS - (key as u64 - 1).leading_zeros()) as usize] += 1;
+    pub fn add(&mut self, key: usize) {
+        if (1..=1 << MAX_BITS).contains(&key) {
+            self.0[key.next_power_of_two().ilog2() as usize] += 1;
         }
     }
 

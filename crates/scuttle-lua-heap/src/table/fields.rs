@@ -8,20 +8,20 @@ const FIRST_INLINE: usize = layout::TABLE_SLOTS as usize / 8;
 const FIRST_OVERFLOW: usize = layout::ARRAY_ELEMENTS as usize / 8;
 
 impl Table {
-    /// A dictionary's keys, with nil for each node that has none, if all are short strings.
+    /// A dictionary's keys, with nil for each that was freed, if all are short strings.
     pub(crate) fn keys_by_node(self, most: usize) -> Option<Vec<Value>> {
         let Some(hash) = self.hash_part() else {
             return Some(Vec::new());
         };
-        if hash.capacity() > most {
+        if hash.nodes().end > most {
             return None;
         }
         let key_of = |node| match hash.key(node) {
             key if key.as_short_string().is_some() => Some(key),
-            key if key.is_nil() || key == super::REMOVED_KEY => Some(Value::NIL),
+            super::REMOVED_KEY => Some(Value::NIL),
             _ => None,
         };
-        (0..hash.capacity()).map(key_of).collect()
+        hash.nodes().map(key_of).collect()
     }
 }
 
@@ -155,12 +155,12 @@ impl Heap {
         let Some(hash) = table.hash_part() else {
             return Ok(());
         };
-        self.reserve_slots(table, hash.capacity())?;
+        self.reserve_slots(table, hash.nodes().end)?;
         match table.overflow() {
             Some(overflow) => overflow.put(OVERFLOW_HASH, Value::NIL),
             None => table.0.put(EXT, Value::NIL),
         }
-        for node in 0..hash.capacity() {
+        for node in hash.nodes() {
             self.set_slot(table, table.shape().slot(node), hash.value(node));
         }
         Ok(())

@@ -1,7 +1,8 @@
-//! The hash part: linear probing over nodes of a key and a value.
+//! The hash part: nodes of a key and a value in the order of insertion, chained from buckets.
 //!
-//! Removing an entry only makes its value nil, so a traversal can go on from its key. Insertion
-//! reuses such nodes, and a rehash drops them.
+//! Traversal, growth and the collector all read the nodes in order, and neighbouring integers fall in
+//! neighbouring buckets. Removing an entry only makes its value nil, so a traversal can go on from its
+//! key; such nodes are dropped when the last node has been used.
 
 use std::ops::Range;
 
@@ -10,24 +11,60 @@ use super::{EXT, OVERFLOW_HASH, Table};
 use crate::raw::{Object, PAYLOAD_SHIFT};
 use crate::{Heap, Kind, OutOfMemory, Shape, Site, Str, Value, layout};
 
-/// Stands for a key that the collector has freed. It equals no key and ends no probe.
+/// Stands for a key that the collector has freed. It equals no key.
 pub(crate) const REMOVED_KEY: Value = Value(14);
 const FIRST: usize = 3;
-const MIN_CAPACITY: usize = 4;
+const MIN_CAPACITY: usize = 2;
+const MAX_CAPACITY: usize = 1 << 31;
+/// Ends a chain.
+const NO_NODE: u32 = u32::MAX;
 
-/// Words: header, capacity, how many never-used nodes may still be taken, nodes.
+/// Words: header, capacity, nodes used, the nodes. Then 32-bit links: the next node of each node, and
+/// the first node of each of twice as many buckets.
 #[derive(Clone, Copy)]
 pub(crate) struct HashPart(pub Object);
 
-impl HashPart {
+/// A key's hash. Buckets go by its low bits, offset by a mix of the others.
+#[derive(Clone, Copy)]
+struct Code(u64);
+
+impl Code {
+    /// `None` for an object that has never been a key.
     #[inline(always)]
-    pub fn capacity(self) -> usize {
+    fn of(key: Value) -> Option<Code> {
+        if key.is_object() {
+            let hash = key
+                .object()
+                .hash()
+                .or_else(|| key.as_string().map(Str::content_hash));
+            hash.map(|hash| Code(hash.into()))
+        } else if key.is_wide_integer() {
+            Some(Code(key.wide_box().word(1)))
+        } else {
+            Some(Code(key.0))
+        }
+    }
+}
+
+impl HashPart {
+    pub const fn size(capacity: usize) -> usize {
+        8 * FIRST + (16 + 3 * size_of::<u32>()) * capacity
+    }
+
+    #[inline(always)]
+    fn capacity(self) -> usize {
         self.0.word(1) as usize
+    }
+
+    /// The nodes that have been used, whether or not they still hold a value.
+    #[inline(always)]
+    pub fn nodes(self) -> Range<usize> {
+        0..self.0.word(2) as usize
     }
 
     #[inline(always)]
     fn spare(self) -> usize {
-        self.0.word(2) as usize
+        self.capacity() - self.nodes().end
     }
 
     #[inline(always)]
@@ -57,71 +94,98 @@ impl HashPart {
 
     #[inline(always)]
     pub fn entries(self) -> impl Iterator<Item = (Value, Value)> {
-        let nodes = (0..self.capacity()).map(move |node| (self.key(node), self.value(node)));
+        let nodes = self
+            .nodes()
+            .map(move |node| (self.key(node), self.value(node)));
         nodes.filter(|(_, value)| !value.is_nil())
     }
 
-    /// Where the probe for a hash starts. The capacity is mixed in, since keys that arrive in the
-    /// order of a larger table's nodes would otherwise pile up at one end.
     #[inline(always)]
-    fn home(self, hash: u64) -> usize {
-        const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
-        let mask = self.capacity() as u64 - 1;
-        let salted = hash ^ mask.wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32;
-        (salted.wrapping_mul(GOLDEN) >> (mask | 1).leading_zeros()) as usize
+    fn link(self, index: usize) -> *mut u32 {
+        debug_assert!(index < 3 * self.capacity());
+        self.0
+            .slot(FIRST + 2 * self.capacity())
+            .cast::<u32>()
+            .wrapping_add(index)
     }
 
     #[inline(always)]
-    fn probe(self, hash: u64, matches: impl Fn(Value) -> bool) -> Option<usize> {
-        let mut node = self.home(hash);
+    fn bucket(self, Code(code): Code) -> *mut u32 {
+        const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+        let buckets = 2 * self.capacity();
+        let bits = buckets.trailing_zeros();
+        let offset = (code >> bits).wrapping_mul(GOLDEN) >> (u64::BITS - bits);
+        self.link(self.capacity() + (code.wrapping_add(offset) as usize & (buckets - 1)))
+    }
+
+    #[inline(always)]
+    fn search(self, code: Code, matches: impl Fn(Value) -> bool) -> Option<usize> {
+        let mut link = self.bucket(code);
         loop {
-            let key = self.key(node);
-            if matches(key) {
-                return Some(node);
-            }
-            if key.is_nil() {
+            // SAFETY: every bucket is initialized, and so is the link of each node in a chain.
+            let node = unsafe { link.read() };
+            if node == NO_NODE {
                 return None;
             }
-            node = (node + 1) & (self.capacity() - 1);
+            if matches(self.key(node as usize)) {
+                return Some(node as usize);
+            }
+            link = self.link(node as usize);
         }
     }
 
     #[inline(always)]
     pub fn find_short(self, key: Str) -> Option<usize> {
-        self.probe(key.0.header() >> PAYLOAD_SHIFT, |other| {
+        self.search(Code(key.0.header() >> PAYLOAD_SHIFT), |other| {
             other == key.value()
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find_integer(self, key: i64) -> Option<usize> {
         match Value::small_integer(key) {
-            Some(small) => self.probe(hash_word(small.0), |other| other == small),
-            None => self.probe(hash_word(key as u64), |other| {
-                other.as_integer() == Some(key)
-            }),
+            Some(small) => self.search(Code(small.0), |other| other == small),
+            None => self.search(Code(key as u64), |other| other.as_integer() == Some(key)),
         }
     }
 
     /// The node of a key that is not a float with an integer's value.
-    #[inline]
+    #[inline(always)]
     pub fn find(self, key: Value) -> Option<usize> {
-        let hash = hash_of(key)?;
+        let code = Code::of(key)?;
         if key.is_wide_integer() || key.shape() == Some(Shape::LONG_STRING) {
-            return self.probe(hash, |other| !other.is_float() && key.raw_equals(other));
+            return self.find_by_contents(code, key);
         }
-        self.probe(hash, |other| other == key)
-            .filter(|_| !key.is_nil())
+        self.search(code, |other| other == key)
     }
 
-    /// The first node on the probe that holds no value.
+    #[inline(never)]
+    fn find_by_contents(self, code: Code, key: Value) -> Option<usize> {
+        self.search(code, |other| key.raw_equals(other))
+    }
+
+    /// Forgets every node, but leaves their words as they are.
+    fn reset(self) {
+        self.0.set_word(2, 0);
+        // SAFETY: the buckets are the object's last links. Bytes of all ones spell `NO_NODE`.
+        unsafe {
+            self.link(self.capacity())
+                .write_bytes(0xFF, 2 * self.capacity())
+        };
+    }
+
+    /// Takes the next node, and puts it first in its chain. Returns the word of its key.
     #[inline(always)]
-    fn vacancy(self, hash: u64) -> usize {
-        let mut node = self.home(hash);
-        while !self.value(node).is_nil() {
-            node = (node + 1) & (self.capacity() - 1);
-        }
-        node
+    fn take_node(self, code: Code) -> usize {
+        assert!(self.spare() != 0);
+        let node = self.nodes().end;
+        self.0.set_word(2, node as u64 + 1);
+        // SAFETY: both links are inside the object, and buckets are initialized.
+        unsafe {
+            self.link(node)
+                .write(self.bucket(code).replace(node as u32))
+        };
+        FIRST + 2 * node
     }
 
     /// Removes the entries with these integer keys, and hands each one to `take`.
@@ -132,15 +196,11 @@ impl HashPart {
                 self.clear_value(node);
             }
         };
-        if keys.len() < self.capacity() / 4 {
-            keys.for_each(|key| {
-                self.find_integer(key as i64)
-                    .into_iter()
-                    .for_each(|node| drain(key, node))
-            });
-            return;
+        if keys.len() < self.nodes().end / 4 {
+            let found = keys.filter_map(|key| Some((key, self.find_integer(key as i64)?)));
+            return found.for_each(|(key, node)| drain(key, node));
         }
-        for node in 0..self.capacity() {
+        for node in self.nodes() {
             match self.key(node).as_small_integer() {
                 Some(key) if keys.contains(&(key as usize)) => drain(key as usize, node),
                 _ => {}
@@ -149,33 +209,9 @@ impl HashPart {
     }
 }
 
-#[inline(always)]
-fn hash_word(word: u64) -> u64 {
-    word ^ word >> 32
-}
-
-/// A key's hash; `None` for an object that has never been a key.
-#[inline(always)]
-fn hash_of(key: Value) -> Option<u64> {
-    if key.is_object() {
-        key.object()
-            .hash()
-            .or_else(|| key.as_string().map(Str::content_hash))
-            .map(u64::from)
-    } else if key.is_wide_integer() {
-        Some(hash_word(key.wide_box().word(1)))
-    } else {
-        Some(hash_word(key.0))
-    }
-}
-
-const fn room(capacity: usize) -> usize {
-    capacity - capacity / 4
-}
-
 impl Heap {
     /// Stores in the hash part, under a key that belongs there and is not nil, NaN or an integral float.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_hashed(
         &mut self,
         table: Table,
@@ -197,106 +233,127 @@ impl Heap {
     }
 
     /// Like `set_hashed`, for a key that has no node.
+    #[inline]
     pub(super) fn add_hashed(
         &mut self,
         table: Table,
         key: Value,
         value: Value,
     ) -> Result<(), OutOfMemory> {
-        if value.is_nil() {
-            return Ok(());
+        match table.hash_part() {
+            _ if value.is_nil() => {}
+            Some(hash) if hash.spare() != 0 => self.append_node(hash, key, value),
+            _ => return self.add_without_room(table, key, value),
         }
-        let code = hash_of(key).unwrap_or_else(|| u64::from(self.assign_hash(key.object())));
-        if let Some(hash) = table.hash_part() {
-            let node = hash.vacancy(code);
-            if hash.spare() != 0 || !hash.key(node).is_nil() {
-                self.fill_node(hash, node, key, value);
-                return Ok(());
-            }
-            if self.grow_array_from_hash(table, hash, key)?
-                && let Some(key @ 1..) = key.as_small_integer()
-            {
-                return self.place_integer(table, key as usize - 1, value);
-            }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn add_without_room(
+        &mut self,
+        table: Table,
+        key: Value,
+        value: Value,
+    ) -> Result<(), OutOfMemory> {
+        if let Some(integer @ 1..) = key.as_small_integer()
+            && self.grow_array_from_hash(table, integer as usize)?
+        {
+            // The keys that have left may have been most of the hash part.
+            self.rebuild_nodes(table, 0)?;
+            return self.place_integer(table, integer as usize - 1, value);
         }
-        let hash = self.reserve_nodes(table, 1)?;
-        self.fill_node(hash, hash.vacancy(code), key, value);
+        let hash = self.rebuild_nodes(table, 1)?;
+        self.append_node(hash, key, value);
         Ok(())
     }
 
     #[inline(always)]
-    fn fill_node(&mut self, hash: HashPart, node: usize, key: Value, value: Value) {
-        hash.0.set_word(
-            2,
-            (hash.spare() - usize::from(hash.key(node).is_nil())) as u64,
-        );
-        self.write(hash.0, FIRST + 2 * node, key);
-        self.set_node_value(hash, node, value);
+    fn append_node(&mut self, hash: HashPart, key: Value, value: Value) {
+        let code = Code::of(key).unwrap_or_else(|| Code(self.assign_hash(key.object()).into()));
+        let word = hash.take_node(code);
+        self.initialize(hash.0, word, key);
+        self.initialize(hash.0, word + 1, value);
     }
 
-    /// Stores under a key that has a hash, after `reserve_nodes` has made room for it.
+    /// Stores under a key for which `reserve_nodes` has made room.
     pub(super) fn insert_reserved(&mut self, hash: HashPart, key: Value, value: Value) {
         match hash.find(key) {
             Some(node) => self.set_node_value(hash, node, value),
-            None => self.fill_node(hash, hash.vacancy(hash_of(key).unwrap_or(0)), key, value),
+            None => self.append_node(hash, key, value),
         }
     }
 
     /// Enlarges the array part if the integer keys, with `arriving`, have become dense enough.
-    fn grow_array_from_hash(
-        &mut self,
-        table: Table,
-        hash: HashPart,
-        arriving: Value,
-    ) -> Result<bool, OutOfMemory> {
-        let Some(key) = arriving
-            .as_small_integer()
-            .filter(|_| !table.shape().is_weak())
-        else {
+    fn grow_array_from_hash(&mut self, table: Table, arriving: usize) -> Result<bool, OutOfMemory> {
+        let Some(hash) = table.hash_part().filter(|_| !table.shape().is_weak()) else {
             return Ok(false);
         };
+        // No key beyond twice the number of keys can be part of a dense range.
+        let reach = 2 * (table.array().count() + hash.nodes().end + 1);
+        let near = hash
+            .entries()
+            .filter_map(|(key, _)| Some(key.as_small_integer()? as usize));
         let mut census = Census::new();
-        census.add(arriving);
-        hash.entries().for_each(|(key, _)| census.add(key));
+        near.chain([arriving])
+            .filter(|&key| key <= reach)
+            .for_each(|key| census.add(key));
         let Some(capacity) = census.larger_capacity(table.array()) else {
             return Ok(false);
         };
-        self.resize_array(table, capacity, usize::try_from(key).ok())?;
+        self.resize_array(table, capacity, Some(arriving))?;
         Ok(true)
     }
 
-    /// The table's hash part, rebuilt if it has no room for `extra` more keys.
+    /// The table's hash part, with room for `extra` more keys.
     pub(super) fn reserve_nodes(
         &mut self,
         table: Table,
         extra: usize,
     ) -> Result<HashPart, OutOfMemory> {
-        let old = table.hash_part();
-        if let Some(hash) = old.filter(|hash| hash.spare() >= extra) {
-            return Ok(hash);
+        match table.hash_part() {
+            Some(hash) if hash.spare() >= extra => Ok(hash),
+            _ => self.rebuild_nodes(table, extra),
         }
+    }
+
+    /// Drops the nodes that hold no value, and fits the capacity to the rest and `extra` more.
+    fn rebuild_nodes(&mut self, table: Table, extra: usize) -> Result<HashPart, OutOfMemory> {
+        let old = table.hash_part();
         let live = old.map_or(0, |hash| hash.entries().count());
         // The margin keeps a table whose keys come and go from being rebuilt at every step.
-        let needed = live + live / 4 + extra;
-        let mut capacity = needed.next_power_of_two().max(MIN_CAPACITY);
-        if room(capacity) < needed {
-            capacity *= 2;
-        }
-        let new = HashPart(self.allocate_any(self.bump_beside(table), 8 * (FIRST + 2 * capacity))?);
-        new.0
-            .set_header(layout::header(Shape::of(Kind::Hash), Site::NONE));
-        new.0.set_word(1, capacity as u64);
-        new.0.set_word(2, (room(capacity) - live) as u64);
-        new.0.fill_nil(new.0.value_words());
-        for (key, value) in old.into_iter().flat_map(HashPart::entries) {
-            let word = FIRST + 2 * new.vacancy(hash_of(key).unwrap_or(0));
-            self.initialize(new.0, word, key);
-            self.initialize(new.0, word + 1, value);
-        }
-        match table.overflow() {
-            Some(overflow) => self.write(overflow, OVERFLOW_HASH, new.0.value()),
-            None => self.write(table.0, EXT, new.0.value()),
-        }
+        let capacity = (live + live / 2 + extra)
+            .next_power_of_two()
+            .max(MIN_CAPACITY);
+        let new = match old {
+            Some(old) if (capacity..=2 * capacity).contains(&old.capacity()) => old,
+            _ => self.replace_hash_part(table, capacity)?,
+        };
+        let entries = old.map(HashPart::entries);
+        new.reset();
+        // When the two are one object, each entry moves down over nodes that have been read.
+        entries
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| self.append_node(new, key, value));
         Ok(new)
+    }
+
+    /// Gives the table a hash part that is still to be reset.
+    fn replace_hash_part(
+        &mut self,
+        table: Table,
+        capacity: usize,
+    ) -> Result<HashPart, OutOfMemory> {
+        if capacity > MAX_CAPACITY {
+            return Err(OutOfMemory);
+        }
+        let new = self.allocate_any(self.bump_beside(table), HashPart::size(capacity))?;
+        new.set_header(layout::header(Shape::of(Kind::Hash), Site::NONE));
+        new.set_word(1, capacity as u64);
+        match table.overflow() {
+            Some(overflow) => self.write(overflow, OVERFLOW_HASH, new.value()),
+            None => self.write(table.0, EXT, new.value()),
+        }
+        Ok(HashPart(new))
     }
 }

@@ -103,7 +103,7 @@ impl Heap {
 #[inline(always)]
 fn next_node(hash: HashPart, part: u64, cursor: u64) -> Option<(Cursor, Value, Value)> {
     let node =
-        ((cursor - part) as usize..hash.capacity()).find(|&node| !hash.value(node).is_nil())?;
+        ((cursor - part) as usize..hash.nodes().end).find(|&node| !hash.value(node).is_nil())?;
     Some((
         Cursor(part + node as u64 + 1),
         hash.key(node),

@@ -416,9 +416,7 @@ fn lines_of_path(vm: &mut Vm, args: Args) -> LuaResult<usize> {
         }
         return line_iterator(vm, args, file, false);
     };
-    let file = open_with(vm, || Stream::open(path, b"r"));
-    let file =
-        file.map_err(|error| vm.error([path, b": ", describe_error(&error).as_bytes()].concat()))?;
+    let file = open_or_raise(vm, path, b"r")?;
     line_iterator(vm, args, file, true)?;
     vm.ret_all(&[Value::NIL, Value::NIL, file])
         .map(|count| count + 1)

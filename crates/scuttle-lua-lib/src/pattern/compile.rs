@@ -138,7 +138,7 @@ impl Pattern {
         match self.captures.get(usize::from(number).wrapping_sub(1)) {
             Some(CaptureKind::Text) => Ok(Step::BackReference(number - 1)),
             Some(CaptureKind::Position) => Ok(Step::Bytes(ByteSet::EMPTY, Repeat::Once)),
-            Some(CaptureKind::Unfinished) | None => Err(PatternError::InvalidBackReference(number)),
+            Some(CaptureKind::Unfinished) | None => Err(PatternError::InvalidCapture(number)),
         }
     }
 }

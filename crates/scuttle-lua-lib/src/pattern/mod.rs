@@ -23,7 +23,7 @@ pub(crate) enum PatternError {
     FrontierWithoutSet,
     UnmatchedClose,
     UnfinishedCapture,
-    InvalidBackReference(u8),
+    InvalidCapture(u8),
     TooManyCaptures,
     TooComplex,
 }
@@ -39,7 +39,7 @@ impl std::fmt::Display for PatternError {
             PatternError::FrontierWithoutSet => "missing '[' after '%f' in pattern",
             PatternError::UnmatchedClose => "invalid pattern capture",
             PatternError::UnfinishedCapture => "unfinished capture",
-            PatternError::InvalidBackReference(number) => {
+            PatternError::InvalidCapture(number) => {
                 return write!(f, "invalid capture index %{number}");
             }
             PatternError::TooManyCaptures => "too many captures",

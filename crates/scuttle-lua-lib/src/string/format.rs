@@ -44,7 +44,7 @@ pub(super) fn format(vm: &mut Vm, args: Args) -> LuaResult<usize> {
             .take_while(|byte| byte.is_ascii_digit() || b"-+ #.".contains(byte))
             .count();
         if length > MAX_MODIFIERS {
-            return Err(vm.error("invalid format string to 'format'"));
+            return Err(vm.error("invalid format (too long)"));
         }
         let conversion = Conversion {
             modifiers: &template[..length],

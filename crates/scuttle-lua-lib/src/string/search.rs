@@ -145,6 +145,7 @@ pub(super) fn substitute(vm: &mut Vm, args: Args) -> LuaResult<usize> {
     let most = if pattern.anchored { most.min(1) } else { most };
     let mut matcher = Matcher::new(&pattern, subject);
     let (mut result, mut count, mut previous_end) = (Buffer::default(), 0, None);
+    let mut changed = template.is_some();
     while count < most {
         let done = previous_end.unwrap_or(0);
         let Some(found) = checked(vm, matcher.find(done, previous_end))? else {
@@ -155,13 +156,14 @@ pub(super) fn substitute(vm: &mut Vm, args: Args) -> LuaResult<usize> {
             Some(template) => expand(vm, &mut result, template, &matcher, subject, &found)?,
             None => {
                 let replacement = look_up(vm, args, &matcher, &found)?;
+                changed |= replacement.is_truthy();
                 push_replacement(vm, &mut result, replacement, &subject[found.clone()])?;
             }
         }
         count += 1;
         previous_end = Some(found.end);
     }
-    match previous_end {
+    match previous_end.filter(|_| changed) {
         Some(done) => {
             result.push(vm, &subject[done..])?;
             vm.push_bytes(result.as_bytes())?;
@@ -190,9 +192,7 @@ fn expand(
             Some(digit @ b'1'..=b'9') => {
                 let number = usize::from(digit - b'0');
                 if number > matcher.capture_count().max(1) {
-                    return Err(vm.error(format!(
-                        "invalid capture index %{number} in replacement string"
-                    )));
+                    return Err(vm.error(PatternError::InvalidCapture(digit - b'0').to_string()));
                 }
                 checked(vm, matcher.capture(number - 1, found))?
             }

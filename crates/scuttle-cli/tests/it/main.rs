@@ -1,0 +1,74 @@
+//! Tests that run the `scuttle` binary.
+
+mod command_line;
+mod programs;
+
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+/// `scuttle lua` with these arguments, free of the caller's Lua settings.
+fn lua(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_scuttle"));
+    command.arg("lua").args(args);
+    for name in ["LUA_INIT", "LUA_PATH", "LUA_CPATH"] {
+        command.env_remove(name).env_remove(format!("{name}_5_4"));
+    }
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command
+}
+
+/// How a run ended.
+#[derive(Debug)]
+struct Run {
+    status: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Run {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Run {
+            status: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+}
+
+impl Run {
+    fn of(command: &mut Command, input: &[u8]) -> Run {
+        let mut child = command.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        child.wait_with_output().unwrap().into()
+    }
+
+    #[track_caller]
+    fn prints(&self, expected: &str) {
+        assert_eq!(
+            (self.status, &*self.stderr),
+            (Some(0), ""),
+            "{}",
+            self.stdout
+        );
+        for (line, wanted) in self.stdout.lines().zip(expected.lines()) {
+            assert_eq!(line, wanted);
+        }
+        assert_eq!(self.stdout, expected);
+    }
+
+    #[track_caller]
+    fn fails_with(&self, message: &str) {
+        assert!(
+            self.status == Some(1) && self.stderr.contains(message),
+            "{self:?}"
+        );
+    }
+}
+
+fn run(args: &[&str]) -> Run {
+    Run::of(&mut lua(args), b"")
+}
