@@ -288,6 +288,9 @@ impl Heap {
             self.write(new.0, FIRST + key - 1, value);
             new.set_count(new.count().max(key));
         });
+        if hash.entries().next().is_none() {
+            table.drop_hash_part();
+        }
         Ok(())
     }
 

@@ -156,10 +156,7 @@ impl Heap {
             return Ok(());
         };
         self.reserve_slots(table, hash.nodes().end)?;
-        match table.overflow() {
-            Some(overflow) => overflow.put(OVERFLOW_HASH, Value::NIL),
-            None => table.0.put(EXT, Value::NIL),
-        }
+        table.drop_hash_part();
         for node in hash.nodes() {
             self.set_slot(table, table.shape().slot(node), hash.value(node));
         }

@@ -258,8 +258,6 @@ impl Heap {
         if let Some(integer @ 1..) = key.as_small_integer()
             && self.grow_array_from_hash(table, integer as usize)?
         {
-            // The keys that have left may have been most of the hash part.
-            self.rebuild_nodes(table, 0)?;
             return self.place_integer(table, integer as usize - 1, value);
         }
         let hash = self.rebuild_nodes(table, 1)?;

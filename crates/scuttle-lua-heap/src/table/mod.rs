@@ -162,6 +162,13 @@ impl Table {
         (!hash.is_nil()).then(|| HashPart(hash.object()))
     }
 
+    fn drop_hash_part(self) {
+        match self.overflow() {
+            Some(overflow) => overflow.put(OVERFLOW_HASH, Value::NIL),
+            None => self.0.put(EXT, Value::NIL),
+        }
+    }
+
     #[inline(never)]
     fn hashed_border(self) -> usize {
         let present = |key: usize| !self.get_hashed_int(key as i64).is_nil();
