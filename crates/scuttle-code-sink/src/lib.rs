@@ -34,7 +34,7 @@
 //! derived pointer is never carried over a possible collection. An instruction only ever moves to
 //! a place that it dominates, so the guards that it depends on still come first.
 //!
-//! **Cost.** O(n log n): one scan, then at most six rounds over the instructions that can move.
+//! **Cost.** O(n log n): one scan, then at most five rounds over the instructions that can move.
 //!
 //! **What it leaves alone.** Allocations, the order within a block, and any move that would
 //! lengthen more live ranges than it shortens.
@@ -44,6 +44,7 @@
 
 extern crate alloc;
 
+mod cut;
 mod edit;
 mod listing;
 mod paths;
@@ -59,10 +60,8 @@ pub use reason::{REWRITES, Reason};
 use scuttle_traits::{FrameStates, Fuel, HasEffects, Layout, Motion};
 
 /// How often moves are weighed against register pressure. Refusing one changes where its operands
-/// can go, and what the moves that shared those operands cost.
-const WEIGHINGS: usize = 5;
-/// The first weighings let moves share the cost of an operand. The rest do not, so they settle.
-const SHARED_WEIGHINGS: usize = 3;
+/// can go, and an instruction that is not deferred may still move.
+const WEIGHINGS: usize = 4;
 
 /// Decides where the instructions of `ir` go. Each one that moves takes one unit of `fuel`.
 pub fn plan(ir: &impl Sinkable, options: Options, fuel: &mut Fuel) -> Plan {
@@ -74,9 +73,8 @@ pub fn plan(ir: &impl Sinkable, options: Options, fuel: &mut Fuel) -> Plan {
     let router = route::Router::new(ir, &listing, options);
     let mut placement = place::Placement::default();
     placement.compute(&router, &uses);
-    for round in 0..WEIGHINGS {
-        let share = round < SHARED_WEIGHINGS;
-        if !pressure::refuse_costly(&router, &placement, &mut uses, share) {
+    for _ in 0..WEIGHINGS {
+        if !pressure::refuse_costly(&router, &placement, &mut uses) {
             break;
         }
         placement.compute(&router, &uses);

@@ -1,123 +1,132 @@
 //! Refuses the moves that would lengthen more live ranges than they shorten.
 //!
-//! A move frees the registers of its results and must pay for those of its operands. An operand is
-//! free if it lives that long in any case. If it moves to the same place, it costs what its own
-//! operands do, so a whole expression is weighed by its leaves. The moves that need one operand
-//! share its cost.
+//! Between the instructions that stay and those that move runs a cut, and each value that crosses
+//! it needs a register on the way, unless it lives that long in any case. The best choice is a
+//! minimum cut of this network, and the one nearest to the source moves the most:
+//!
+//! - the source feeds each operand that does not move along with its user;
+//! - each instruction feeds its results, up to their registers, and each value feeds its users;
+//! - a value that anything but a fellow traveller uses drains into the sink;
+//! - an instruction feeds the producers that move along with it, as they stay if it does.
 
 use crate::Sinkable;
+use crate::cut::{Network, Node, UNLIMITED};
 use crate::listing::{Definition, Line, Listing};
 use crate::place::{Instance, Placement};
 use crate::route::Router;
 use crate::uses::{CandidateId, Uses};
 use alloc::{vec, vec::Vec};
+use core::cell::LazyCell;
 use index_vec::{IndexVec, index_vec};
 use scuttle_traits::{BlockId, ValueId, ValueKind};
 
-/// Absorbs the rounding of shared costs.
-const TOLERANCE: f32 = 1e-3;
-
-/// An operand whose live range a move lengthens.
-#[derive(Clone, Copy)]
-struct Burden {
-    user: CandidateId,
-    value: ValueId,
-    /// The operand's producer, if it moves along.
-    follower: Option<CandidateId>,
-}
-
-/// How many moves carry a value, without and with its producer, and the last of them.
-#[derive(Clone, Copy, Default)]
-struct Carriers {
-    counts: [u32; 2],
-    last: Option<CandidateId>,
-}
-
 /// Takes the last freedom that it used from each candidate whose move costs too much, and returns
-/// whether there was one. Without `share`, each move pays for its operands alone.
+/// whether there was one.
 pub(crate) fn refuse_costly(
     router: &Router<impl Sinkable>,
     placement: &Placement,
     uses: &mut Uses,
-    share: bool,
 ) -> bool {
     if !placement.decisions.iter().any(|made| made.is_rewrite()) {
         return false;
     }
-    let (burdens, carriers) = find_burdens(router, placement, uses);
-    let mut costs: IndexVec<CandidateId, f32> = index_vec![0.0; uses.candidates.len()];
-    let mut has_refused = false;
-    for burdens in burdens.chunk_by(|a, b| a.user == b.user) {
-        let id = burdens[0].user;
-        let (candidate, instances) = (&mut uses.candidates[id], placement.instances_of(id));
-        let collects = || {
-            let mut emitted = instances.iter().filter(|made| made.exits.is_none());
-            emitted.any(|made| router.passes_collection(candidate, made.point))
-        };
-        let registers = |value| match router.ir.value_kind(value) {
-            ValueKind::Free => 0.0,
-            ValueKind::Traced if collects() => 2.0,
-            _ => 1.0,
-        };
-        let price = |burden: &Burden| {
-            let whole: f32 = registers(burden.value);
-            let least = burden.follower.map_or(whole, |with| whole.min(costs[with]));
-            let count = carriers[burden.value].counts[usize::from(burden.follower.is_some())];
-            least / if share { count as f32 } else { 1.0 }
-        };
-        let cost: f32 = burdens.iter().map(price).sum();
-        let results = router.ir.results(router.listing.rows[candidate.line].inst);
-        let gain: f32 = results.map(registers).sum();
-        costs[id] = cost;
-        if cost > gain + TOLERANCE {
-            let is_deferred = instances[0].exits.is_some();
-            candidate.can_defer = false;
-            candidate.can_move &= is_deferred;
-            candidate.is_refused = true;
-            has_refused = true;
+    let mut builder = Builder {
+        router,
+        placement,
+        uses,
+        network: Network::default(),
+        values: index_vec![ValueNodes::default(); router.listing.definitions.len()],
+        moves: Vec::new(),
+    };
+    for (id, decision) in placement.decisions.iter_enumerated().rev() {
+        if decision.is_rewrite() {
+            builder.add_move(id);
         }
+    }
+    let (moves, stays) = (builder.moves, builder.network.source_side());
+    let mut has_refused = false;
+    for (id, _) in moves.into_iter().filter(|&(_, node)| stays[node]) {
+        let candidate = &mut uses.candidates[id];
+        candidate.can_defer = false;
+        candidate.can_move &= placement.instances_of(id)[0].exits.is_some();
+        candidate.is_refused = true;
+        has_refused = true;
     }
     has_refused
 }
 
-/// Lists the burdens of each move, producers before their users.
-fn find_burdens(
-    router: &Router<impl Sinkable>,
-    placement: &Placement,
-    uses: &Uses,
-) -> (Vec<Burden>, IndexVec<ValueId, Carriers>) {
-    let listing = router.listing;
-    let mut burdens = Vec::new();
-    let mut carriers = index_vec![Carriers::default(); listing.definitions.len()];
-    let decisions = placement.decisions.iter_enumerated().rev();
-    for (user, _) in decisions.filter(|(_, made)| made.is_rewrite()) {
-        let instances = placement.instances_of(user);
-        for &value in uses.operands(user) {
+#[derive(Clone, Copy, Default)]
+struct ValueNodes {
+    /// The value as an operand that is left behind.
+    behind: Option<Node>,
+    /// The instruction that defines the value, if it moves, and the value as its result.
+    moved: Option<(Node, Node)>,
+}
+
+struct Builder<'a, Ir> {
+    router: &'a Router<'a, Ir>,
+    placement: &'a Placement,
+    uses: &'a Uses,
+    network: Network,
+    values: IndexVec<ValueId, ValueNodes>,
+    moves: Vec<(CandidateId, Node)>,
+}
+
+impl<Ir: Sinkable> Builder<'_, Ir> {
+    /// Producers must be added before their users.
+    fn add_move(&mut self, id: CandidateId) {
+        let (router, placement) = (self.router, self.placement);
+        let (candidate, instances) = (&self.uses.candidates[id], placement.instances_of(id));
+        let collects = LazyCell::new(|| {
+            let mut emitted = instances.iter().filter(|made| made.exits.is_none());
+            emitted.any(|made| router.passes_collection(candidate, made.point))
+        });
+        let registers = |value| match router.ir.value_kind(value) {
+            ValueKind::Free => 0,
+            ValueKind::Traced if *collects => 2,
+            _ => 1,
+        };
+        let node = self.network.add_node();
+        self.moves.push((id, node));
+        for &value in self.uses.operands(id) {
             let range = LiveRange {
-                listing,
+                listing: router.listing,
                 value,
-                lines: [placement.demand.last_use[value], uses.candidates[user].line],
+                lines: [placement.demand.last_use[value], candidate.line],
             };
-            if carriers[value].last.replace(user) == Some(user)
-                || router.ir.value_kind(value) == ValueKind::Free
-                || instances.iter().all(|instance| range.reaches(instance))
-            {
-                continue;
+            let cost = registers(value);
+            if cost > 0 && !instances.iter().all(|instance| range.reaches(instance)) {
+                self.add_operand(value, cost, node, instances);
+            } else if let Some((_, result)) = self.values[value].moved {
+                self.network.drain(result);
             }
-            let follower = uses.producer(listing, value).filter(|&producer| {
-                let others = placement.instances_of(producer);
-                let is_joined = |own| others.iter().any(|other| are_together(own, other));
-                placement.decisions[producer].is_rewrite() && instances.iter().all(is_joined)
-            });
-            carriers[value].counts[usize::from(follower.is_some())] += 1;
-            burdens.push(Burden {
-                user,
-                value,
-                follower,
-            });
+        }
+        for value in router.ir.results(router.listing.rows[candidate.line].inst) {
+            let result = self.network.add_node();
+            self.network.add_arc(node, result, registers(value));
+            self.values[value].moved = Some((node, result));
+            if placement.demand.last_use[value] > candidate.line {
+                self.network.drain(result);
+            }
         }
     }
-    (burdens, carriers)
+
+    fn add_operand(&mut self, value: ValueId, cost: u32, user: Node, instances: &[Instance]) {
+        if let Some((producer, result)) = self.values[value].moved {
+            let id = self.uses.producer(self.router.listing, value);
+            let others = self.placement.instances_of(id.expect("it moves"));
+            let is_joined = |own| others.iter().any(|other| are_together(own, other));
+            if instances.iter().all(is_joined) {
+                self.network.add_arc(user, producer, UNLIMITED);
+                return self.network.add_arc(result, user, UNLIMITED);
+            }
+            self.network.drain(result);
+        }
+        let behind = &mut self.values[value].behind;
+        let behind = *behind.get_or_insert_with(|| self.network.add_node());
+        self.network.supply(behind, cost);
+        self.network.add_arc(behind, user, UNLIMITED);
+    }
 }
 
 fn are_together(a: &Instance, b: &Instance) -> bool {

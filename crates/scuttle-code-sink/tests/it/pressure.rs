@@ -170,3 +170,51 @@ fn an_exit_does_not_keep_two_values_to_save_one() {
         "Pressure",
     );
 }
+
+#[test]
+fn operands_that_are_shared_unevenly_still_balance() {
+    let before = "p: i64 = client[make]\n x = add a, b\n y = add b, p\n z = mul p, 3";
+    check(
+        &around_loop(before, "", "x, y, z"),
+        expect![[r#"
+        Sunk Sunk Sunk
+        function f @0 {
+        b0(v0: i64, v1: i64, v2: tagged, v3: bool):
+          v4: i64 = client[make]
+          jump b1
+        b1:
+          branch v3, b1, b2
+        b2:
+          v5 = add v0, v1
+          v6 = add v1, v4
+          v7 = mul v4, 3
+          client[use] v5, v6, v7
+          return
+        }
+    "#]],
+    );
+}
+
+#[test]
+fn a_costly_move_does_not_ride_on_the_gains_of_others() {
+    let before = "p = load[i64 0] o\n q = load[i64 1] o\n r = load[i64 2] o\n x = add a, b";
+    check(
+        &around_loop(before, "", "p, q, r, x"),
+        expect![[r#"
+        SunkLoad SunkLoad SunkLoad Pressure
+        function f @0 {
+        b0(v0: i64, v1: i64, v2: tagged, v3: bool):
+          v4 = add v0, v1
+          jump b1
+        b1:
+          branch v3, b1, b2
+        b2:
+          v5 = load[i64 0] v2
+          v6 = load[i64 1] v2
+          v7 = load[i64 2] v2
+          client[use] v5, v6, v7, v4
+          return
+        }
+    "#]],
+    );
+}
