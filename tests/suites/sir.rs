@@ -1,7 +1,7 @@
 //! Runs each `.sir` file under `tests/sir` and compares what it gives with the `.out` beside it.
 //!
 //! A file with `; run:` lines gives the outcome of each run, and must pass the differential
-//! check. Any other gives its optimized IR and the passes' remarks. `UPDATE_EXPECT=1` rewrites
+//! check; with a line `; rebuilds objects`, some exit of its native code must do that. Any other gives its optimized IR and the passes' remarks. `UPDATE_EXPECT=1` rewrites
 //! the `.out` files.
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -27,13 +27,21 @@ fn test(path: &Path) -> Result<(), Failed> {
         let options = Options::default().verify(Verify::EachPass).remarks(true);
         header.recipe.listing(&functions, options)?
     } else {
-        outcomes(header, functions)?
+        outcomes(
+            header,
+            functions,
+            text.lines().any(|line| line == "; rebuilds objects"),
+        )?
     };
     expect_test::expect_file![path.with_extension("out")].assert_eq(&actual);
     Ok(())
 }
 
-fn outcomes(header: Header, functions: Vec<Function>) -> Result<String, Failed> {
+fn outcomes(
+    header: Header,
+    functions: Vec<Function>,
+    must_rebuild: bool,
+) -> Result<String, Failed> {
     functions.iter().try_for_each(scuttle::ir::verify)?;
     let mut case = Case::new(Program::new(functions)?, Vec::new());
     case.recipe = header.recipe;
@@ -56,6 +64,9 @@ fn outcomes(header: Header, functions: Vec<Function>) -> Result<String, Failed> 
     }
     if checker.statistics.skipped_runs > 0 {
         return Err("a run is too long to be checked, or shows the payload of a NaN".into());
+    }
+    if cfg!(feature = "native") && must_rebuild && checker.statistics.rebuilt_objects == 0 {
+        return Err("no exit rebuilt a removed object".into());
     }
     Ok(text)
 }
