@@ -329,10 +329,11 @@ impl Heap {
         let entries = old.map(HashPart::entries);
         new.reset();
         // When the two are one object, each entry moves down over nodes that have been read.
-        entries
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| self.append_node(new, key, value));
+        if let Some(entries) = entries {
+            for (key, value) in entries {
+                self.append_node(new, key, value);
+            }
+        }
         Ok(new)
     }
 
