@@ -17,6 +17,9 @@ pub struct Frontiers {
     starts: Vec<u32>,
     /// An implicit binary tree of minima over the depths of `targets`, which are its second half.
     depths: Vec<u32>,
+    /// Those edges again, as the preorder positions of the target's immediate dominator and of the
+    /// source, in rising order, with the target. It is filled when it is first needed.
+    by_dominator: Vec<(u32, u32, BlockId)>,
     /// The leaves that the current query has hidden, so that it meets each edge once.
     hidden: Vec<usize>,
     pending: Vec<usize>,
@@ -46,6 +49,7 @@ impl Frontiers {
             targets,
             starts,
             depths,
+            by_dominator: Vec::new(),
             hidden: Vec::new(),
             pending: Vec::new(),
             is_found: vec![false; tree.block_bound()],
@@ -59,6 +63,43 @@ impl Frontiers {
         self.found.clear();
         self.collect(tree, block);
         self.finish(tree)
+    }
+
+    /// The part of the frontier of `block` that `top` strictly dominates, in reverse postorder.
+    ///
+    /// What is left out costs nothing; each step from `block` up to `top` costs O(log E). So the
+    /// merges of a short-lived value are found without meeting the loops around it.
+    pub fn below(&mut self, tree: &DominatorTree, block: BlockId, top: BlockId) -> &[BlockId] {
+        self.found.clear();
+        if self.by_dominator.is_empty() {
+            self.sort_by_dominator(tree);
+        }
+        let position = |block| tree.preorder_index(block).map_or(0, |index| index as u32);
+        let (first, count) = (position(block), tree.subtree(block).len() as u32);
+        let above = tree.dominators(block).skip(1);
+        for dominator in above.take_while(|&dominator| tree.dominates(top, dominator)) {
+            let start_of = |source| {
+                let key = (position(dominator), source);
+                (self.by_dominator).partition_point(|edge| (edge.0, edge.1) < key)
+            };
+            let edges = &self.by_dominator[start_of(first)..start_of(first + count)];
+            self.found.extend(edges.iter().map(|edge| edge.2));
+        }
+        self.finish(tree);
+        self.found.dedup();
+        &self.found
+    }
+
+    fn sort_by_dominator(&mut self, tree: &DominatorTree) {
+        for (source, ends) in (0..).zip(self.starts.windows(2)) {
+            for &to in &self.targets[ends[0] as usize..ends[1] as usize] {
+                let dominator = tree.immediate_dominator(to);
+                let position = dominator.and_then(|block| tree.preorder_index(block));
+                let edge = position.map(|position| (position as u32, source, to));
+                self.by_dominator.extend(edge);
+            }
+        }
+        self.by_dominator.sort_unstable();
     }
 
     /// The frontiers of `blocks`, the frontiers of those, and so on, in reverse postorder: the

@@ -95,6 +95,11 @@ fn frontiers_match_their_definition() {
         for block in graph.blocks() {
             let expected = frontier_by_definition(&tree, block);
             assert_eq!(frontiers.of(&tree, block), in_order(&expected));
+            for top in tree.dominators(block).chain([BlockId::new(1)]) {
+                let mut part = in_order(&expected);
+                part.retain(|&found| tree.strictly_dominates(top, found));
+                assert_eq!(frontiers.below(&tree, block, top), part);
+            }
 
             let given = [block, BlockId::new(block.index() / 2)];
             let (mut closed, mut pending) = (BTreeSet::new(), given.to_vec());

@@ -229,8 +229,8 @@ impl Repair<'_> {
         let frontiers = self.frontiers.get_or_insert_with(|| Frontiers::new(tree));
         let mut next = 0;
         while let (Some(site), Some(top)) = (sites.get(next), top) {
-            for &block in frontiers.of(tree, site.block) {
-                if tree.strictly_dominates(top, block) && seen.insert(block) {
+            for &block in frontiers.below(tree, site.block, top) {
+                if seen.insert(block) {
                     sites.push(Site {
                         block,
                         version: None,
