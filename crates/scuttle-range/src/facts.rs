@@ -11,6 +11,10 @@ pub(crate) struct Term {
 }
 
 impl Term {
+    fn step(self) -> Interval {
+        Interval::only(self.offset.into())
+    }
+
     pub fn plus(self, offset: i64) -> Option<Self> {
         Some(Self {
             offset: self.offset.checked_add(offset.try_into().ok()?)?,
@@ -33,14 +37,33 @@ pub(crate) struct Drift {
     pub at_most: bool,
 }
 
+impl Drift {
+    /// The drift after adding an amount in `step`, without wrapping.
+    fn after(self, step: Interval) -> Self {
+        Self {
+            at_least: self.at_least && step.low >= 0,
+            at_most: self.at_most && step.high <= 0,
+            ..self
+        }
+    }
+}
+
+/// How a value is defined by adding a constant.
+#[derive(Clone, Copy)]
+struct Sum {
+    term: Term,
+    /// The type, if the addition may have wrapped. A later condition can rule that out.
+    may_wrap: Option<Type>,
+}
+
 /// The latest upper limits of a value.
 type Limits = [Option<Term>; 2];
 
 pub(crate) struct Facts {
     intervals: ScopedFacts<Interval>,
-    /// Kept only for values that are no sum of another and a constant, and in terms of such.
+    /// A limit of an exact sum, or in terms of one, is kept for its operand instead.
     limits: ScopedFacts<Limits>,
-    sums: ScopedFacts<Option<Term>>,
+    sums: ScopedFacts<Option<Sum>>,
     pub drifts: ScopedFacts<Option<Drift>>,
 }
 
@@ -76,43 +99,62 @@ impl Facts {
             own
         };
         // What has been learned since the definition of a sum may be about its operand.
-        let through_sum = self.sums.get(value).and_then(|sum| {
+        let through_sum = self.exact_sum(value).and_then(|sum| {
             self.intervals
                 .get(sum.value)
-                .checked(BinaryOp::Add, Interval::only(sum.offset.into()), Type::I64)
+                .checked(BinaryOp::Add, sum.step(), Type::I64)
                 .meet(own)
         });
         through_sum.unwrap_or(own)
     }
 
-    /// `value` as a constant added to something that is no such sum.
-    pub fn term(&self, value: Value) -> Term {
-        self.sums.get(value).unwrap_or(value.into())
+    /// The term that `value` is, if it is a sum that is known here not to have wrapped.
+    fn exact_sum(&self, value: Value) -> Option<Term> {
+        let Sum { term, may_wrap } = self.sums.get(value)?;
+        let fits = |ty| {
+            self.intervals
+                .get(term.value)
+                .exact(BinaryOp::Add, term.step(), ty)
+                .is_some()
+        };
+        may_wrap.is_none_or(fits).then_some(term)
     }
 
-    /// Notes that `result` is `a` plus an amount in `step`, and that this did not wrap.
-    pub fn define_sum(&mut self, result: Value, a: Value, step: Interval) {
-        if let Some(sum) = step.single().and_then(|step| self.term(a).plus(step)) {
-            self.sums.define(result, Some(sum));
+    /// `value` as a constant added to something that is no such sum.
+    pub fn term(&self, value: Value) -> Term {
+        self.exact_sum(value).unwrap_or(value.into())
+    }
+
+    pub fn drift(&self, value: Value) -> Option<Drift> {
+        let through_sum = || {
+            self.exact_sum(value)
+                .and_then(|sum| Some(self.drifts.get(sum.value)?.after(sum.step())))
+        };
+        self.drifts.get(value).or_else(through_sum)
+    }
+
+    /// Notes that `result` is `a` plus an amount in `step`, which may have wrapped in the given type.
+    pub fn define_sum(&mut self, result: Value, a: Value, step: Interval, may_wrap: Option<Type>) {
+        if let Some(term) = step.single().and_then(|step| self.term(a).plus(step)) {
+            self.sums.define(result, Some(Sum { term, may_wrap }));
         }
-        if let Some(drift) = self.drifts.get(a) {
-            let drift = Drift {
-                at_least: drift.at_least && step.low >= 0,
-                at_most: drift.at_most && step.high <= 0,
-                ..drift
-            };
-            self.drifts.define(result, Some(drift));
+        if let Some(drift) = self.drift(a).filter(|_| may_wrap.is_none()) {
+            self.drifts.define(result, Some(drift.after(step)));
         }
     }
 
     /// The terms that `value` is known not to exceed, the latest first.
     pub fn limits(&self, value: Value) -> impl Iterator<Item = Term> + use<> {
         let term = self.term(value);
+        let shift = |limit: Option<Term>| limit?.plus(term.offset.into());
+        // It has limits of its own from where it may have wrapped.
+        let own = self.limits.get(value)[0].filter(|_| term.value != value);
         self.limits
             .get(term.value)
+            .map(shift)
             .into_iter()
+            .chain([own])
             .flatten()
-            .filter_map(move |limit| limit.plus(term.offset.into()))
     }
 
     /// Notes that `value` does not exceed `limit`.
@@ -260,18 +302,8 @@ impl Facts {
         };
         self.intervals.set(value, after);
         // Wrapping or not, a sum gives its operand back if the way back does not wrap.
-        let wrapping = || {
-            let data = function
-                .producer(value)
-                .filter(|data| data.op == Op::Binary(BinaryOp::Add))?;
-            Term::from(data.args[0]).plus(function.as_int(data.args[1])?)
-        };
-        if let Some(sum) = self.sums.get(value).or_else(wrapping)
-            && let Some(operand) = after.exact(
-                BinaryOp::Sub,
-                Interval::only(sum.offset.into()),
-                function.ty(value),
-            )
+        if let Some(Sum { term: sum, .. }) = self.sums.get(value)
+            && let Some(operand) = after.exact(BinaryOp::Sub, sum.step(), function.ty(value))
             && let Some(operand) = operand.meet(self.interval(function, sum.value))
         {
             self.intervals.set(sum.value, operand);

@@ -116,7 +116,7 @@ impl Merges {
             };
             let mut inputs = Inputs {
                 interval: facts.interval(function, arg),
-                drift: facts.drifts.get(arg),
+                drift: facts.drift(arg),
                 limit: None,
             };
             let earlier = if is_back {

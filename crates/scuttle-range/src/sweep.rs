@@ -99,6 +99,8 @@ fn define(function: &Function, data: &InstData, facts: &mut Facts) {
     if let Some(interval) = interval {
         facts.define(result, interval);
         relate(function, data, facts);
+    } else if data.op == Op::Binary(BinaryOp::Add) {
+        facts.define_sum(result, data.args[0], arg(1), Some(ty));
     }
 }
 
@@ -109,13 +111,13 @@ fn relate(function: &Function, data: &InstData, facts: &mut Facts) {
     };
     let (left, right) = (facts.interval(function, a), facts.interval(function, b));
     match op {
-        BinaryOp::Add if right.single().is_none() && facts.drifts.get(a).is_none() => {
-            facts.define_sum(data.result(), b, left)
+        BinaryOp::Add if right.single().is_none() && facts.drift(a).is_none() => {
+            facts.define_sum(data.result(), b, left, None)
         }
-        BinaryOp::Add => facts.define_sum(data.result(), a, right),
+        BinaryOp::Add => facts.define_sum(data.result(), a, right, None),
         BinaryOp::Sub => {
             if let Some(step) = Interval::only(0).exact(BinaryOp::Sub, right, Type::I64) {
-                facts.define_sum(data.result(), a, step);
+                facts.define_sum(data.result(), a, step, None);
             }
         }
         BinaryOp::Rem | BinaryOp::URem | BinaryOp::FloorMod if right.is_natural() => {

@@ -1,13 +1,22 @@
 //! What holds at the current instruction.
 
 use crate::numbering::Numbering;
-use scuttle_ir::{Cond, Const, Function, Kinds, Op, ScopedFacts, Type, Value};
+use scuttle_ir::{BinaryOp, Cond, Const, Function, Kinds, Op, ScopedFacts, Type, Value};
+
+/// The bits under `mask` are those of `bits`.
+#[derive(Clone, Copy, Default)]
+struct KnownBits {
+    mask: u32,
+    bits: u32,
+}
 
 pub(crate) struct Facts {
     pub numbering: Numbering,
     pub kinds: ScopedFacts<Kinds>,
     /// The constant, or the box, that a value has been shown to equal.
     equal: ScopedFacts<Option<Value>>,
+    /// Some bits of an `i32`; for an object, of one shape that it has had.
+    bits: ScopedFacts<KnownBits>,
     /// When each tagged value was met. Of two that are both in scope, the earlier is defined first.
     births: Vec<u32>,
     clock: u32,
@@ -21,6 +30,7 @@ impl Facts {
             numbering: Numbering::new(insts),
             kinds: ScopedFacts::new(function, Kinds::ANY),
             equal: ScopedFacts::new(function, None),
+            bits: ScopedFacts::new(function, KnownBits::default()),
             births: vec![0; function.value_count()],
             clock: 0,
             booleans,
@@ -32,6 +42,7 @@ impl Facts {
         self.numbering.enter(depth);
         self.kinds.enter(depth);
         self.equal.enter(depth);
+        self.bits.enter(depth);
     }
 
     pub fn boolean(&self, truth: bool) -> Value {
@@ -109,12 +120,51 @@ impl Facts {
             return;
         }
         self.equal.set(value, Some(simpler));
-        if let Some(data) = function
-            .producer(value)
-            .filter(|data| data.op == Op::ShapeOf { stable: false })
-        {
-            self.learn_shape(data.args[0], simpler);
+        let Some(data) = function.producer(value) else {
+            return;
+        };
+        match (data.op, &data.args[..]) {
+            (Op::ShapeOf { stable: false }, &[object]) => self.learn_shape(object, simpler),
+            (Op::Binary(BinaryOp::And), &[whole, mask]) if function.ty(whole) == Type::I32 => {
+                if let Some((mask, bits)) = function.as_int(mask).zip(function.as_int(simpler)) {
+                    self.learn_bits(
+                        function,
+                        whole,
+                        KnownBits {
+                            mask: mask as u32,
+                            bits: bits as u32,
+                        },
+                    );
+                }
+            }
+            _ => {}
         }
+    }
+
+    fn learn_bits(&mut self, function: &Function, value: Value, known: KnownBits) {
+        let shape = function
+            .producer(value)
+            .filter(|data| matches!(data.op, Op::ShapeOf { .. }));
+        for holder in shape.map(|data| data.args[0]).into_iter().chain([value]) {
+            if known.mask & !self.bits.get(holder).mask != 0 {
+                self.bits.set(holder, known);
+            }
+        }
+    }
+
+    /// The bits of the `i32` `value` under `mask`, if all of them are known.
+    pub fn masked(&self, function: &Function, value: Value, mask: u32) -> Option<u32> {
+        let shape = function
+            .producer(value)
+            .filter(|data| data.op == Op::ShapeOf { stable: true });
+        let mut known = shape
+            .map(|data| data.args[0])
+            .into_iter()
+            .chain([value])
+            .map(|holder| self.bits.get(holder));
+        known
+            .find(|known| mask & !known.mask == 0)
+            .map(|known| known.bits & mask)
     }
 
     /// Notes that `object` has had the shape `shape`.

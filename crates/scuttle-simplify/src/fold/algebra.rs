@@ -64,6 +64,11 @@ impl Folder<'_> {
     fn with_integer(&mut self, op: BinaryOp, a: Value, ty: Type, right: i64) -> Option<Folded> {
         use BinaryOp::*;
         let amount = right & i64::from(ty.int_bits()? - 1);
+        if (op, ty) == (And, Type::I32)
+            && let Some(bits) = self.facts.masked(self.function, a, right as u32)
+        {
+            return value(self.int(ty, bits.into()));
+        }
         match (op, right) {
             (Add | Sub | Or | Xor, 0) | (Mul | Div | UDiv | FloorDiv, 1) | (And, -1) => value(a),
             (Shl | Shr | UShr, _) if amount == 0 => value(a),
