@@ -17,6 +17,7 @@ enum Role {
     Ir,
     Pass,
     Backend,
+    Adapter,
     Driver,
     Checker,
     Lua,
@@ -35,6 +36,7 @@ impl Role {
             "-alloc-sink" | "-code-sink" | "-pretenure" => StandalonePass,
             "-ir" => Ir,
             "-cranelift" => Backend,
+            "-clif" => Adapter,
             "-check" => Checker,
             "-cli" => CommandLine,
             "-lua-jit" => LuaCompiler,
@@ -51,6 +53,7 @@ impl Role {
             Ir => &[Traits, Dominance, Deopt],
             Pass => &[Traits, Dominance, Ir],
             Backend => &[Traits, Dominance, Deopt, Ir],
+            Adapter => &[Traits, Dominance, StandalonePass],
             Driver => &[Traits, Dominance, Deopt, StandalonePass, Ir, Pass, Backend],
             Checker => &[Traits, Dominance, Deopt, Ir, Backend, Driver],
             Lua => &[Lua],
@@ -186,7 +189,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
                         || (is_dev && role.may_test_with().contains(&used))
                 }
                 None if other == "cranelift-entity" => !role.is_standalone(),
-                None => !other.starts_with("cranelift") || role == Backend,
+                None => !other.starts_with("cranelift") || matches!(role, Backend | Adapter),
             };
             if !allowed {
                 faults.push(format!("{name} must not depend on {other}"));

@@ -75,6 +75,9 @@ impl Work {
                  guard pK exit sK; qK = load[i64 K] heap; N = add jK, qK; cK = lt N, n; \
                  branch cK, headK(N) weight 20, doneK; doneK:"
             }
+            Pass::Unbox => {
+                "cK = lt A, n; bK = box n; branch cK, joinK(T), joinK(bK); joinK(U: tagged):"
+            }
             Pass::Hoist => {
                 "jump headK(A); headK(jK: i64):; rK = mul A, K; sK = mul rK, rK; N = add jK, sK; \
                  cK = lt N, n; branch cK, headK(N) weight 20, doneK; doneK:"
