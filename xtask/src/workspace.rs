@@ -48,7 +48,12 @@ pub fn scuttle(given: Option<&Path>) -> Result<PathBuf> {
         return existing(path);
     }
     process::run(cargo().args(["build", "--release", "--package", "scuttle-cli"]))?;
-    Ok(target_dir()?.join("release/scuttle"))
+    release_binary("scuttle")
+}
+
+/// Where a release build puts the binary `name`.
+pub fn release_binary(name: &str) -> Result<PathBuf> {
+    Ok(target_dir()?.join("release").join(name))
 }
 
 /// `path` as an absolute path, since programs run in folders of their own.

@@ -7,7 +7,11 @@ use super::{
 use crate::{process, workspace};
 use anyhow::{Context, Result};
 use serde_json::Value;
-use std::{fs, io, path::Path, process::Command};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 const PACKAGE: &str = "scuttle-benches";
 
@@ -23,9 +27,8 @@ pub fn criterion(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
     } else {
         ("0.3", "1")
     };
-    let mut cargo = workspace::cargo();
-    cargo.args(["bench", "--package", PACKAGE, "--bench", "*", "--"]);
-    cargo.args(["--noplot", "--output-format", "bencher"]);
+    let mut cargo = cargo_bench();
+    cargo.args(["--", "--noplot", "--output-format", "bencher"]);
     cargo.args(["--nresamples", "2000", "--sample-size", "10"]);
     cargo.args(["--warm-up-time", warm_up, "--measurement-time", seconds]);
     cargo.args(&args.filter).env("CRITERION_HOME", &home);
@@ -57,21 +60,27 @@ pub fn tables(args: &Args, results: &mut Results) -> Result<()> {
             continue;
         }
         eprintln!("measuring {group}/{name}");
-        let mut cargo = workspace::cargo();
-        cargo.args([
-            "run",
-            "--quiet",
-            "--release",
-            "--package",
-            PACKAGE,
-            "--",
-            "--json",
-            name,
-        ]);
-        let json = process::output(cargo.args(args.quick.then_some("--quick")))?;
+        let mut command = Command::new(table_maker()?);
+        command
+            .args(["--json", name])
+            .args(args.quick.then_some("--quick"));
+        let json = process::output(&mut command)?;
         results.tables.push(serde_json::from_str(&json)?);
     }
     Ok(())
+}
+
+/// The package's binary, built along with its benchmarks: built alone, its dependencies would have
+/// other features, and Cranelift would be compiled once more.
+fn table_maker() -> Result<PathBuf> {
+    process::run(cargo_bench().args(["--no-run", "--quiet"]))?;
+    workspace::release_binary(PACKAGE)
+}
+
+fn cargo_bench() -> Command {
+    let mut cargo = workspace::cargo();
+    cargo.args(["bench", "--package", PACKAGE, "--bench", "*"]);
+    cargo
 }
 
 /// A key that puts `a/20` before `a/100`.
