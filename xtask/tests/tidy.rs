@@ -23,6 +23,7 @@ enum Role {
     Lua,
     LuaCompiler,
     CommandLine,
+    Tests,
 }
 use Role::*;
 
@@ -39,6 +40,7 @@ impl Role {
             "-clif" => Adapter,
             "-check" => Checker,
             "-cli" => CommandLine,
+            "-tests" => Tests,
             "-lua-jit" => LuaCompiler,
             rest if rest.starts_with("-lua-") => Lua,
             _ => Pass,
@@ -47,7 +49,7 @@ impl Role {
 
     fn may_use(self) -> &'static [Self] {
         match self {
-            Traits => &[],
+            Traits | Tests => &[],
             Dominance | Deopt => &[Traits],
             StandalonePass => &[Traits, Dominance],
             Ir => &[Traits, Dominance, Deopt],
@@ -66,6 +68,7 @@ impl Role {
     fn may_test_with(self) -> &'static [Self] {
         match self {
             StandalonePass => &[Ir],
+            CommandLine => &[Tests],
             _ => &[],
         }
     }
