@@ -39,11 +39,11 @@ fn main() -> ExitCode {
             };
         }
     };
-    let outcome = match command {
+    let outcome = start_logging().and_then(|()| match command {
         Command::Lua(options) => lua::run(&options),
         Command::Opt(options) => sir::opt(&options),
         Command::Run(options) => sir::run(&options),
-    };
+    });
     outcome.unwrap_or_else(|error| {
         // Whoever closed the pipe, as `head` does, wants no more output of any kind.
         let cause = error
@@ -54,6 +54,22 @@ fn main() -> ExitCode {
         }
         ExitCode::FAILURE
     })
+}
+
+/// Writes the events that `SCUTTLE_LOG` selects to standard error.
+fn start_logging() -> anyhow::Result<()> {
+    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+    let Ok(filter) = std::env::var("SCUTTLE_LOG") else {
+        return Ok(());
+    };
+    let targets: Targets = filter
+        .parse()
+        .map_err(|error| anyhow::anyhow!("SCUTTLE_LOG={filter}: {error}"))?;
+    let output = fmt::layer().without_time().with_writer(std::io::stderr);
+    Ok(tracing_subscriber::registry()
+        .with(output)
+        .with(targets)
+        .try_init()?)
 }
 
 /// Prints an error message. Unlike `eprintln!`, it does not panic if standard error is closed.

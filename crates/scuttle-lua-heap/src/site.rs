@@ -223,6 +223,7 @@ impl Heap {
     /// [`Shape::MAX_INLINE_SLOTS`]. Ask [`Heap::find_slot`] about the template's shape; a key keeps
     /// its slot when the template changes.
     pub fn new_table_site(&mut self, keys: &[Str], items: usize) -> Site {
+        keys.iter().for_each(|&key| self.note_new_key(key));
         let mut shape = Shape::empty_table(0);
         for &key in keys {
             if shape.inline_slots() < Shape::MAX_INLINE_SLOTS

@@ -31,6 +31,8 @@ pub(crate) struct Assumptions {
     next: NonZeroU64,
     /// That no table is weak and no object has a finalizer.
     unobserved: Option<Assumption>,
+    /// That no table has had the key `__eq`.
+    no_eq_key: Option<Assumption>,
     /// The key lists of watched tables that are still young.
     pub young_watches: Vec<usize>,
 }
@@ -40,7 +42,8 @@ impl Assumptions {
         let first = NonZeroU64::MIN;
         let unobserved = Some(Assumption(first));
         Assumptions {
-            next: first.saturating_add(1),
+            next: first.saturating_add(2),
+            no_eq_key: Some(Assumption(first.saturating_add(1))),
             unobserved,
             young_watches: Vec::new(),
         }
@@ -84,6 +87,22 @@ impl Heap {
     /// does, a program cannot see a collection.
     pub fn assume_collection_unobservable(&self) -> Option<Assumption> {
         self.assumptions.unobserved
+    }
+
+    /// That no table has had the key `__eq`, if it still holds. While it does, tables are equal only
+    /// to themselves.
+    pub fn assume_no_eq_key(&self) -> Option<Assumption> {
+        self.assumptions.no_eq_key
+    }
+
+    /// Some table or shape is about to get `key`.
+    #[inline]
+    pub(crate) fn note_new_key(&mut self, key: Str) {
+        if key == self.metamethod_name(Metamethod::Eq)
+            && let Some(assumption) = self.assumptions.no_eq_key.take()
+        {
+            self.break_assumption(assumption);
+        }
     }
 
     pub(crate) fn note_observable_collection(&mut self) {

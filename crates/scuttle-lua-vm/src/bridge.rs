@@ -54,6 +54,11 @@ impl Vm {
         &mut self.transfer
     }
 
+    /// The heap and the transfer buffer at once.
+    pub fn heap_and_transfer(&mut self) -> (&mut scuttle_lua_heap::Heap, &[Value]) {
+        (&mut self.heap, &self.transfer)
+    }
+
     /// Makes the transfer buffer hold at least `len` values.
     #[inline]
     pub fn reserve_transfer(&mut self, len: usize) {
@@ -132,8 +137,9 @@ impl Vm {
         }
     }
 
-    /// Pushes a Lua frame. It never fails or collects, so it may pass the limit of the stack.
-    pub fn push_rebuilt_frame(&mut self, rebuilt: &RebuiltFrame<'_>) {
+    /// Pushes a Lua frame and gives the position of its first register.
+    /// It never fails or collects, so it may pass the limit of the stack.
+    pub fn push_rebuilt_frame(&mut self, rebuilt: &RebuiltFrame<'_>) -> usize {
         let prototype = Prototype::of(rebuilt.closure);
         let function = prototype.function();
         let mut frame = Frame::new(FrameKind::Lua, self.push(rebuilt.closure));
@@ -151,6 +157,7 @@ impl Vm {
             self.set_top(end);
         }
         self.thread.frames.push(frame);
+        frame.base()
     }
 
     /// Pushes the frame of a `pcall`.

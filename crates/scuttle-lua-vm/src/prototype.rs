@@ -166,10 +166,10 @@ impl Prototype {
     }
 
     /// Makes calls go to the interpreter again, with a fresh budget.
-    pub fn clear_compiled_entry(self, vm: &Vm) {
-        self.data().entry.set(vm.default_entry);
+    pub fn clear_compiled_entry(self, default_entry: usize, call_budget: u32) {
+        self.data().entry.set(default_entry);
         self.data().has_compiled_code.set(false);
-        self.set_call_budget(vm.call_threshold());
+        self.set_call_budget(call_budget);
     }
 
     /// How many more calls are interpreted before the function is hot.
@@ -214,6 +214,19 @@ impl Prototype {
             .closures
             .set(Closures::One(value, Some(assumption)));
         Some((closure, assumption))
+    }
+
+    /// The only closure that it has had, while that is alive.
+    pub fn only_closure(self) -> Option<Closure> {
+        match self.data().closures.get() {
+            Closures::One(closure, _) => closure.as_closure(),
+            Closures::None | Closures::Many => None,
+        }
+    }
+
+    /// Whether nothing can rely on it having only one closure any more.
+    pub fn has_many_closures(self) -> bool {
+        matches!(self.data().closures.get(), Closures::Many)
     }
 
     /// Gives up on there being only one closure. Code that makes closures inline needs this first.

@@ -66,7 +66,7 @@ pub struct Root(usize);
 #[repr(C)]
 pub struct Vm {
     /// For the compiler's own use.
-    pub compiler_words: [usize; 8],
+    pub compiler_words: std::cell::UnsafeCell<[usize; 8]>,
     stack_limit: usize,
     pub(crate) transfer_base: *mut Value,
     pub(crate) thread: Thread,
@@ -113,7 +113,7 @@ impl Vm {
         let main = Coroutine::main(&mut heap, compiler.clone());
         let mut transfer = vec![Value::NIL; TRANSFER_ENTRIES];
         let mut vm = Box::new(Vm {
-            compiler_words: [0; 8],
+            compiler_words: Default::default(),
             stack_limit: 0,
             transfer_base: transfer.as_mut_ptr(),
             thread: Thread::new(),
@@ -197,7 +197,7 @@ impl Vm {
     /// The compiler, for as long as the machine lives. Nothing is counted, since a reference may be
     /// on a native stack that is discarded.
     #[inline(always)]
-    pub(crate) fn compiler<'a>(&self) -> Option<&'a dyn Compiler> {
+    pub fn compiler<'a>(&self) -> Option<&'a dyn Compiler> {
         // SAFETY: the field is never assigned, and callers are methods of this machine.
         self.compiler
             .as_ref()

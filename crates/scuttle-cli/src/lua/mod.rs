@@ -1,5 +1,6 @@
 //! `scuttle lua`: runs chunks and a script as `lua5.4` does.
 
+mod listener;
 mod options;
 mod stats;
 
@@ -32,11 +33,12 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         .map(StatsFile::create)
         .transpose()?;
     let stack = DefaultStack::new(STACK_BYTES).context("cannot allocate the program's stack")?;
+    let jit = options.jit()?;
     corosensei::on_stack(stack, || {
         let mut vm = Vm::new(Config {
             heap: options.heap_config(),
             native_stack_bytes: STACK_BYTES - STACK_MARGIN,
-            compiler: None,
+            compiler: jit.clone().map(|jit| jit as _),
         });
         scuttle_lua_lib::open(&mut vm);
         let status = match run_program(&mut vm, options) {
@@ -53,7 +55,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         };
         let closed = scuttle_lua_lib::close(&mut vm).context("cannot write to standard output");
         stats_file
-            .map(|file| file.write(&Stats::of(&vm.heap)))
+            .map(|file| file.write(&Stats::of(&vm.heap, jit.as_deref())))
             .transpose()?;
         closed.map(|()| ExitCode::from(vm.halted().unwrap_or(status) as u8))
     })

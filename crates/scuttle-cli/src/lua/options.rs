@@ -3,9 +3,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::listener::Reporter;
+use anyhow::Context;
 use clap::{Args, ValueEnum};
 use scuttle::Pass;
 use scuttle_lua_heap as heap;
+use scuttle_lua_jit::Jit;
+use std::rc::Rc;
 
 /// The library itself needs a good part of this.
 const LEAST_HEAP: usize = 256 << 10;
@@ -40,6 +44,10 @@ pub struct Options {
     #[arg(long)]
     pub remarks: bool,
 
+    /// Name compiled code for `perf`, in /tmp/perf-PID.map
+    #[arg(long)]
+    pub perf_map: bool,
+
     /// Write statistics to FILE at exit, as one JSON object
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
@@ -64,6 +72,23 @@ pub enum Stress {
 }
 
 impl Options {
+    pub fn jit(&self) -> anyhow::Result<Option<Rc<Jit>>> {
+        if self.no_jit {
+            return Ok(None);
+        }
+        let jit = Jit::new(scuttle_lua_jit::Options {
+            optimizer: scuttle::Options::default()
+                .disable(self.disable.iter().copied())
+                .remarks(self.remarks),
+            stress_compile: self.stress.contains(&Stress::Compile),
+            stress_deopt: self.stress.contains(&Stress::Deopt).then_some(self.seed),
+            listener: Some(Box::new(Reporter::new(self.perf_map)?)),
+        });
+        Ok(Some(Rc::new(jit.context(
+            "cannot set up the compiler (--no-jit runs without it)",
+        )?)))
+    }
+
     pub fn heap_config(&self) -> heap::Config {
         heap::Config {
             max_heap: self.max_heap,

@@ -1,14 +1,17 @@
 //! What `--stats` writes.
 
+use scuttle_lua_jit::Jit;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 use scuttle_lua_heap::Heap;
 use serde::Serialize;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Stats {
     allocated_bytes: u64,
     pretenured_bytes: u64,
@@ -18,6 +21,8 @@ pub struct Stats {
     gc_ms: f64,
     compilations: u64,
     failed_compilations: u64,
+    failure_reasons: BTreeMap<&'static str, u64>,
+    invalidations: u64,
     exits: u64,
     deopt_table_bytes: u64,
     code_bytes: u64,
@@ -25,10 +30,13 @@ pub struct Stats {
     rematerialized_objects: u64,
     midtier_ms: f64,
     backend_ms: f64,
+    pass_ms: BTreeMap<&'static str, f64>,
 }
 
 impl Stats {
-    pub fn of(heap: &Heap) -> Stats {
+    pub fn of(heap: &Heap, jit: Option<&Jit>) -> Stats {
+        let jit = jit.map(Jit::statistics).unwrap_or_default();
+        let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
         let heap = heap.stats();
         Stats {
             allocated_bytes: heap.allocated_bytes,
@@ -36,8 +44,23 @@ impl Stats {
             copied_bytes: heap.copied_bytes,
             minor_collections: heap.minor_collections,
             full_collections: heap.full_collections,
-            gc_ms: heap.gc_time.as_secs_f64() * 1e3,
-            ..Stats::default()
+            gc_ms: milliseconds(heap.gc_time),
+            compilations: jit.counts.compilations,
+            failed_compilations: jit.counts.failed_compilations(),
+            invalidations: jit.counts.invalidations,
+            exits: jit.counts.exits,
+            deopt_table_bytes: jit.counts.deopt_table_bytes,
+            code_bytes: jit.counts.code_bytes,
+            deopts: jit.counts.deopts,
+            rematerialized_objects: jit.counts.rematerialized_objects,
+            midtier_ms: milliseconds(jit.midtier_time),
+            backend_ms: milliseconds(jit.backend_time),
+            pass_ms: jit
+                .pass_times
+                .iter()
+                .map(|&(pass, time)| (pass.name(), milliseconds(time)))
+                .collect(),
+            failure_reasons: jit.counts.failures,
         }
     }
 }

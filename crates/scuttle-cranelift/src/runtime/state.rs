@@ -25,6 +25,21 @@ pub struct NativeStack {
     pub(crate) outer: usize,
 }
 
+impl NativeStack {
+    /// The stack as plain words, for a client that keeps it where this type cannot be named.
+    pub const fn words(self) -> [usize; 2] {
+        [self.stack_pointer, self.outer]
+    }
+
+    /// The inverse of [`words`](Self::words). Zeros give the default.
+    pub const fn from_words([stack_pointer, outer]: [usize; 2]) -> Self {
+        Self {
+            stack_pointer,
+            outer,
+        }
+    }
+}
+
 impl StackState {
     /// The running stack, to be walked.
     #[inline]

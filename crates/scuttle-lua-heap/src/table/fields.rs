@@ -110,6 +110,7 @@ impl Heap {
         value: Value,
         origin: KeyOrigin,
     ) -> Result<(), OutOfMemory> {
+        self.note_new_key(key);
         if table.shape().is_own() {
             if self.add_watched(table, key, value)? {
                 return Ok(());

@@ -49,8 +49,7 @@ impl Compiler for Pretender {
         let closure = callee.as_closure().unwrap();
         let prototype = Prototype::of(closure);
         if let Pretender::CallsBack = self {
-            prototype.clear_compiled_entry(vm);
-            prototype.set_call_budget(1);
+            prototype.clear_compiled_entry(self.default_entry(), 1);
             return vm.call_from_compiled(callee, count, args);
         }
         let floor = vm.floor();

@@ -50,6 +50,7 @@ impl Compiler {
         options: &backend::Options,
     ) -> Result<Compiled, Error> {
         let function = self.optimizer.optimize(prepared);
+        tracing::trace!("optimized:\n{function}");
         let start = Instant::now();
         let compiled = self.backend.compile(&function, model, options);
         self.backend_time += start.elapsed();
@@ -74,6 +75,11 @@ impl Compiler {
         results: &[Type],
     ) -> Result<Entry, Error> {
         Ok(Entry::new(&mut self.backend, space, abi, params, results)?)
+    }
+
+    /// The back end, for stubs that need no optimizing and belong in no statistics.
+    pub fn backend(&mut self) -> &mut Backend {
+        &mut self.backend
     }
 
     /// The optimizer, for its remarks, its times and its observer.

@@ -1,0 +1,144 @@
+//! One compilation, from a hot prototype to installed code.
+
+use crate::{
+    Jit,
+    compilation::Compilation,
+    model::Model,
+    report, translate,
+    unit::{Constants, Entrance, Payload, Units},
+};
+use scuttle::{
+    Attempt, Error,
+    backend::{self, Compiled, Forcing},
+};
+use scuttle_lua_heap::Collection;
+use scuttle_lua_vm::{Prototype, Vm};
+
+/// The most ops that are compiled at once. Longer functions are still entered at their loops.
+const MAX_OPS: usize = 20_000;
+
+impl Jit {
+    /// Compiles and installs code for `entrance`, and gives its address.
+    pub(crate) fn compile(
+        &self,
+        vm: &mut Vm,
+        prototype: Prototype,
+        entrance: Entrance,
+    ) -> Option<usize> {
+        self.adopt(vm);
+        self.make_room(vm);
+        let unit = Units::of(prototype).unit(&self.runtime, entrance);
+        let attempt = unit.attempt()?;
+        let serial = self.attempts.replace(self.attempts.get() + 1);
+        let _span = tracing::debug_span!(
+            "compile",
+            function = report::name_of(prototype),
+            ?entrance,
+            serial
+        )
+        .entered();
+        let built = match entrance.ops(prototype.function()).count() {
+            ..=MAX_OPS => self
+                .build(vm, prototype, entrance, &attempt, unit.attempts_left() == 0)
+                .map_err(|error| {
+                    assert!(
+                        !(cfg!(debug_assertions) && error.is_client_bug()),
+                        "{error}"
+                    );
+                    tracing::warn!(%error);
+                    error.name()
+                }),
+            _ => Err("too many ops"),
+        };
+        let (compiled, constants) = match built {
+            Ok(built) => built,
+            Err(reason) => {
+                attempt.fail(reason);
+                unit.give_up();
+                return None;
+            }
+        };
+        vm.drain_events();
+        vm.heap.note_external_bytes(compiled.bytes().len());
+        let values = constants.values.clone();
+        let (default_entry, cooling_off) = (
+            self.stubs.interpret.address(),
+            self.cooling_off(unit.attempts()),
+        );
+        let payload = Payload {
+            constants,
+            entrance,
+            serial,
+            default_entry,
+            cooling_off,
+        };
+        let code = attempt
+            .install(compiled, payload, |object| {
+                [values[object.0 as usize].bits(), 0]
+            })
+            .ok()?;
+        if let Some(listener) = &self.listener {
+            listener.installed(&report::name_of_code(code.payload()), code.code().bytes());
+        }
+        Some(code.code().address())
+    }
+
+    /// Empties the nursery, so that every object has its final address, and frees unused code.
+    fn make_room(&self, vm: &mut Vm) {
+        vm.collect_without_finalizing(Collection::Minor);
+        vm.drain_events();
+        if self.runtime.is_worth_freeing() {
+            // SAFETY: the interpreter is running, so all compiled code is in calls that may collect.
+            self.runtime
+                .free_retired(unsafe { self.runtime.stacks().all_frames(Jit::state(vm)) });
+        }
+    }
+
+    fn build(
+        &self,
+        vm: &mut Vm,
+        prototype: Prototype,
+        entrance: Entrance,
+        attempt: &Attempt<'_, Payload>,
+        is_final: bool,
+    ) -> Result<(Compiled, Constants), Error> {
+        let mut cx = Compilation::new(vm, attempt, self.patience.as_ptr() as usize, is_final);
+        let (function, resume) = match entrance {
+            Entrance::Call => (translate::function(&mut cx, prototype), &self.stubs.resume),
+            Entrance::Loop(header) => (
+                translate::loop_entry(&mut cx, prototype, header),
+                &self.stubs.leave_loop,
+            ),
+        };
+        let mut compiler = self.compiler.borrow_mut();
+        let prepared = compiler.prepare(function, Some(&mut cx))?;
+        let inlined: Vec<_> = prepared
+            .function()
+            .inline_ids()
+            .map(|id| prepared.function()[id])
+            .collect();
+        let forcing = if self.forced_exits.is_some() {
+            Forcing::Countdown
+        } else {
+            Forcing::Never
+        };
+        let model = Model {
+            constants: &cx.constants,
+            default_entry: self.stubs.interpret.address(),
+        };
+        let compiled = compiler.compile(
+            prepared,
+            &model,
+            &backend::Options::resuming_at(resume.address()).forcing(forcing),
+        )?;
+        let remarks = compiler.optimizer().take_remarks();
+        if let Some(listener) = self.listener.as_ref().filter(|_| !remarks.is_empty()) {
+            let remarks: Vec<_> = remarks
+                .iter()
+                .map(|remark| report::Remark::new(remark, &inlined, &cx.constants))
+                .collect();
+            listener.remarks(&report::name_of_entrance(prototype, entrance), &remarks);
+        }
+        Ok((compiled, cx.constants))
+    }
+}

@@ -1,0 +1,84 @@
+//! The heap's layout in the IR's terms.
+//!
+//! The low bits of a field's key are its offset in words. A table's slots also carry a number for
+//! their name, so that stores under different names are seen not to alias.
+
+use scuttle::ir::{Field, Region, Regions, SHAPE_REGION, Type};
+use scuttle_lua_heap::layout;
+use scuttle_lua_vm::{VM_HEAP, VM_TRANSFER};
+
+const SLOTS: Region = Region::new(0);
+const ELEMENTS: Region = Region::new(1);
+/// The references from a table to its array part and its overflow slots.
+const PARTS: Region = Region::new(2);
+const METATABLES: Region = Region::new(3);
+const CELLS: Region = Region::new(4);
+/// What never changes once it is initialized.
+const FIXED: Region = Region::new(5);
+const TRANSFER: Region = Region::new(6);
+/// The entry words of functions, and the compiler's own counters.
+const MACHINE: Region = Region::new(7);
+
+/// What running Lua code may write.
+pub const ANY_WRITE: Regions = Regions::ALL.without(FIXED);
+/// What a raw operation on a table may read or write.
+pub const TABLES: Regions = Regions::only(SLOTS)
+    .with(ELEMENTS)
+    .with(PARTS)
+    .with(SHAPE_REGION);
+/// What looking through metatables may read.
+pub const TABLES_AND_METATABLES: Regions = TABLES.with(METATABLES);
+pub const TRANSFER_BUFFER: Regions = Regions::only(TRANSFER);
+pub const ENTRIES: Regions = Regions::only(MACHINE);
+
+const NAME_SHIFT: u32 = 9;
+
+const fn at(offset: i32, ty: Type, region: Region) -> Field {
+    Field::new(offset as u32 / 8, ty, region)
+}
+
+pub const METATABLE: Field = at(layout::TABLE_METATABLE, Type::Tagged, METATABLES);
+pub const ARRAY: Field = at(layout::TABLE_ARRAY, Type::Tagged, PARTS);
+pub const EXT: Field = at(layout::TABLE_EXT, Type::Tagged, PARTS);
+pub const COUNT: Field = at(layout::ARRAY_COUNT, Type::I64, ELEMENTS);
+pub const ELEMENT: Field = at(layout::ARRAY_ELEMENTS, Type::Tagged, ELEMENTS);
+pub const VARARG: Field = at(layout::ARRAY_ELEMENTS, Type::Tagged, FIXED);
+pub const CELL: Field = at(layout::CELL_VALUE, Type::Tagged, CELLS);
+pub const BYTE: Field = at(layout::STRING_BYTES, Type::I8, FIXED);
+pub const TRANSFER_BASE: Field = Field::new(VM_TRANSFER as u32, Type::Ptr, TRANSFER);
+/// A word of the machine at a known address.
+pub const WORD: Field = Field::new(0, Type::I64, MACHINE);
+/// The entry word that starts a prototype.
+pub const ENTRY: Field = Field::new(0, Type::Ptr, MACHINE);
+/// The string of one byte, from the machine's address plus eight times the byte.
+pub const BYTE_STRING: Field = Field::new(
+    (VM_HEAP + layout::HEAP_BYTE_STRINGS) as u32,
+    Type::Tagged,
+    FIXED,
+);
+
+pub const fn capture(index: usize) -> Field {
+    at(
+        layout::CLOSURE_CAPTURES + 8 * index as i32,
+        Type::Tagged,
+        FIXED,
+    )
+}
+
+/// The slot at `offset` in a table or in its overflow object, for the key numbered `name`.
+pub const fn slot(offset: i32, name: u32) -> Option<Field> {
+    let word = offset as u32 / 8;
+    if word >> NAME_SHIFT != 0 || name.leading_zeros() < NAME_SHIFT {
+        return None;
+    }
+    Some(Field::new(name << NAME_SHIFT | word, Type::Tagged, SLOTS))
+}
+
+pub const fn transfer(index: usize) -> Field {
+    Field::new(8 * index as u32, Type::Tagged, TRANSFER)
+}
+
+/// The byte offset of the field with this key, or of its first element.
+pub const fn offset(key: u32) -> i32 {
+    8 * (key & ((1 << NAME_SHIFT) - 1)) as i32
+}

@@ -1,0 +1,231 @@
+//! The machine's requests: running compiled code, and walking its frames.
+
+use crate::{
+    Jit,
+    compilation::{fact, site_fact},
+    convention, objects,
+    unit::{Entrance, Units},
+};
+use scuttle::{backend, ir::FunctionId};
+use scuttle_lua_heap::{Closure, Event, Tracer, Value};
+use scuttle_lua_vm::{
+    CompiledFrame, Compiler, NativeStack, Outcome, Prototype, REGISTER_ARGS, Resume, Vm,
+};
+use std::ptr;
+
+const CALL_THRESHOLD: u32 = 400;
+const LOOP_THRESHOLD: u32 = 1000;
+
+/// The fewest iterations between two collections that are made only because a loop may be waiting.
+pub const LEAST_PATIENCE: i64 = 1 << 20;
+/// Further iterations for each byte that such a collection has to mark.
+const PATIENCE_PER_BYTE: i64 = 16;
+
+/// The largest number of guards between two forced exits is two to this power.
+const FORCED_EXIT_SPREAD: u32 = 14;
+
+fn native_stack(stack: NativeStack) -> backend::NativeStack {
+    backend::NativeStack::from_words([stack.0[0], stack.0[1]])
+}
+
+impl Jit {
+    fn stack_of(&self, stack: Option<&NativeStack>) -> backend::NativeStack {
+        // SAFETY: the state is in the machine that is asking.
+        let running = || unsafe { self.state.get().as_ref() }.map(backend::StackState::current);
+        stack.map_or_else(
+            || running().unwrap_or_default(),
+            |&stack| native_stack(stack),
+        )
+    }
+
+    /// Sets the machine up for its first compiled code.
+    pub(crate) fn adopt(&self, vm: &mut Vm) {
+        if self.state.replace(Jit::state(vm)).is_null() {
+            vm.reserve_transfer(convention::TRANSFER_LENGTH);
+            self.schedule_forced_exit(vm);
+        }
+    }
+
+    /// Short and long gaps are about equally frequent, so that deep guards are reached too.
+    pub(crate) fn schedule_forced_exit(&self, vm: &Vm) {
+        if let Some(random) = &self.forced_exits {
+            let mut random = random.borrow_mut();
+            let longest = 1 << random.u32(1..=FORCED_EXIT_SPREAD);
+            Jit::state(vm).force_exit_at(random.u64(1..=longest));
+        }
+    }
+
+    /// Asks for the collection that a loop may be waiting for, once it has waited long enough.
+    pub(crate) fn attend_to_patience(&self, vm: &mut Vm) {
+        if self.patience.get() <= 0 {
+            self.patience
+                .set(LEAST_PATIENCE + PATIENCE_PER_BYTE * vm.heap.bytes_in_use() as i64);
+            if vm.heap.is_running() {
+                vm.heap.request_full_collection();
+            }
+        }
+    }
+
+    fn threshold(&self, usual: u32) -> u32 {
+        if self.stress_compile { 1 } else { usual }
+    }
+
+    /// How long an entrance is interpreted after the code of its `attempt` has been given up.
+    pub(crate) fn cooling_off(&self, attempt: u32) -> u32 {
+        self.threshold((CALL_THRESHOLD / 4) << attempt.min(10))
+    }
+}
+
+impl Compiler for Jit {
+    fn default_entry(&self) -> usize {
+        self.stubs.interpret.address()
+    }
+
+    fn call_threshold(&self) -> u32 {
+        self.threshold(CALL_THRESHOLD)
+    }
+
+    fn loop_threshold(&self) -> u32 {
+        self.threshold(LOOP_THRESHOLD)
+    }
+
+    fn function_is_hot(&self, vm: &mut Vm, closure: Closure) {
+        let prototype = Prototype::of(closure);
+        match self.compile(vm, prototype, Entrance::Call) {
+            Some(address) => prototype.set_compiled_entry(address),
+            None => prototype.set_call_budget(self.cooling_off(u32::MAX)),
+        }
+    }
+
+    fn loop_is_hot(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> Option<Resume> {
+        let current = Units::of(prototype).address(Entrance::Loop(pc));
+        let Some(address) = current
+            .or_else(|| vm.with_large_stack(|vm| self.compile(vm, prototype, Entrance::Loop(pc))))
+        else {
+            prototype.set_loop_budget(pc, self.cooling_off(u32::MAX));
+            return None;
+        };
+        prototype.set_loop_budget(pc, 0);
+        let (closure, varargs) = (vm.hot_frame().0.value(), vm.hot_frame_varargs().to_vec());
+        let varargs = objects::pack(&mut vm.heap, &{ varargs });
+        let base = vm.enter_loop();
+        let args = [
+            vm.slots_from(base).as_ptr() as u64,
+            closure.bits(),
+            varargs.bits(),
+        ];
+        // SAFETY: the code is for this frame and this loop, and is freed only when no frame runs it.
+        unsafe {
+            self.stubs
+                .enter_loop
+                .call(ptr::from_mut(vm).cast(), address, &args, &mut [])
+        };
+        Some(self.take_pending(vm).resume)
+    }
+
+    fn enter(
+        &self,
+        vm: &mut Vm,
+        entry: usize,
+        callee: Value,
+        count: usize,
+        args: [Value; REGISTER_ARGS],
+    ) -> Outcome {
+        let ([a0, a1, a2, a3], mut results) = (args.map(Value::bits), [0; 2]);
+        // SAFETY: the machine passes a prototype's entry and live values, and the result is one too.
+        unsafe {
+            self.stubs.call.call(
+                ptr::from_mut(vm).cast(),
+                entry,
+                &[callee.bits(), count as u64, a0, a1, a2, a3],
+                &mut results,
+            );
+            Outcome {
+                status: results[0] as i64,
+                value: Value::from_bits(results[1]),
+            }
+        }
+    }
+
+    fn frames(
+        &self,
+        _: &Vm,
+        stack: Option<&NativeStack>,
+        activation: usize,
+        frames: &mut Vec<CompiledFrame>,
+    ) {
+        // SAFETY: the machine only walks stacks whose compiled code is in a call that may collect.
+        let Some(activation) =
+            unsafe { self.runtime.space().activations(self.stack_of(stack)) }.nth(activation)
+        else {
+            return;
+        };
+        for frame in activation.frames() {
+            let Some(code) = self.runtime.installed(frame.code()) else {
+                continue;
+            };
+            let mut closures: Vec<_> = frame.observed().collect();
+            frames.extend(frame.positions().map(|position| {
+                let Some(prototype) = code
+                    .payload()
+                    .constants
+                    .prototype(FunctionId(position.function))
+                else {
+                    return CompiledFrame::Pcall;
+                };
+                // SAFETY: calls observe only closures, which the frame keeps up to date.
+                let observed = closures
+                    .pop()
+                    .map(|[bits, _]| unsafe { Value::from_bits(bits) });
+                let closure = observed.unwrap_or_else(|| prototype.only_closure().into());
+                CompiledFrame::Lua {
+                    prototype,
+                    pc: position.origin.position as usize,
+                    closure,
+                    is_tail_call: position.tail_called,
+                }
+            }));
+        }
+    }
+
+    fn trace_stack(&self, stack: Option<&NativeStack>, tracer: &mut Tracer<'_>) {
+        let mut traced = None;
+        // SAFETY: compiled code is only ever under a collection in a call that may collect.
+        for frame in unsafe { self.runtime.stacks().frames(self.stack_of(stack)) } {
+            // SAFETY: a root is one value, which is one word.
+            frame.visit_roots(|words| {
+                tracer.value(unsafe { &mut *words.as_mut_ptr().cast::<Value>() })
+            });
+            if tracer.is_marking()
+                && traced.replace(frame.code().id()) != Some(frame.code().id())
+                && let Some(code) = self.runtime.installed(frame.code())
+            {
+                code.payload().constants.trace_all(tracer);
+            }
+        }
+    }
+
+    fn switch_stack(&self, vm: &mut Vm, next: NativeStack) -> NativeStack {
+        let [first, second] = self
+            .runtime
+            .stacks()
+            .switch(Jit::state(vm), native_stack(next))
+            .words();
+        NativeStack([first, second, 0, 0])
+    }
+
+    fn discard_stack(&self, stack: NativeStack) {
+        self.runtime.stacks().discard(native_stack(stack));
+    }
+
+    fn heap_event(&self, _: &mut Vm, event: Event) {
+        let broken = match event {
+            Event::Broken(assumption) => fact(assumption),
+            Event::SiteChanged(site) => site_fact(site),
+        };
+        for code in self.runtime.invalidate(broken) {
+            tracing::debug!(?event, serial = code.payload().serial, "invalidated");
+            code.payload().unlink();
+        }
+    }
+}

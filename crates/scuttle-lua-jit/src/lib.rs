@@ -1,0 +1,100 @@
+//! The Lua client's compiler: it translates bytecode and feedback to Scuttle IR, and hands frames
+//! back to the interpreter. It optimizes nothing itself, and uses only the toolkit's public API.
+
+mod callees;
+mod compilation;
+mod compile;
+mod convention;
+mod deopt;
+mod fields;
+mod flow;
+mod hook;
+mod model;
+mod objects;
+mod report;
+mod runtime;
+mod stubs;
+mod translate;
+mod unit;
+
+pub use report::{Listener, Remark, SourceLine, Statistics};
+
+use scuttle::{Compiler, Deoptimizer, Error, Runtime, backend::StackState};
+use scuttle_lua_heap::Value;
+use scuttle_lua_vm::Vm;
+use std::cell::{Cell, RefCell};
+
+/// How a [`Jit`] behaves.
+#[derive(Default)]
+pub struct Options {
+    /// The optimizer's switches.
+    pub optimizer: scuttle::Options,
+    /// Compile after one interpreted call or iteration.
+    pub stress_compile: bool,
+    /// Fail guards at points that follow from this seed.
+    pub stress_deopt: Option<u64>,
+    /// Who hears what is compiled.
+    pub listener: Option<Box<dyn Listener>>,
+}
+
+/// The compiler of one [`Vm`].
+pub struct Jit {
+    compiler: RefCell<Compiler>,
+    runtime: Runtime<unit::Payload>,
+    stubs: stubs::Stubs,
+    /// In the machine, once it has compiled something.
+    state: Cell<*const StackState>,
+    stress_compile: bool,
+    forced_exits: Option<RefCell<fastrand::Rng>>,
+    listener: Option<Box<dyn Listener>>,
+    /// How many compilations have been started.
+    attempts: Cell<u64>,
+    /// How many more iterations compiled loops may run before a collection is made for them.
+    patience: Cell<i64>,
+    deoptimizer: RefCell<Deoptimizer<Value>>,
+    scratch: RefCell<Vec<Value>>,
+    pending: Cell<Option<deopt::Pending>>,
+}
+
+impl Jit {
+    /// A compiler to put in a machine's [`Config`](scuttle_lua_vm::Config).
+    ///
+    /// # Errors
+    /// If the processor is not supported, or there is no executable memory.
+    pub fn new(options: Options) -> Result<Self, Error> {
+        let mut compiler = Compiler::new(options.optimizer.heap(model::heap_facts()))?;
+        let runtime = Runtime::default();
+        let stubs = stubs::Stubs::new(&mut compiler, runtime.space())?;
+        Ok(Self {
+            compiler: RefCell::new(compiler),
+            runtime,
+            stubs,
+            state: Cell::new(std::ptr::null()),
+            stress_compile: options.stress_compile,
+            forced_exits: options
+                .stress_deopt
+                .map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
+            listener: options.listener,
+            attempts: Cell::new(0),
+            patience: Cell::new(hook::LEAST_PATIENCE),
+            deoptimizer: RefCell::default(),
+            scratch: RefCell::default(),
+            pending: Cell::new(None),
+        })
+    }
+
+    /// The compiler of a machine that runs compiled code.
+    fn of<'a>(vm: &Vm) -> &'a Self {
+        let compiler: *const dyn scuttle_lua_vm::Compiler =
+            vm.compiler().expect("its code is running");
+        // SAFETY: only this type's code and helpers ask, and the machine keeps its compiler.
+        unsafe { &*compiler.cast::<Self>() }
+    }
+
+    /// The toolkit's words in the machine.
+    fn state<'a>(vm: &Vm) -> &'a StackState {
+        const { assert!(size_of::<StackState>() == size_of::<[usize; 8]>()) };
+        // SAFETY: the words are left to the compiler, are in a cell, start as zeros and never move.
+        unsafe { &*vm.compiler_words.get().cast::<StackState>() }
+    }
+}

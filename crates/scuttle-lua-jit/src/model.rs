@@ -1,0 +1,295 @@
+//! Lua's values and heap, as the back end is told of them.
+
+use crate::{fields, runtime, unit::Constants};
+use scuttle::{
+    backend::{
+        Abi, Address, Answers, Boxing, Condition, Emitter, Label, Layout, ObjectModel, Tagged,
+        TaggedBits, Width, Word,
+    },
+    ir::{
+        self, Allocation, Const, Conversion, Field, HeapFacts, HeapRef, Kinds, OpName, Space, Type,
+    },
+};
+use scuttle_lua_heap::{self as heap, Kind, Shape, Site, Value, layout};
+use scuttle_lua_vm::{VM_HEAP, VM_STACK_LIMIT};
+
+/// `callee: tagged -> ptr`: where a call of any value starts.
+pub const ENTRY_OF: OpName = OpName::new("entry_of").unwrap();
+
+pub const ABI: Abi = Abi::new(Width::OneWord, 0, VM_STACK_LIMIT, crate::deopt::handle_exit);
+
+const SMALL_BITS: i64 = 48;
+
+pub struct Model<'a> {
+    pub constants: &'a Constants,
+    /// The entry of what is not a function.
+    pub default_entry: usize,
+}
+
+pub fn heap_facts() -> HeapFacts {
+    let mut facts = HeapFacts::default();
+    facts.quiet_boxes = Kinds::BOX;
+    facts.small_int_bits = SMALL_BITS as u8;
+    facts.old_constants = true;
+    facts
+}
+
+pub fn heap_space(space: Space) -> heap::Space {
+    match space {
+        Space::Young => heap::Space::Young,
+        Space::Old => heap::Space::Old,
+    }
+}
+
+fn is_small(e: &mut Emitter<'_>, word: Word) -> Condition {
+    let tag = e.ushr(word, SMALL_BITS);
+    e.equal(tag, 1)
+}
+
+fn low_tag_is(e: &mut Emitter<'_>, word: Word, tag: u64) -> Condition {
+    let bits = e.and(word, Word::bits(layout::NOT_OBJECT_MASK));
+    e.equal(bits, Word::bits(tag))
+}
+
+/// The integer in `word`. If it is not small, `check` runs before its box is read.
+fn integer(e: &mut Emitter<'_>, word: Word, check: impl FnOnce(&mut Emitter<'_>)) -> Word {
+    let small = is_small(e, word);
+    let value = e.sub(word, Word::bits(layout::SMALL_INTEGER_BIAS));
+    e.or_else(small, value, |e| {
+        check(e);
+        e.load(
+            Type::I64,
+            word,
+            layout::WIDE_INTEGER_VALUE - layout::WIDE_INTEGER_TAG as i32,
+        )
+    })
+}
+
+impl ObjectModel for Model<'_> {
+    fn abi(&self) -> Abi {
+        ABI
+    }
+
+    fn immediate_box(&self, constant: Const) -> Option<TaggedBits> {
+        let value = match constant {
+            Const::Bool(value) => Value::boolean(value),
+            Const::Int(_, value) => Value::small_integer(value)?,
+            Const::F64(bits) => Value::float(f64::from_bits(bits)),
+            _ => return None,
+        };
+        Some([value.bits(), 0])
+    }
+
+    fn fixed_object(&self, object: HeapRef) -> Option<TaggedBits> {
+        Some([self.constants.value(object).bits(), 0])
+    }
+
+    fn boxing(&self, ty: Type) -> Boxing {
+        if ty == Type::I64 {
+            Boxing::Tenured
+        } else {
+            Boxing::Inline
+        }
+    }
+
+    fn box_value(&self, e: &mut Emitter<'_>, ty: Type, value: Word) -> Tagged {
+        Tagged::one(match ty {
+            Type::Bool => {
+                let bit = e.convert(Conversion::ZeroExtend, Type::I64, value);
+                let step = e.shl(
+                    bit,
+                    i64::from((layout::TRUE - layout::FALSE).trailing_zeros()),
+                );
+                e.add(step, Word::bits(layout::FALSE))
+            }
+            Type::F64 => {
+                let bits = e.convert(Conversion::Bitcast, Type::I64, value);
+                e.add(bits, Word::bits(layout::FLOAT_BIAS))
+            }
+            _ => {
+                let biased = e.add(value, Word::bits(layout::SMALL_INTEGER_BIAS));
+                let fits = is_small(e, biased);
+                e.or_else(fits, biased, |e| {
+                    e.call_preserving(runtime::box_integer as *const () as usize, &[value])
+                })
+            }
+        })
+    }
+
+    fn small_int_boxing(&self) -> Boxing {
+        Boxing::Inline
+    }
+
+    fn box_small_int(&self, e: &mut Emitter<'_>, value: Word) -> Tagged {
+        Tagged::one(e.add(value, Word::bits(layout::SMALL_INTEGER_BIAS)))
+    }
+
+    fn unbox(&self, e: &mut Emitter<'_>, ty: Type, value: Tagged) -> Word {
+        let word = value.first();
+        match ty {
+            Type::Bool => {
+                let is_true = e.equal(word, Word::bits(layout::TRUE));
+                e.truth(is_true)
+            }
+            Type::F64 => {
+                let bits = e.sub(word, Word::bits(layout::FLOAT_BIAS));
+                e.convert(Conversion::Bitcast, Type::F64, bits)
+            }
+            _ => integer(e, word, |_| {}),
+        }
+    }
+
+    fn checked_unbox(
+        &self,
+        e: &mut Emitter<'_>,
+        ty: Type,
+        value: Tagged,
+        otherwise: Label,
+    ) -> Option<Word> {
+        (ty == Type::I64).then(|| {
+            integer(e, value.first(), |e| {
+                let wide = low_tag_is(e, value.first(), layout::WIDE_INTEGER_TAG);
+                e.jump_if(!wide, otherwise);
+            })
+        })
+    }
+
+    fn is_box(&self, e: &mut Emitter<'_>, ty: Type, value: Tagged, answers: Answers) -> Condition {
+        let word = value.first();
+        match ty {
+            Type::Bool => {
+                let offset = e.sub(word, Word::bits(layout::FALSE));
+                let rest = e.and(offset, Word::bits(!(layout::TRUE - layout::FALSE)));
+                e.equal(rest, 0)
+            }
+            Type::F64 => {
+                let top = e.ushr(word, i64::from(layout::FLOAT_BIAS.trailing_zeros()));
+                !e.equal(top, 0)
+            }
+            _ => {
+                let small = is_small(e, word);
+                let rest = e.cold_label();
+                e.jump_if(!small, rest);
+                e.jump(answers.yes, &[]);
+                e.bind(rest);
+                low_tag_is(e, word, layout::WIDE_INTEGER_TAG)
+            }
+        }
+    }
+
+    fn is_object(&self, e: &mut Emitter<'_>, value: Tagged, _: Answers) -> Condition {
+        low_tag_is(e, value.first(), 0)
+    }
+
+    fn field_offset(&self, field: Field) -> i32 {
+        fields::offset(field.key)
+    }
+
+    fn element_offset(&self, field: Field) -> i32 {
+        fields::offset(field.key)
+    }
+
+    fn length(&self, e: &mut Emitter<'_>, array: Word) -> Word {
+        const { assert!(layout::ARRAY_CAPACITY == layout::STRING_LENGTH) };
+        e.load(Type::I64, array, layout::ARRAY_CAPACITY)
+    }
+
+    fn shape_of(&self, e: &mut Emitter<'_>, object: Word) -> Word {
+        e.load(Type::I32, object, 0)
+    }
+
+    fn set_shape(&self, e: &mut Emitter<'_>, object: Word, shape: ir::Shape) {
+        let word = e.constant(Const::int(Type::I32, shape.0.into()));
+        e.store(object, 0, word);
+    }
+
+    fn layout(&self, shape: ir::Shape, _is_array: bool) -> Layout {
+        let shape = Shape::from_bits(shape.0);
+        match shape.kind() {
+            Kind::Table => Layout::header(1).tagged(layout::table_size(shape) as u32 / 8 - 1),
+            Kind::Closure => Layout::header(2).tagged(shape.captures() as u32),
+            Kind::Cell => Layout::header(1).tagged(1),
+            Kind::Array => Layout::header(2).raw(1).tagged_elements(),
+            kind => unreachable!("the translator allocates no {kind:?}"),
+        }
+    }
+
+    fn allocate(&self, e: &mut Emitter<'_>, space: Space, bytes: Word) -> Word {
+        let slow = match space {
+            Space::Young => runtime::allocate_young as *const (),
+            Space::Old => runtime::allocate_old as *const (),
+        };
+        let (top, limit) = (
+            layout::heap_top(heap_space(space)),
+            layout::heap_limit(heap_space(space)),
+        );
+        e.bump(VM_HEAP + top, VM_HEAP + limit, bytes, |e| {
+            e.call_collecting(slow as usize, &[bytes])
+        })
+    }
+
+    fn initialize(
+        &self,
+        e: &mut Emitter<'_>,
+        object: Word,
+        allocation: Allocation,
+        length: Option<Word>,
+    ) {
+        let shape = Shape::from_bits(allocation.shape.0);
+        e.store(
+            object,
+            0,
+            Word::bits(layout::header(shape, Site::from_bits(allocation.site.0))),
+        );
+        if let Some(length) = length {
+            e.store(object, layout::ARRAY_CAPACITY, length);
+        } else if shape.is_kind(Kind::Closure) {
+            e.store(
+                object,
+                layout::FUNCTION_RECORD,
+                Word::bits(self.constants.record_of(shape) as u64),
+            );
+        }
+    }
+
+    fn write_barrier(&self, e: &mut Emitter<'_>, object: Word, slot: Address, value: Tagged) {
+        let is_young = |e: &mut Emitter<'_>, word| {
+            let context = e.context();
+            let start = e.load(Type::I64, context, VM_HEAP + layout::HEAP_NURSERY_START);
+            let offset = e.sub(word, start);
+            e.below(offset, layout::NURSERY_SIZE as i64)
+        };
+        let (done, remember) = (e.label(), e.cold_label());
+        let young_value = is_young(e, value.first());
+        e.jump_if(!young_value, done);
+        let young_object = is_young(e, object);
+        e.jump_if(!young_object, remember);
+        e.jump(done, &[]);
+        e.bind(remember);
+        let slot = e.address(slot);
+        e.call_preserving(runtime::remember as *const () as usize, &[slot]);
+        e.jump(done, &[]);
+        e.bind(done);
+    }
+
+    fn client_op(&self, e: &mut Emitter<'_>, name: OpName, args: &[Word]) -> Option<Vec<Word>> {
+        let (ENTRY_OF, &[callee]) = (name, args) else {
+            return None;
+        };
+        const { assert!(Kind::Closure as u8 + 1 == Kind::NativeFunction as u8) };
+        let (other, done) = (e.cold_label(), e.label());
+        let is_object = low_tag_is(e, callee, 0);
+        e.jump_if(!is_object, other);
+        let shape = e.load(Type::I32, callee, 0);
+        let from_closure = e.sub(shape, Kind::Closure as i64);
+        let beyond_functions = e.and(from_closure, i64::from(layout::KIND_MASK - 1));
+        let is_function = e.equal(beyond_functions, 0);
+        e.jump_if(!is_function, other);
+        let record = e.load(Type::Ptr, callee, layout::FUNCTION_RECORD);
+        let entry = e.load(Type::Ptr, record, 0);
+        e.jump(done, &[entry]);
+        e.bind(other);
+        e.jump(done, &[Word::bits(self.default_entry as u64)]);
+        Some(e.bind_with::<1>(done).to_vec())
+    }
+}
