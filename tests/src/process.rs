@@ -79,6 +79,9 @@ impl Scuttle {
             .stdin(Stdio::null())
             .stdout(File::create(&stdout)?)
             .stderr(File::create(&stderr)?);
+        for name in ["LUA_INIT", "LUA_PATH", "LUA_CPATH"] {
+            command.env_remove(name).env_remove(format!("{name}_5_4"));
+        }
         let mut child = command.spawn()?;
         let status = child.wait_timeout(TIME_LIMIT)?;
         if status.is_none() {

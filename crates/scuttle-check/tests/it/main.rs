@@ -1,3 +1,4 @@
 //! Tests of the checker's own parts.
 
 mod generator;
+mod oracle;

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod programs;
+mod sir;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};

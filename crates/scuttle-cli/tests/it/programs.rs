@@ -1,48 +1,171 @@
-//! Every Lua program with an `.out` file beside it prints that, in each mode. The files are the
-//! output of `lua5.4`, run in the same directory.
+//! Whole Lua programs: what they print in each mode, and what `--stats` says that the compiler did.
+//! The `.out` file beside a program is the output of `lua5.4`, run in the same directory.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use crate::{Run, lua};
+use scuttle_tests::lua_programs::{self, Totals};
+use scuttle_tests::{Mode, Run, Scuttle, files_under, repository_path};
 
-const MODES: &[&[&str]] = &[&[], &["--no-jit"], &["--stress", "gc"]];
+const WITHOUT_SINKING: Mode = Mode::Options(&["--disable", "alloc-sink"]);
 
-fn check_directory(name: &str) {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../tests/lua")
-        .join(name);
-    let mut outputs: Vec<_> = directory
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    outputs.retain(|path| path.extension().is_some_and(|extension| extension == "out"));
-    outputs.sort();
-    assert!(!outputs.is_empty());
-    for output in outputs {
-        let (script, expected) = (
-            output.with_extension("lua"),
-            std::fs::read_to_string(&output).unwrap(),
-        );
-        for mode in MODES {
-            println!("{} {mode:?}", script.display());
-            Run::of(
-                lua(mode)
-                    .arg(script.file_name().unwrap())
-                    .current_dir(&directory),
-                b"",
-            )
-            .prints(&expected);
+fn scuttle() -> Scuttle {
+    Scuttle(env!("CARGO_BIN_EXE_scuttle").into())
+}
+
+fn scripts(folder: &str) -> Vec<PathBuf> {
+    let scripts = files_under(&repository_path(folder), "lua").unwrap();
+    assert!(!scripts.is_empty());
+    scripts
+}
+
+/// Runs `script`, which must print its `.out` file.
+fn prints_its_output(script: &Path, mode: Mode) -> Run {
+    let run = scuttle().run_file(mode, script).unwrap();
+    let expected = fs::read_to_string(script.with_extension("out")).unwrap();
+    let what = format!("{} in {mode:?}", script.display());
+    assert!(
+        run.succeeded() && run.stderr.is_empty(),
+        "{what}: {:?} {}",
+        run.status,
+        run.stderr
+    );
+    assert_eq!(run.stdout, expected, "{what}");
+    run
+}
+
+/// The same, and some of it must be compiled.
+fn run(script: &Path, mode: Mode) -> Run {
+    let run = prints_its_output(script, mode);
+    assert!(
+        run.count("compilations") > 0,
+        "{} in {mode:?} compiled nothing",
+        script.display()
+    );
+    run
+}
+
+#[test]
+fn the_library_behaves_as_the_reference_does() {
+    let mut scripts = scripts("tests/lua/library");
+    scripts.retain(|script| script.with_extension("out").exists());
+    for script in scripts {
+        for mode in [
+            Mode::Interpreted,
+            Mode::Plain,
+            Mode::Stress("gc"),
+            Mode::Stress("compile,deopt"),
+        ] {
+            prints_its_output(&script, mode);
         }
     }
 }
 
 #[test]
-fn the_library_behaves_as_the_reference_does() {
-    check_directory("library");
+fn deopt_cases_pass_in_the_interpreter() {
+    for script in scripts("tests/lua/deopt-cases") {
+        prints_its_output(&script, Mode::Interpreted);
+    }
 }
 
 #[test]
-fn deoptimization_is_invisible() {
-    check_directory("deopt-cases");
+fn deopt_cases_are_compiled_and_a_third_of_the_core_ones_rebuild_objects() {
+    let (mut core, mut rebuilding) = (0, 0);
+    for script in scripts("tests/lua/deopt-cases") {
+        let rebuilt = run(&script, Mode::Plain).count("rematerialized_objects");
+        if fs::read_to_string(&script)
+            .unwrap()
+            .starts_with("-- needs: core")
+        {
+            core += 1;
+            rebuilding += u32::from(rebuilt > 0);
+        }
+    }
+    assert!(core > 0 && 3 * rebuilding >= core, "{rebuilding} of {core}");
+}
+
+macro_rules! stress {
+    ($($name:ident = $kinds:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            let scripts = scripts("tests/lua/deopt-cases");
+            let runs = scripts.iter().map(|script| run(script, Mode::Stress($kinds)));
+            assert!(runs.map(|run| run.count("deopts")).sum::<u64>() > 0);
+        }
+    )*};
+}
+
+stress! {
+    deopt_cases_pass_when_compiled_at_once = "compile",
+    deopt_cases_pass_with_forced_exits = "deopt",
+    deopt_cases_pass_with_frequent_collections = "gc",
+    deopt_cases_pass_when_compiled_at_once_with_forced_exits = "compile,deopt",
+    deopt_cases_pass_under_every_stress = "compile,deopt,gc",
+}
+
+/// Checks that `script` has at most `percent` of the `key` that it has in the mode `without`.
+fn assert_share(script: &Path, key: &str, percent: u64, without: Mode) {
+    let [with, other] = [Mode::Plain, without].map(|mode| run(script, mode).count(key));
+    let name = script.display();
+    assert!(
+        100 * with <= percent * other,
+        "{name}: {key} is {with}, and {other} in {without:?}"
+    );
+}
+
+fn workloads(tenuring: bool) -> impl Iterator<Item = PathBuf> {
+    let is_tenuring = |script: &PathBuf| {
+        script
+            .file_name()
+            .unwrap()
+            .to_string_lossy()
+            .starts_with("tenure_")
+    };
+    scripts("benches/workloads")
+        .into_iter()
+        .filter(move |script| is_tenuring(script) == tenuring)
+}
+
+#[test]
+fn sinking_removes_all_but_a_fiftieth_of_each_workloads_bytes() {
+    for script in workloads(false) {
+        assert_share(&script, "allocated_bytes", 2, WITHOUT_SINKING);
+    }
+}
+
+#[test]
+fn pretenuring_saves_three_quarters_of_the_copying() {
+    for script in workloads(true) {
+        assert_share(
+            &script,
+            "copied_bytes",
+            25,
+            Mode::Options(&["--no-pretenuring"]),
+        );
+    }
+}
+
+#[test]
+fn propagation_halves_the_copying_that_feedback_alone_leaves() {
+    let script = repository_path("benches/workloads/tenure_mixed.lua");
+    assert_share(
+        &script,
+        "copied_bytes",
+        50,
+        Mode::Options(&["--disable", "pretenure"]),
+    );
+}
+
+#[test]
+fn generated_programs_print_the_same_when_compiled() {
+    let mut totals = Totals::default();
+    for seed in 0..30 {
+        let (source, modes) = (lua_programs::generate(seed), lua_programs::modes(seed));
+        if let Some(difference) =
+            lua_programs::compare(&scuttle(), &source, &modes, &mut totals).unwrap()
+        {
+            panic!("seed {seed}: {difference}");
+        }
+    }
+    assert!(totals.rematerialized_objects > 0, "{totals:?}");
 }

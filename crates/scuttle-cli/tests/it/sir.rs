@@ -1,0 +1,94 @@
+//! `scuttle opt` and `scuttle run`.
+
+use std::process::{Command, Stdio};
+
+use crate::Run;
+
+const HALVE: &str = "function halve -> tagged {
+entry(n: i64, divisor: i64):
+  point = alloc[1] at 4
+  store[i64 0] point, n
+  frame start = @0:1 retry [point]
+  poll exit start
+  held = load[i64 0] point
+  half = div held, divisor
+  result = box half
+  return result
+}
+";
+
+fn scuttle(args: &[&str], input: impl AsRef<[u8]>) -> Run {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_scuttle"));
+    command.args(args).stdin(Stdio::piped());
+    Run::of(
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()),
+        input.as_ref(),
+    )
+}
+
+#[test]
+fn opt_runs_the_pipeline_or_the_named_passes() {
+    let allocates = |args: &[&str]| {
+        let run = scuttle(args, HALVE);
+        assert!(
+            run.status == Some(0) && run.stdout.contains("return"),
+            "{run:?}"
+        );
+        run.stdout.contains("alloc[")
+    };
+    assert!(!allocates(&["opt", "-"]));
+    assert!(!allocates(&["opt", "-", "--passes", "simplify,alloc-sink"]));
+    assert!(allocates(&["opt", "-", "--passes", "simplify"]));
+    assert!(allocates(&["opt", "--disable", "alloc-sink", "-"]));
+    assert!(allocates(&["opt", "--fuel", "0", "-"]));
+    let remarks = scuttle(&["opt", "--remarks", "-"], HALVE).stdout;
+    assert!(remarks.contains("; alloc-sink at 4: removed"), "{remarks}");
+}
+
+#[test]
+fn native_and_interpreted_runs_print_the_same() {
+    for mode in ["--no-jit", "--collect-always", "--unchecked"] {
+        scuttle(&["run", mode, "-", "-14", "2"], HALVE).prints("return -7\n");
+        scuttle(&["run", mode, "--force-exit", "0", "-", "-14", "2"], HALVE)
+            .prints("exit for reason 0\n  frame @0:1 retry $o0\n  $o0 = shape 1, .0 = -14\n");
+    }
+}
+
+#[test]
+fn a_file_runs_alike_however_it_was_saved() {
+    let crlf = HALVE.replace('\n', "\r\n").replace("  ", "\t");
+    let text = [b"\xef\xbb\xbf; caf\xe9\r\n", crlf.trim_end().as_bytes()].concat();
+    scuttle(&["run", "-", "8", "2"], text).prints("return 4\n");
+}
+
+#[test]
+fn errors_point_at_line_and_column() {
+    scuttle(&["opt", "-"], HALVE.replace("div held", "div hold")).fails_with("stdin:8:14: ");
+    scuttle(&["opt", "-"], HALVE.replace("box half", "box point"))
+        .fails_with("stdin:9:3: `box` cannot take");
+    scuttle(&["run", "-", "1", "0"], HALVE)
+        .fails_with("stdin:8:3: the divisor is zero\n    half = div held, divisor\n    ^\n");
+    scuttle(
+        &["run", "-", "1", "1"],
+        HALVE.replace("poll exit start", "client[launch]"),
+    )
+    .fails_with("stdin:6:3: the object model has no operation `launch`");
+}
+
+#[test]
+fn bad_arguments_and_files_are_named() {
+    scuttle(&["run", "-", "1"], HALVE).fails_with("takes 2 argument(s), not 1");
+    scuttle(&["run", "-", "1", "two"], HALVE).fails_with("`two` is not a value of type i64");
+    scuttle(&["run", "-"], "").fails_with("there is no function");
+    scuttle(&["opt", "missing.sir"], "").fails_with("cannot read missing.sir");
+    scuttle(&["opt", "."], "").fails_with("cannot read .");
+    scuttle(&["opt", "--passes", "sink", "x.sir"], "")
+        .fails_with("the passes are inline, simplify");
+}
+
+#[test]
+fn endless_recursion_is_refused() {
+    let text = "function f {\nentry:\nframe s = @0:0 after_call []\ninvoke #101 exit s\nreturn\n}";
+    let callee = text.replace("entry:", "entry(self: tagged):");
+    scuttle(&["run", "-"], format!("{text}\n{callee}")).fails_with("calls nest more than");
+}
