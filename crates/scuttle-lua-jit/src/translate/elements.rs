@@ -241,7 +241,8 @@ impl Translator<'_, '_> {
                 })
                 .rarely(needs_runtime, |t| {
                     let stored = t.call(runtime::RAW_SET_INTEGER, &[table, key, value])[0];
-                    t.presume_answer(stored, true).map(|()| t.effect())
+                    t.presume_stored(stored);
+                    Ok(())
                 }),
         )
     }

@@ -324,8 +324,7 @@ impl Translator<'_, '_> {
         else {
             let key = self.constant(key.value());
             let stored = self.call(runtime::ADD_FIELD, &[table, key, value])[0];
-            self.presume_answer(stored, true)?;
-            self.effect();
+            self.presume_stored(stored);
             return Ok(());
         };
         self.b.store(field, holder, value);

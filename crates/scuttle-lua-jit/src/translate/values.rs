@@ -3,8 +3,9 @@
 use super::{
     Translator,
     choice::{Cases, Step},
+    frame::Why,
 };
-use scuttle::ir::{BinaryOp, Cond, Const, Conversion, Op, Type, UnaryOp, Value};
+use scuttle::ir::{BinaryOp, Cond, Const, Conversion, Edge, Op, Type, UnaryOp, Value};
 use scuttle_lua_heap::{self as heap, Kind, Shape, Str, layout};
 use scuttle_lua_syntax as syntax;
 use scuttle_lua_vm::feedback::Types;
@@ -295,9 +296,19 @@ impl Translator<'_, '_> {
         self.b.compare(cond, value, constant)
     }
 
-    /// Presumes that a helper's answer is not zero, or is.
-    pub(super) fn presume_answer(&mut self, answer: Value, expect: bool) -> Step<()> {
-        let is_zero = self.compare_with(Cond::Eq, answer, 0);
-        self.presume(is_zero, !expect)
+    /// Goes on if a helper answers that it has made its store, and otherwise leaves compiled code.
+    /// A guard would not do: one may fail needlessly, and the store would then be repeated.
+    pub(super) fn presume_stored(&mut self, answer: Value) {
+        let is_refused = self.compare_with(Cond::Eq, answer, 0);
+        let [refused, stored] = [(); 2].map(|()| self.b.function.add_block());
+        self.b.branch(
+            is_refused,
+            Edge::new(refused, []).weighing(0),
+            Edge::new(stored, []),
+        );
+        self.b.block = refused;
+        _ = self.leave::<()>(Why::Presumption);
+        self.b.block = stored;
+        self.effect();
     }
 }
