@@ -451,7 +451,8 @@ impl Vm {
             Op::SetField { .. }
             | Op::SetCaptureField { .. }
             | Op::SetIndex { .. }
-            | Op::SetElement { .. } => {}
+            | Op::SetElement { .. }
+            | Op::SetList { .. } => {}
             other => unreachable!("{other:?} never waits for a call"),
         }
         Ok(self.go_to(here, here.pc + 1))
