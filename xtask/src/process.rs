@@ -58,9 +58,9 @@ impl Finished {
             return format!("stopped after {} s", TIME_LIMIT.as_secs());
         };
         // Lua's own tests print rows of dots to show progress.
-        let mut lines = self.stderr.lines().map(|line| line.trim_start_matches('.'));
-        let message = lines.find(|line| !line.is_empty()).unwrap_or_default();
-        format!("{status}: {message}")
+        let lines = self.stderr.lines().map(|line| line.trim_start_matches('.'));
+        let message: Vec<_> = lines.filter(|line| !line.is_empty()).take(2).collect();
+        format!("{status}: {}", message.join(" "))
     }
 
     /// Why it does not count as having printed `expected`.
