@@ -162,10 +162,7 @@ impl ObjectModel for Model<'_> {
                 let rest = e.and(offset, Word::bits(!(layout::TRUE - layout::FALSE)));
                 e.equal(rest, 0)
             }
-            Type::F64 => {
-                let top = e.ushr(word, i64::from(layout::FLOAT_BIAS.trailing_zeros()));
-                !e.equal(top, 0)
-            }
+            Type::F64 => !e.below(word, Word::bits(layout::FLOAT_BIAS)),
             _ => {
                 let small = is_small(e, word);
                 let rest = e.cold_label();

@@ -104,7 +104,7 @@ impl Emitter<'_> {
 
     /// The `bool` that `condition` gives.
     pub fn truth(&mut self, condition: Condition) -> Word {
-        let (_, a, b) = self.pair(condition.1, condition.2);
+        let (_, a, b) = self.pair_with_immediate(condition.1, condition.2);
         Word::of(match condition.0 {
             Comparison::Int(code) => self.cursor.ins().icmp(code, a, b),
             Comparison::Float(code) => self.cursor.ins().fcmp(code, a, b),
@@ -338,15 +338,13 @@ impl Emitter<'_> {
     }
 
     pub(crate) fn store_slot(&mut self, (slot, offset): (ir::StackSlot, i32), value: ir::Value) {
-        self.cursor
-            .ins()
-            .stack_store(types::I64, value, slot, offset);
+        let base = self.slot_address(slot);
+        self.cursor.ins().store(MEMORY, value, base, offset);
     }
 
     pub(crate) fn load_slot(&mut self, (slot, offset): (ir::StackSlot, i32)) -> ir::Value {
-        self.cursor
-            .ins()
-            .stack_load(types::I64, types::I64, slot, offset)
+        let base = self.slot_address(slot);
+        self.cursor.ins().load(types::I64, MEMORY, base, offset)
     }
 
     /// Ends an operation that may collect, giving the carried words as they are after it.

@@ -9,6 +9,7 @@ pub use control::{Condition, Label};
 use crate::{Abi, TaggedBits};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
+use rustc_hash::FxHashMap;
 use scuttle_ir::{BinaryOp, Const, Type};
 
 /// An untagged value in the code being emitted: an integer, an address, a bool, a double or a
@@ -95,6 +96,10 @@ pub struct Emitter<'f> {
     pub(crate) cursor: FuncCursor<'f>,
     pub(crate) abi: Abi,
     pub(crate) control: control::Control,
+    /// Operands that Cranelift folds into the instructions that use them. Making each once, at
+    /// the entry, leaves it less to read.
+    immediates: FxHashMap<(ir::Type, i64), ir::Value>,
+    slot_address: Option<(ir::StackSlot, ir::Value)>,
 }
 
 /// Accesses never trap, and promise no alignment.
@@ -120,6 +125,8 @@ impl<'f> Emitter<'f> {
             cursor: FuncCursor::new(function),
             abi,
             control: control::Control::default(),
+            immediates: FxHashMap::default(),
+            slot_address: None,
         }
     }
 
@@ -201,6 +208,44 @@ impl<'f> Emitter<'f> {
     fn pair(&mut self, a: Word, b: Word) -> (ir::Type, ir::Value, ir::Value) {
         let ty = self.type_of(if a.as_constant().is_some() { b } else { a });
         (ty, self.value_as(ty, a), self.value_as(ty, b))
+    }
+
+    /// As [`pair`](Self::pair), for an instruction that takes a constant `b` as an immediate.
+    fn pair_with_immediate(&mut self, a: Word, b: Word) -> (ir::Type, ir::Value, ir::Value) {
+        let (Source::Value(a), Source::Constant(constant)) = (a.0, b.0) else {
+            return self.pair(a, b);
+        };
+        let ty = self.cursor.func.dfg.value_type(a);
+        if let Some(&b) = self.immediates.get(&(ty, constant)) {
+            return (ty, a, b);
+        }
+        let b = self.at_entry(|e| e.int(ty, constant));
+        self.immediates.insert((ty, constant), b);
+        (ty, a, b)
+    }
+
+    fn slot_address(&mut self, slot: ir::StackSlot) -> ir::Value {
+        let known = self.slot_address.filter(|&(known, _)| known == slot);
+        let (_, address) = known.unwrap_or_else(|| {
+            (
+                slot,
+                self.at_entry(|e| e.cursor.ins().stack_addr(types::I64, slot, 0)),
+            )
+        });
+        self.slot_address = Some((slot, address));
+        address
+    }
+
+    fn at_entry(&mut self, make: impl FnOnce(&mut Self) -> ir::Value) -> ir::Value {
+        let (here, entry) = (
+            self.cursor.position(),
+            self.cursor.func.layout.entry_block(),
+        );
+        self.cursor
+            .goto_first_insertion_point(entry.expect("a label is bound"));
+        let value = make(self);
+        self.cursor.set_position(here);
+        value
     }
 
     pub(crate) fn type_of(&self, word: Word) -> ir::Type {

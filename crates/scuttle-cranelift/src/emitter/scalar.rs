@@ -49,7 +49,12 @@ impl Emitter<'_> {
             _ => {}
         }
         let constant = b.as_constant();
-        let (ty, a, b) = self.pair(a, b);
+        let (ty, a, b) = match op {
+            BinaryOp::Sub | BinaryOp::Shl | BinaryOp::Shr | BinaryOp::UShr => {
+                self.pair_with_immediate(a, b)
+            }
+            _ => self.pair(a, b),
+        };
         if !ty.lane_type().is_float() && op.divides() {
             return Word::of(self.divide(op, ty, a, b, constant));
         }

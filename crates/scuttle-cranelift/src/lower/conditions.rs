@@ -82,7 +82,10 @@ impl Lowering<'_> {
                 self.model.same(&mut self.e, a, b, answers)
             }
             Op::Compare(cond) => {
-                let b = self.word(data.args[1]);
+                let b = match self.function.as_int(data.args[1]) {
+                    Some(constant) => constant.into(),
+                    None => self.word(data.args[1]),
+                };
                 self.e.compare(cond, a.first(), b)
             }
             op => unreachable!("{op:?} is not a test"),
