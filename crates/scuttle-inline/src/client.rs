@@ -134,6 +134,12 @@ impl<'f> CallSite<'f> {
         &self.function[self.inst].args[self.operands().len()..]
     }
 
+    /// Whether the callee or an argument is a new object, which inlining might let be removed.
+    pub fn has_fresh_operand(self) -> bool {
+        let mut producers = self.operands().iter().filter_map(|&operand| self.function.producer(operand));
+        producers.any(|data| matches!(data.op, Op::Alloc(_)))
+    }
+
     /// The parameter types of a body for this call.
     pub fn param_types(self) -> Vec<Type> {
         self.types(self.operands())

@@ -1,7 +1,7 @@
 //! Which calls are worth inlining.
 
 use crate::{CallSite, Target};
-use scuttle_ir::{Call, Function, Invoke, Op, Origin, Value};
+use scuttle_ir::{Call, Function, Invoke, Op, Origin};
 use std::fmt;
 
 /// The limits on inlining into one function. Sizes are in instructions.
@@ -87,14 +87,8 @@ pub(crate) struct Prospect<'f> {
 }
 
 impl Prospect<'_> {
-    fn has_fresh_operand(&self) -> bool {
-        let function = self.site.function();
-        let mut operands = self.site.operands().iter();
-        operands.any(|&operand| is_fresh(function, operand))
-    }
-
     fn worth(&self) -> f64 {
-        if self.has_fresh_operand() {
+        if self.site.has_fresh_operand() {
             self.frequency * FRESH_OPERAND_BONUS
         } else {
             self.frequency
@@ -105,11 +99,6 @@ impl Prospect<'_> {
     pub fn priority(&self, size: usize) -> f64 {
         self.worth() / size.max(1) as f64
     }
-}
-
-fn is_fresh(function: &Function, value: Value) -> bool {
-    let producer = function.producer(value);
-    producer.is_some_and(|data| matches!(data.op, Op::Alloc(_)))
 }
 
 /// What keeps `body` from being copied to `site`, if anything does.
@@ -147,7 +136,7 @@ impl Limits {
             let is_copy = row.function == target.function;
             (depth + 1, copies + usize::from(is_copy))
         });
-        let slack = FRESH_OPERAND_RECURSION * usize::from(call.has_fresh_operand());
+        let slack = FRESH_OPERAND_RECURSION * usize::from(call.site.has_fresh_operand());
         let is_small = size <= self.small_size;
         let reserve = if is_small { self.budget / 2 } else { 0 };
 

@@ -9,7 +9,7 @@ const FIRST_GUESS_SLOTS: usize = 4;
 const MAX_LEARNED_CAPACITY: usize = 32;
 /// The objects to see before a verdict. It grows with each reversal, so that a site whose objects
 /// change their lifetime in phases settles down.
-const FIRST_SAMPLE: u32 = 100;
+const FIRST_SAMPLE: u32 = 2000;
 const TENURE_PERCENT: u64 = 70;
 const UNTENURE_PERCENT: u64 = 25;
 
@@ -290,7 +290,7 @@ impl Heap {
                 self.sites.tenured += 1;
             } else if record.space == Space::Old && percent < UNTENURE_PERCENT {
                 record.space = Space::Young;
-                record.reversals = (record.reversals + 6).min(24);
+                record.reversals = (record.reversals + 4).min(20);
                 self.sites.tenured -= 1;
             } else {
                 continue;

@@ -23,6 +23,9 @@ use scuttle_lua_vm::{
 /// About how many instructions an op that has run is left with, once checks have been shared.
 const SIZE_OF_OP: usize = 4;
 
+/// Extra arguments add up through inlined calls, and must stay within the transfer buffer.
+const MAX_OPERANDS: usize = 64;
+
 impl Compilation<'_> {
     fn site_of(&self, invoke: Invoke) -> CallSite {
         self.call_sites[invoke.site as usize]
@@ -192,6 +195,8 @@ impl Callees for Compilation<'_> {
     ) -> Option<Function> {
         let (info, operands) = (self.site_of(site.invoke()), site.operands().len());
         match self.constants.prototype(target.function) {
+            _ if operands > MAX_OPERANDS => None,
+            Some(prototype) if !site.has_fresh_operand() && Units::of(prototype).is_large() => None,
             Some(prototype) => translate::inlined(
                 self,
                 prototype,

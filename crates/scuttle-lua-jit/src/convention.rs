@@ -20,8 +20,6 @@ pub const PARAMS: [Type; 2 + REGISTER_ARGS] = [
 ];
 pub const RESULTS: [Type; 2] = [Type::I64, Type::Tagged];
 
-/// The length that the transfer buffer must have for any list that code addresses directly.
-pub const TRANSFER_LENGTH: usize = 1024;
 
 /// What running Lua code may do.
 pub const RUNS_LUA: Effects = Effects::NONE

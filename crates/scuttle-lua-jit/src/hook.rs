@@ -3,7 +3,7 @@
 use crate::{
     Jit,
     compilation::{fact, site_fact},
-    convention, objects,
+    objects,
     unit::{Entrance, Units},
 };
 use scuttle::{backend, ir::FunctionId};
@@ -12,9 +12,6 @@ use scuttle_lua_vm::{
     CompiledFrame, Compiler, NativeStack, Outcome, Prototype, REGISTER_ARGS, Resume, Vm,
 };
 use std::ptr;
-
-const CALL_THRESHOLD: u32 = 400;
-const LOOP_THRESHOLD: u32 = 1000;
 
 /// The fewest iterations between two collections that are made only because a loop may be waiting.
 pub const LEAST_PATIENCE: i64 = 1 << 20;
@@ -39,9 +36,9 @@ impl Jit {
     }
 
     /// Sets the machine up for its first compiled code.
-    pub(crate) fn adopt(&self, vm: &mut Vm) {
+    pub(crate) fn adopt(&self, vm: &Vm) {
         if self.state.replace(Jit::state(vm)).is_null() {
-            vm.reserve_transfer(convention::TRANSFER_LENGTH);
+            
             self.schedule_forced_exit(vm);
         }
     }
@@ -66,13 +63,28 @@ impl Jit {
         }
     }
 
-    fn threshold(&self, usual: u32) -> u32 {
-        if self.stress_compile { 1 } else { usual }
+    /// Compiles `prototype` for calls, and tells whether it could.
+    fn compile_function(&self, vm: &mut Vm, prototype: Prototype) -> bool {
+        let address = self.compile(vm, prototype, Entrance::Call);
+        match address {
+            Some(address) => prototype.set_compiled_entry(address),
+            None => prototype.set_call_budget(self.cooling_off(u32::MAX)),
+        }
+        address.is_some()
     }
 
-    /// How long an entrance is interpreted after the code of its `attempt` has been given up.
-    pub(crate) fn cooling_off(&self, attempt: u32) -> u32 {
-        self.threshold((CALL_THRESHOLD / 4) << attempt.min(10))
+    /// Compiles the loop at `pc`, or else says how many iterations to interpret.
+    fn compile_loop(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> Result<usize, u32> {
+        let entrance = Entrance::Loop(pc);
+        if let Some(more) = self.remaining_warmth(prototype, entrance) {
+            return Err(more);
+        }
+        vm.with_large_stack(|vm| {
+            if self.prefers_whole_function(prototype) && self.compile_function(vm, prototype) {
+                return Err(self.threshold(entrance));
+            }
+            self.compile(vm, prototype, entrance).ok_or_else(|| self.cooling_off(u32::MAX))
+        })
     }
 }
 
@@ -82,30 +94,26 @@ impl Compiler for Jit {
     }
 
     fn call_threshold(&self) -> u32 {
-        self.threshold(CALL_THRESHOLD)
+        self.threshold(Entrance::Call)
     }
 
     fn loop_threshold(&self) -> u32 {
-        self.threshold(LOOP_THRESHOLD)
+        self.threshold(Entrance::Loop(0))
     }
 
     fn function_is_hot(&self, vm: &mut Vm, closure: Closure) {
         let prototype = Prototype::of(closure);
-        match self.compile(vm, prototype, Entrance::Call) {
-            Some(address) => prototype.set_compiled_entry(address),
-            None => prototype.set_call_budget(self.cooling_off(u32::MAX)),
+        match self.remaining_warmth(prototype, Entrance::Call) {
+            Some(more) => prototype.set_call_budget(more),
+            None => _ = self.compile_function(vm, prototype),
         }
     }
 
     fn loop_is_hot(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> Option<Resume> {
         let current = Units::of(prototype).address(Entrance::Loop(pc));
-        let Some(address) = current
-            .or_else(|| vm.with_large_stack(|vm| self.compile(vm, prototype, Entrance::Loop(pc))))
-        else {
-            prototype.set_loop_budget(pc, self.cooling_off(u32::MAX));
-            return None;
-        };
-        prototype.set_loop_budget(pc, 0);
+        let address = current.map_or_else(|| self.compile_loop(vm, prototype, pc), Ok);
+        prototype.set_loop_budget(pc, address.err().unwrap_or(0));
+        let address = address.ok()?;
         let (closure, varargs) = (vm.hot_frame().0.value(), vm.hot_frame_varargs().to_vec());
         let varargs = objects::pack(&mut vm.heap, &{ varargs });
         let base = vm.enter_loop();

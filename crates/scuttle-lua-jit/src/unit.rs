@@ -140,6 +140,8 @@ struct Strikes {
 #[derive(Default)]
 pub struct Units {
     units: BTreeMap<Entrance, Rc<Unit<Payload>>>,
+    /// For each entrance that has been hot, how much running has been asked of it.
+    demands: BTreeMap<Entrance, u32>,
     strikes: FxHashMap<usize, Strikes>,
 }
 
@@ -150,6 +152,25 @@ impl Units {
             let data: &mut dyn Any = data.get_or_insert_with(|| Box::<Self>::default()).as_mut();
             data.downcast_mut().expect("a machine has one compiler")
         })
+    }
+
+    /// Whether the function's own code, with all that it inlines, is too large to be worth copying.
+    /// The bound is higher if it allocates, since a caller might remove what it returns.
+    pub fn is_large(&self) -> bool {
+        let code = self.units.get(&Entrance::Call).and_then(|unit| unit.current());
+        code.is_some_and(|code| {
+            let allocates = !code.payload().constants.sites.is_empty();
+            code.code().bytes().len() > if allocates { crate::tune("LA", 4000) } else { crate::tune("LN", 1500) }
+        })
+    }
+
+    /// Notes that `entrance` is asked to have run `demand` times, and gives what it was asked before.
+    pub fn raise_demand(&mut self, entrance: Entrance, demand: u32) -> Option<u32> {
+        self.demands.insert(entrance, demand)
+    }
+
+    pub fn has_been_hot(&self, entrance: Entrance) -> bool {
+        self.demands.contains_key(&entrance)
     }
 
     /// Where the current code for `entrance` starts.

@@ -17,7 +17,7 @@ use crate::{Compiler, Coroutine, Intrinsic, LuaResult};
 /// The offset in [`Vm`] of the word that compiled code compares its stack pointer with. It is
 /// `usize::MAX` when the code should leave for the interpreter or call [`Vm::poll`].
 pub const VM_STACK_LIMIT: i32 = offset_of!(Vm, stack_limit) as i32;
-/// The offset in [`Vm`] of the address of the transfer buffer, which has at least 256 entries.
+/// The offset in [`Vm`] of the address of the transfer buffer, which has at least 512 entries.
 pub const VM_TRANSFER: i32 = offset_of!(Vm, transfer_base) as i32;
 /// The offset in [`Vm`] of the heap.
 pub const VM_HEAP: i32 = offset_of!(Vm, heap) as i32;
@@ -33,7 +33,7 @@ const RUST_RESERVE: usize = if cfg!(debug_assertions) {
 const COMPILED_RESERVE: usize = 3 * RUST_RESERVE;
 /// So that code which is entered gets past its own first check.
 const ENTRY_SLACK: usize = 8 << 10;
-const TRANSFER_ENTRIES: usize = 256;
+const TRANSFER_ENTRIES: usize = 512;
 const LARGE_STACK_BYTES: usize = 16 << 20;
 
 /// How a virtual machine behaves.
@@ -290,6 +290,7 @@ impl Vm {
         // SAFETY: the machine keeps values only in these roots and in host objects, which it touches
         // when it writes to them. Its callers are told which methods collect.
         unsafe { heap.collect(collection, &mut roots) };
+        self.reset_stack_limit();
     }
 
     /// Whether a finalizer is running.

@@ -1,6 +1,7 @@
 //! Minor collections: every young object that is reachable moves to the old space.
 
 use super::Tracer;
+use crate::layout::NURSERY_SIZE;
 use crate::heap::SURVIVOR;
 use crate::raw::{Object, TOUCHED};
 use crate::{Heap, Space, Trace, Value, host};
@@ -141,7 +142,9 @@ impl Heap {
     fn sample_nursery(&mut self, copied: usize) {
         let young = Space::Young as usize;
         let (mut address, top) = (self.bump_starts[young], self.bumps[young].top);
-        if copied * 64 < top - address {
+        // In a nursery that is emptied early, even short-lived objects have had no time to die.
+        let is_early = top - address < NURSERY_SIZE / 4 && self.config.stress.is_none();
+        if is_early || copied * 64 < top - address {
             return;
         }
         let end = address + copied.min((top - address) / 2);
