@@ -136,7 +136,10 @@ impl<'f> CallSite<'f> {
 
     /// Whether the callee or an argument is a new object, which inlining might let be removed.
     pub fn has_fresh_operand(self) -> bool {
-        let mut producers = self.operands().iter().filter_map(|&operand| self.function.producer(operand));
+        let mut producers = self
+            .operands()
+            .iter()
+            .filter_map(|&operand| self.function.producer(operand));
         producers.any(|data| matches!(data.op, Op::Alloc(_)))
     }
 

@@ -20,7 +20,6 @@ pub const PARAMS: [Type; 2 + REGISTER_ARGS] = [
 ];
 pub const RESULTS: [Type; 2] = [Type::I64, Type::Tagged];
 
-
 /// What running Lua code may do.
 pub const RUNS_LUA: Effects = Effects::NONE
     .reading(scuttle::ir::Regions::ALL)

@@ -38,7 +38,6 @@ impl Jit {
     /// Sets the machine up for its first compiled code.
     pub(crate) fn adopt(&self, vm: &Vm) {
         if self.state.replace(Jit::state(vm)).is_null() {
-            
             self.schedule_forced_exit(vm);
         }
     }
@@ -83,7 +82,8 @@ impl Jit {
             if self.prefers_whole_function(prototype) && self.compile_function(vm, prototype) {
                 return Err(self.threshold(entrance));
             }
-            self.compile(vm, prototype, entrance).ok_or_else(|| self.cooling_off(u32::MAX))
+            self.compile(vm, prototype, entrance)
+                .ok_or_else(|| self.cooling_off(u32::MAX))
         })
     }
 }

@@ -63,11 +63,12 @@ impl Jit {
     /// # Errors
     /// If the processor is not supported, or there is no executable memory.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let mut limits = scuttle::inline::Limits::default();
-        limits.budget = tune("IB", 4000); limits.max_size = tune("IM", 800); limits.small_size = tune("IS", 60); limits.max_recursion = tune("IR", 1);
-        let mut compiler = Compiler::new(options.optimizer.heap(model::heap_facts()).inlining(limits))?;
-        let mut policy = scuttle::Policy::default(); policy.exit_limit = tune("EL", 8) as u64;
-        let runtime = Runtime::new(policy);
+        let optimizer = options
+            .optimizer
+            .heap(model::heap_facts())
+            .inlining(tiering::inlining_limits());
+        let mut compiler = Compiler::new(optimizer)?;
+        let runtime = Runtime::new(tiering::exit_policy());
         let stubs = stubs::Stubs::new(&mut compiler, runtime.space())?;
         Ok(Self {
             compiler: RefCell::new(compiler),
@@ -102,5 +103,3 @@ impl Jit {
         unsafe { &*vm.compiler_words.get().cast::<StackState>() }
     }
 }
-
-fn tune(n: &str, d: usize) -> usize { std::env::var(n).map_or(d, |v| v.parse().unwrap()) }

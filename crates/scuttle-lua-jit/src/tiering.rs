@@ -8,6 +8,7 @@ use crate::{
     Jit,
     unit::{Entrance, Units},
 };
+use scuttle::{Policy, inline::Limits};
 use scuttle_lua_vm::Prototype;
 
 /// Below the loops' threshold, so that a function is compiled before a loop that calls it.
@@ -21,6 +22,21 @@ const MAX_FACTOR: u64 = 25;
 /// A function that has been called this often will be called again before its loop has ended.
 const MANY_CALLS: u32 = 16;
 
+/// Each function is compiled on its own before its callers copy it, so generous inlining would
+/// compile a deep call tree many times over.
+pub fn inlining_limits() -> Limits {
+    let mut limits = Limits::default();
+    limits.budget = 2000;
+    limits.max_size = 400;
+    limits
+}
+
+pub fn exit_policy() -> Policy {
+    let mut policy = Policy::default();
+    policy.exit_limit = 16;
+    policy
+}
+
 impl Jit {
     /// How many calls or iterations are interpreted before `entrance` is first looked at.
     pub(crate) fn threshold(&self, entrance: Entrance) -> u32 {
@@ -32,13 +48,17 @@ impl Jit {
     }
 
     fn factor(&self) -> u32 {
-        let growth = self.runtime.statistics().code_bytes / crate::tune("DB", DOUBLING_BYTES as usize) as u64;
-        (1 + growth.saturating_pow(2)).min(crate::tune("MF", MAX_FACTOR as usize) as u64) as u32
+        let growth = self.runtime.statistics().code_bytes / DOUBLING_BYTES;
+        (1 + growth.saturating_pow(2)).min(MAX_FACTOR) as u32
     }
 
     /// How long an entrance is interpreted after the code of its `attempt` has been given up.
     pub(crate) fn cooling_off(&self, attempt: u32) -> u32 {
-        if self.stress_compile { 1 } else { (CALL_THRESHOLD / 4 * self.factor()) << attempt.min(10) }
+        if self.stress_compile {
+            1
+        } else {
+            (CALL_THRESHOLD / 4 * self.factor()) << attempt.min(10)
+        }
     }
 
     /// How much longer `entrance`, which has used up its budget, must run before it is compiled.
@@ -52,7 +72,8 @@ impl Jit {
     /// Whether a hot loop is better served by code for all of its function, from the next call on.
     pub(crate) fn prefers_whole_function(&self, prototype: Prototype) -> bool {
         let calls = CALL_THRESHOLD.saturating_sub(prototype.call_budget());
-        let is_called_often = calls >= MANY_CALLS || Units::of(prototype).has_been_hot(Entrance::Call);
+        let is_called_often =
+            calls >= MANY_CALLS || Units::of(prototype).has_been_hot(Entrance::Call);
         is_called_often && !prototype.has_compiled_code() && !self.stress_compile
     }
 }

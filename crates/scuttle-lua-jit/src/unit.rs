@@ -129,6 +129,10 @@ pub type Code = Installed<Payload>;
 /// ends most speculation sooner; this ends the rest.
 const MAX_STRIKES: u8 = 3;
 
+/// In bytes; see [`Units::is_large`].
+const LARGE_CODE: usize = 1500;
+const LARGE_ALLOCATING_CODE: usize = 4000;
+
 #[derive(Clone, Copy, Default)]
 struct Strikes {
     count: u8,
@@ -157,10 +161,18 @@ impl Units {
     /// Whether the function's own code, with all that it inlines, is too large to be worth copying.
     /// The bound is higher if it allocates, since a caller might remove what it returns.
     pub fn is_large(&self) -> bool {
-        let code = self.units.get(&Entrance::Call).and_then(|unit| unit.current());
+        let code = self
+            .units
+            .get(&Entrance::Call)
+            .and_then(|unit| unit.current());
         code.is_some_and(|code| {
             let allocates = !code.payload().constants.sites.is_empty();
-            code.code().bytes().len() > if allocates { crate::tune("LA", 4000) } else { crate::tune("LN", 1500) }
+            code.code().bytes().len()
+                > if allocates {
+                    LARGE_ALLOCATING_CODE
+                } else {
+                    LARGE_CODE
+                }
         })
     }
 

@@ -1,8 +1,8 @@
 //! Minor collections: every young object that is reachable moves to the old space.
 
 use super::Tracer;
-use crate::layout::NURSERY_SIZE;
 use crate::heap::SURVIVOR;
+use crate::layout::NURSERY_SIZE;
 use crate::raw::{Object, TOUCHED};
 use crate::{Heap, Space, Trace, Value, host};
 

@@ -18,10 +18,7 @@ impl Translator<'_, '_> {
         event: Metamethod,
     ) -> Step<heap::Value> {
         let name = self.cx.vm.heap.metamethod_name(event);
-        let known = self
-            .known_object(metatable)
-            .and_then(heap::Value::as_table)
-            .or(meta.exact);
+        let known = self.known_metatable(metatable, meta);
         if let Some(table) = known
             && let Some(handler) = self.cx.constant_field(table, name)
         {
@@ -38,6 +35,13 @@ impl Translator<'_, '_> {
             self.require_same(actual, handler)?;
         }
         Ok(handler)
+    }
+
+    /// The one table to expect as `metatable`. A bare `{ __index = Class }` is often made for each
+    /// object, so having met only one says nothing, and watching it would set it apart from the rest.
+    fn known_metatable(&self, metatable: Value, meta: Meta) -> Option<Table> {
+        let constant = self.known_object(metatable).and_then(heap::Value::as_table);
+        constant.or(meta.exact.filter(|&table| self.is_worth_watching(table)))
     }
 
     /// The handler for `event` of `table`, which has the shape of `entry`.
@@ -230,7 +234,12 @@ impl Translator<'_, '_> {
         match meta {
             Some(mut meta) => {
                 meta.handler = heap::Value::NIL;
-                self.require_object(metatable)?;
+                if self
+                    .known_metatable(metatable, meta)
+                    .is_none_or(|table| !self.cx.has_constant_shape(table))
+                {
+                    self.require_object(metatable)?;
+                }
                 COLLECTOR_FIELDS.iter().try_for_each(|&field| {
                     let handler = self.handler_in(metatable, meta, field)?;
                     if handler.is_nil() {

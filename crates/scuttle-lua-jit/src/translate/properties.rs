@@ -84,7 +84,7 @@ impl Translator<'_, '_> {
     }
 
     /// Whether `table`, a constant, is a class, a module or the like, whose keys seldom change.
-    fn is_worth_watching(&self, table: Table) -> bool {
+    pub(super) fn is_worth_watching(&self, table: Table) -> bool {
         table.shape().is_own()
             || self
                 .cx
@@ -92,7 +92,7 @@ impl Translator<'_, '_> {
                 .heap
                 .entries(table)
                 .take(64)
-                .any(|(_, value)| value.is_function())
+                .any(|(_, value)| value.is_function() || value == table.value())
     }
 
     pub(super) fn get_field(&mut self, object: Value, key: Const) -> Step<Value> {
