@@ -1,12 +1,21 @@
 //! The merges that force allocations, for passes that can copy code.
 
-use crate::{Ir, Reason, analysis::Analysis, edits::Position, model::Obj};
+use crate::{
+    Ir, Reason,
+    analysis::Analysis,
+    edits::Position,
+    model::{Interner, Obj},
+};
 use alloc::{vec, vec::Vec};
 use scuttle_traits::{BlockId, ValueId};
 
 /// The most holders, and the most references, that one obstacle names.
 const MAX_HOLDERS: usize = 16;
 const MAX_REFERENCES: usize = 64;
+
+index_vec::define_index_type! {
+    struct ClassId = u32;
+}
 
 /// An edge on which an object must be allocated because of what the other edges bring.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,10 +31,13 @@ pub struct Obstacle {
     pub references: Vec<ValueId>,
     /// How many objects are allocated: it and the removed ones that it reaches.
     pub objects: usize,
+    /// A number that the objects of a plan's obstacles share if they have one shape and length.
+    pub class: u32,
 }
 
 impl<I: Ir> Analysis<'_, I> {
     pub fn obstacles(&self) -> Vec<Obstacle> {
+        let mut classes = Interner::<ClassId, _>::new();
         let groups = self.edits.made.raw.chunk_by(|_, next| !next.is_root);
         let obstacles = groups.filter_map(|group| match group[0].position {
             Position::On(edge) => Some(Obstacle {
@@ -34,6 +46,9 @@ impl<I: Ir> Analysis<'_, I> {
                 reason: group[0].cause.reason,
                 references: self.references_to(group[0].object),
                 objects: group.len(),
+                class: classes
+                    .id((group[0].content.shape, group[0].content.length))
+                    .raw(),
             }),
             Position::Before(..) => None,
         });

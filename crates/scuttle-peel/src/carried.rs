@@ -1,12 +1,14 @@
 //! Finding loops whose back edges carry an object that the header forces to exist.
 
 use crate::{Job, OBJECTS, Survey};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use scuttle_dominance::{Edge, LoopId};
-use scuttle_ir::{ForcedEdge, Op, Passed, Value};
+use scuttle_ir::{ForcedEdge, Op, Value};
 
 /// The most copies that one loop gets for its objects.
 const MAX_PEELS: u8 = 3;
+/// The most versions that one run adds to a loop.
+const MAX_VERSIONS: usize = 3;
 /// An edge is cold if it is taken on less than this share of the iterations.
 const COLD: f64 = 0.002;
 /// An object that escapes on this share of the iterations is not worth a copy.
@@ -32,9 +34,7 @@ pub(crate) fn plan(survey: &Survey<'_>, forced: &[ForcedEdge]) -> Vec<Job> {
         version(
             survey,
             id,
-            &forced
-                .filter(|it| !is_hopeless(survey, id, it))
-                .collect::<Vec<_>>(),
+            forced.filter(|it| !is_hopeless(survey, id, it)).collect(),
         )
     });
     jobs.collect()
@@ -82,35 +82,58 @@ fn is_hopeless(survey: &Survey<'_>, id: LoopId, forced: &ForcedEdge) -> bool {
     escaping >= HOPELESS * survey.frequency(survey.header(id))
 }
 
-/// A second version of the loop for the hottest of the `forced` edges and those like it.
-fn version(survey: &Survey<'_>, id: LoopId, forced: &[&ForcedEdge]) -> Option<Job> {
+/// The class of the object in each parameter of one version of the loop.
+type Version = FxHashMap<Value, u32>;
+
+/// A version of the loop for each pattern of classes on the `forced` edges, hottest first.
+///
+/// Each version is entered only from the one before it, which nests the loops and keeps them
+/// reducible. An edge that would skip a version returns to the original, with real objects.
+fn version(survey: &Survey<'_>, id: LoopId, mut forced: Vec<&ForcedEdge>) -> Option<Job> {
     let function = survey.function;
-    let hottest = forced
-        .iter()
-        .max_by(|a, b| heat(survey, a).total_cmp(&heat(survey, b)))?;
-    let shapes = |forced: &ForcedEdge| function.passed(forced.from, forced.index);
-    let model = shapes(hottest);
-    let is_alike = |forced: &ForcedEdge| {
-        let mut pairs = shapes(forced).into_iter().zip(&model);
-        pairs.all(|(own, &other)| own == other || own == Passed::Other || other == Passed::Other)
-    };
-    let alike: Vec<&ForcedEdge> = forced.iter().copied().filter(|it| is_alike(it)).collect();
-    let receivers: FxHashSet<Value> = alike.iter().flat_map(|it| it.receivers(function)).collect();
-    let chosen: FxHashSet<_> = alike.iter().map(|it| (it.from, it.index)).collect();
-    let is_chosen = |edge: &Edge| chosen.contains(&(edge.from.into(), edge.index as usize));
+    forced.sort_by(|a, b| {
+        let by_heat = heat(survey, b).total_cmp(&heat(survey, a));
+        by_heat.then((a.from, a.index).cmp(&(b.from, b.index)))
+    });
+    let (mut versions, mut wanted) = (Vec::<Version>::new(), FxHashMap::default());
+    for objects in forced.chunk_by(|a, b| edge_of(a) == edge_of(b)) {
+        let classes = objects
+            .iter()
+            .flat_map(|it| it.receivers(function).map(|param| (param, it.class)));
+        let classes: Vec<(Value, u32)> = classes.collect();
+        let fits = |version: &Version| {
+            classes
+                .iter()
+                .all(|(param, class)| version.get(param).is_none_or(|it| it == class))
+        };
+        let at = versions.iter().position(fits).unwrap_or(versions.len());
+        if at < MAX_VERSIONS {
+            versions.resize_with(versions.len().max(at + 1), Version::default);
+            versions[at].extend(classes);
+            wanted.insert((objects[0].from, objects[0].index), at + 1);
+        }
+    }
     let params = &function[survey.header(id)].params;
-    let hands_on = |edge: &Edge| {
-        let mut passed = survey.args(*edge).iter().zip(params);
-        passed.all(|(arg, param)| !receivers.contains(param) || receivers.contains(arg))
+    let route = |from: usize, edge: Edge| {
+        let hands_on = |version: &Version| {
+            let mut passed = survey.args(edge).iter().zip(params);
+            passed.all(|(arg, param)| {
+                !version.contains_key(param) || version.get(arg) == version.get(param)
+            })
+        };
+        match wanted.get(&(edge.from.into(), edge.index as usize)) {
+            Some(&to) if to <= from + 1 => to,
+            None if from > 0 && hands_on(&versions[from - 1]) => from,
+            _ => 0,
+        }
     };
-    let back_edges = || survey.loops.back_edges(survey.tree, id).iter().copied();
-    Some(Job {
+    let back_edges = survey.loops.back_edges(survey.tree, id);
+    let routes =
+        (0..=versions.len()).map(|from| back_edges.iter().map(|&edge| route(from, edge)).collect());
+    (!versions.is_empty()).then(|| Job {
         id,
         rewrite: OBJECTS,
-        copies: 1,
-        onward: back_edges().filter(is_chosen).collect(),
-        staying: back_edges()
-            .filter(|edge| is_chosen(edge) || hands_on(edge))
-            .collect(),
+        routes: routes.collect(),
+        retires_original: versions.len() > 1,
     })
 }

@@ -4,7 +4,8 @@
 //!    then remove invariant guards and loads, and carried values arrive as boxes that can be undone.
 //! 2. *Versioning* gives the back edges that carry a new object a second copy of the loop. The first
 //!    keeps running while the variable is nil, or an object from the interpreter; in the second the
-//!    object can be removed. If every back edge carries one, this is peeling.
+//!    object can be removed. If every back edge carries one, this is peeling. Objects of several
+//!    shapes get a version each.
 //! 3. *Unrolling* peels a loop once for each element of a small new array that it indexes, or
 //!    each link of a short new chain that it follows, so that every copy knows which one it has.
 //!
@@ -75,6 +76,7 @@ mod carried;
 mod invariants;
 mod unroll;
 
+use rustc_hash::FxHashMap;
 use scuttle_dominance::{DominatorTree, Edge, Frequencies, LoopForest, LoopId};
 use scuttle_ir::{Block, Duplicator, ForcedEdge, Function, Inst, PassContext, ValueDef};
 use scuttle_traits::Layout;
@@ -90,7 +92,7 @@ pub const REWRITES: &[&str] = &[INVARIANTS, BOXES, OBJECTS, UNROLL];
 /// The most instructions that are copied for one loop, and what a run may copy besides as many as
 /// the function has.
 const MAX_SIZE: usize = 3000;
-/// A loop is cold if its header runs less often than this in a call.
+/// A loop is cold if its header runs less often than this, both in a call and beside the hottest.
 const COLD: f64 = 0.05;
 
 /// What keeps allocation sinking from removing objects.
@@ -126,7 +128,13 @@ pub fn run(function: &mut Function, hints: &Hints, context: &mut PassContext) ->
             .iter()
             .map(|&block| block.into())
             .collect();
-        apply(function, &mut duplicator, &blocks, &job);
+        apply(
+            function,
+            &mut duplicator,
+            &blocks,
+            loops.back_edges(&tree, job.id),
+            &job,
+        );
     }
     duplicator.finish(function);
     changed
@@ -136,11 +144,16 @@ pub fn run(function: &mut Function, hints: &Hints, context: &mut PassContext) ->
 struct Job {
     id: LoopId,
     rewrite: &'static str,
-    copies: usize,
-    /// The back edges that lead from each version to the next.
-    onward: Vec<Edge>,
-    /// The back edges that stay in the last version. Its others return to the first.
-    staying: Vec<Edge>,
+    /// For the original and each copy, the version to which each back edge leads.
+    routes: Vec<Vec<usize>>,
+    /// The original is only a way into the copies, and must not be copied again.
+    retires_original: bool,
+}
+
+impl Job {
+    fn copies(&self) -> usize {
+        self.routes.len() - 1
+    }
 }
 
 /// What the planners share.
@@ -149,6 +162,8 @@ struct Survey<'a> {
     tree: &'a DominatorTree,
     loops: &'a LoopForest,
     frequencies: Frequencies,
+    /// The least frequency of a header that is not cold.
+    warm: f64,
     /// The block of each instruction.
     homes: Vec<Option<Block>>,
     /// The instructions in front of each position of the loop order, and in all.
@@ -167,11 +182,15 @@ impl<'a> Survey<'a> {
             offsets.push(size);
         }
         let weight = |edge: Edge| function.edge_weight(edge.from, edge.index as usize);
+        let frequencies = Frequencies::new(tree, loops, weight);
+        let headers = loops.loops().map(|id| frequencies.block(loops.header(id)));
+        let warm = COLD * headers.fold(0.0, f64::max).min(1.0);
         Self {
             function,
             tree,
             loops,
-            frequencies: Frequencies::new(tree, loops, weight),
+            frequencies,
+            warm,
             homes,
             offsets,
         }
@@ -193,7 +212,7 @@ impl<'a> Survey<'a> {
     fn is_candidate(&self, id: LoopId) -> bool {
         self.loops.is_reducible(id)
             && self.size(id) <= MAX_SIZE
-            && self.frequency(self.header(id)) >= COLD
+            && self.frequency(self.header(id)) >= self.warm
     }
 
     fn blocks(&self, id: LoopId) -> impl Iterator<Item = Block> {
@@ -215,13 +234,15 @@ impl<'a> Survey<'a> {
 
     /// A job that runs `copies` iterations in front of the loop.
     fn peel(&self, id: LoopId, rewrite: &'static str, copies: usize) -> Job {
-        let back_edges = self.loops.back_edges(self.tree, id);
+        let back_edges = self.loops.back_edges(self.tree, id).len();
+        let routes = (1..=copies)
+            .chain([copies])
+            .map(|next| vec![next; back_edges]);
         Job {
             id,
             rewrite,
-            copies,
-            onward: back_edges.to_vec(),
-            staying: back_edges.to_vec(),
+            routes: routes.collect(),
+            retires_original: false,
         }
     }
 
@@ -235,7 +256,7 @@ impl<'a> Survey<'a> {
         let mut budget = MAX_SIZE + self.offsets[self.offsets.len() - 1];
         let mut is_taken = vec![false; self.function.block_count()];
         jobs.retain(|job| {
-            let cost = self.size(job.id) * job.copies;
+            let cost = self.size(job.id) * job.copies();
             let is_free = |block: Block| {
                 !is_taken[block.index()] && Duplicator::can_copy(self.function, block)
             };
@@ -253,21 +274,30 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn apply(function: &mut Function, duplicator: &mut Duplicator, blocks: &[Block], job: &Job) {
+fn apply(
+    function: &mut Function,
+    duplicator: &mut Duplicator,
+    blocks: &[Block],
+    back_edges: &[Edge],
+    job: &Job,
+) {
     let peels = &mut function[blocks[0]].peels;
-    *peels = peels.saturating_add(job.copies as u8);
+    *peels = peels.saturating_add(if job.rewrite == UNROLL {
+        job.copies() as u8
+    } else {
+        1
+    });
     let region = duplicator.region(function, blocks);
     let mut versions = vec![blocks.to_vec()];
-    versions.extend((0..job.copies).map(|_| duplicator.copy(function, region).to_vec()));
-    let positions: rustc_hash::FxHashMap<Block, usize> = blocks.iter().copied().zip(0..).collect();
-    for (at, version) in versions.iter().enumerate() {
-        let (edges, header) = match versions.get(at + 1) {
-            Some(next) => (&job.onward, next[0]),
-            None => (&job.staying, version[0]),
-        };
-        for edge in edges {
+    versions.extend((0..job.copies()).map(|_| duplicator.copy(function, region).to_vec()));
+    if job.retires_original {
+        function[blocks[0]].peels = u8::MAX;
+    }
+    let positions: FxHashMap<Block, usize> = blocks.iter().copied().zip(0..).collect();
+    for (version, routes) in versions.iter().zip(&job.routes) {
+        for (edge, &next) in back_edges.iter().zip(routes) {
             let from = version[positions[&edge.from.into()]];
-            function[from].edges[edge.index as usize].target = header;
+            function[from].edges[edge.index as usize].target = versions[next][0];
         }
     }
 }

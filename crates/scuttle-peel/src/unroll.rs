@@ -8,6 +8,8 @@ use scuttle_ir::{ForcedEdge, Op, Value, ValueDef};
 const MAX_LENGTH: usize = 8;
 /// The most operations between a counter and the index.
 const MAX_DEPTH: usize = 4;
+/// The most values that are looked at between one link of a chain and the next.
+const MAX_STEPS: usize = 16;
 
 pub(crate) fn plan(survey: &Survey<'_>, hints: &Hints) -> Vec<Job> {
     let function = survey.function;
@@ -33,36 +35,51 @@ pub(crate) fn plan(survey: &Survey<'_>, hints: &Hints) -> Vec<Job> {
     jobs.collect()
 }
 
-/// The loop that `forced` enters, if each iteration goes on to an object that the last one holds.
+/// The loop that `forced` enters, if an iteration goes on to an object that the last one holds.
 fn following_loop(survey: &Survey<'_>, forced: &ForcedEdge) -> Option<LoopId> {
     let function = survey.function;
     let header = forced.target(function);
     let id = survey.loops.headed_by(header.into())?;
-    let holder = |&value: &Value| {
-        let load = function
-            .producer(value)
-            .filter(|data| matches!(data.op, Op::Load(_)));
-        load.map(|data| data.args[0])
-    };
     let follows = |cursor: Value| {
         let at = function[header]
             .params
             .iter()
             .position(|&param| param == cursor);
-        survey
-            .loops
-            .back_edges(survey.tree, id)
-            .iter()
-            .all(|&edge| {
-                let next = at.map(|at| survey.args(edge)[at]);
-                std::iter::successors(next, holder)
-                    .skip(1)
-                    .take(MAX_DEPTH)
-                    .any(|it| it == cursor)
-            })
+        let mut back_edges = survey.loops.back_edges(survey.tree, id).iter();
+        at.is_some_and(|at| {
+            back_edges.any(|&edge| is_read_from(survey, survey.args(edge)[at], cursor))
+        })
     };
     let enters = !survey.loops.contains(id, forced.from.into());
     (enters && forced.receivers(function).any(follows)).then_some(id)
+}
+
+/// Whether, on some path through one iteration, loads lead from `cursor` to `next`.
+fn is_read_from(survey: &Survey<'_>, next: Value, cursor: Value) -> bool {
+    let function = survey.function;
+    let mut work = vec![next];
+    for _ in 0..MAX_STEPS {
+        let Some(value) = work.pop() else { break };
+        match function.def(value) {
+            ValueDef::Result(inst) if matches!(function[inst].op, Op::Load(_)) => {
+                let holder = function[inst].args[0];
+                if holder == cursor {
+                    return true;
+                }
+                work.push(holder);
+            }
+            ValueDef::Param(block) if survey.loops.headed_by(block.into()).is_none() => {
+                let at = function[block]
+                    .params
+                    .iter()
+                    .position(|&param| param == value);
+                let edges = survey.tree.incoming(block.into()).iter().take(MAX_STEPS);
+                work.extend(edges.filter_map(|&edge| Some(survey.args(edge)[at?])));
+            }
+            _ => {}
+        }
+    }
+    false
 }
 
 /// The operand that `value` follows from, if all else about it is constant.

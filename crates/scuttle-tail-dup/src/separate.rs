@@ -10,7 +10,7 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{DominatorTree, Edge, Frequencies};
-use scuttle_ir::{Block, ForcedEdge, Function, Op, Passed, Type, Value};
+use scuttle_ir::{Block, ForcedEdge, Function, Op, Type, Value};
 use scuttle_traits::{Budget, OverBudget};
 
 /// The most instructions that are copied for one group of edges.
@@ -86,7 +86,7 @@ impl Planner<'_> {
     /// The split for `forced`, which all lead to one merge.
     fn split(&mut self, forced: &[&ForcedEdge]) -> Result<Option<Split>, OverBudget> {
         let merge = forced[0].target(self.function);
-        let (mut edges, mut roots) = (Vec::new(), Vec::new());
+        let (mut hopeful, mut roots) = (Vec::new(), Vec::new());
         let mut escapes = FxHashMap::default();
         for forced in forced {
             let references = self.references_at(merge, forced);
@@ -98,12 +98,11 @@ impl Planner<'_> {
                 };
             }
             if escaping < HOPELESS * self.frequencies.block(merge.into()) {
-                edges.push(edge_of(forced));
+                hopeful.push(*forced);
                 roots.extend(references);
             }
         }
-        edges.dedup();
-        if edges.is_empty() {
+        if hopeful.is_empty() {
             return Ok(None);
         }
         let extent = self.extent(merge, roots)?;
@@ -120,7 +119,7 @@ impl Planner<'_> {
         let size = blocks.iter().map(|&block| length(block)).sum::<usize>() - left_out;
         Ok((size <= MAX_SIZE).then(|| Split {
             rewrite: SEPARATE,
-            groups: self.groups(merge, edges),
+            groups: self.groups(merge, &hopeful),
             blocks,
             cuts,
             size,
@@ -231,24 +230,30 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Edges that pass the same shapes share a copy, unless they are what is in conflict.
-    fn groups(&self, merge: Block, edges: Vec<Edge>) -> Vec<Group> {
+    /// Edges that bring the same classes share a copy, unless they are what is in conflict.
+    fn groups(&self, merge: Block, forced: &[&ForcedEdge]) -> Vec<Group> {
         let group = |edges| Group {
             edges,
             leaves_by: None,
         };
-        let (mut groups, mut by_shapes) = (Vec::new(), FxHashMap::<Vec<Passed>, usize>::default());
-        for &edge in &edges {
-            let passed = self.function.passed(edge.from.into(), edge.index as usize);
-            let at = *by_shapes.entry(passed).or_insert(groups.len());
+        let (mut groups, mut by_classes) = (Vec::new(), FxHashMap::default());
+        for objects in forced.chunk_by(|a, b| edge_of(a) == edge_of(b)) {
+            let classes = objects
+                .iter()
+                .map(|it| (it.receivers(self.function).next(), it.class));
+            let mut classes: Vec<_> = classes.collect();
+            classes.sort_unstable();
+            let at = *by_classes.entry(classes).or_insert(groups.len());
             if at == groups.len() {
                 groups.push(group(Vec::new()));
             }
-            groups[at].edges.push(edge);
+            groups[at].edges.push(edge_of(objects[0]));
         }
-        if groups.len() == 1 && edges.len() == self.tree.incoming(merge.into()).len() {
-            return edges.into_iter().map(|edge| group(vec![edge])).collect();
+        match &groups[..] {
+            [all] if all.edges.len() == self.tree.incoming(merge.into()).len() => {
+                all.edges.iter().map(|&edge| group(vec![edge])).collect()
+            }
+            _ => groups,
         }
-        groups
     }
 }

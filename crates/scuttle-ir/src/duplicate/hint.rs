@@ -1,6 +1,6 @@
 //! What allocation sinking tells the passes that copy code.
 
-use crate::{Block, Function, Inst, Op, Shape, Value};
+use crate::{Block, Function, Inst, Op, Value};
 
 /// An edge on which an object is allocated only because of what other edges bring to its target.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,16 +14,19 @@ pub struct ForcedEdge {
     pub references: Vec<Value>,
     /// How many objects that is, with those that it holds.
     pub objects: usize,
+    /// A number that objects share if they have one shape and length.
+    pub class: u32,
 }
 
 impl ForcedEdge {
-    /// The edge `index` of `from`, which forces `objects`: the one behind `references`, and more.
-    pub fn new(from: Block, index: usize, references: Vec<Value>, objects: usize) -> Self {
+    /// The edge `index` of `from`, which forces the one object of class 0 behind `references`.
+    pub fn new(from: Block, index: usize, references: Vec<Value>) -> Self {
         Self {
             from,
             index,
             references,
-            objects,
+            objects: 1,
+            class: 0,
         }
     }
 
@@ -40,31 +43,7 @@ impl ForcedEdge {
     }
 }
 
-/// What an edge passes for a tagged parameter, as far as merging removed objects cares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Passed {
-    /// A new object with this shape, site aside.
-    Fresh(Shape),
-    /// This constant.
-    Constant(Value),
-    /// Anything else.
-    Other,
-}
-
 impl Function {
-    /// What the edge `index` of `from` passes. Edges that pass the same are likely to merge.
-    pub fn passed(&self, from: Block, index: usize) -> Vec<Passed> {
-        let tagged = self[from].edges[index].args.iter();
-        let tagged = tagged.filter(|&&arg| self.ty(arg) == crate::Type::Tagged);
-        let passed = tagged.map(|&arg| match self.producer(arg).map(|data| data.op) {
-            Some(Op::Alloc(made)) => Passed::Fresh(made.shape),
-            _ if self.as_const(arg).is_some() => Passed::Constant(arg),
-            _ => Passed::Other,
-        });
-        passed.collect()
-    }
-
     /// Whether `inst` surely needs its operand `value` to be a real object.
     pub fn lets_escape(&self, inst: Inst, value: Value) -> bool {
         let data = &self[inst];

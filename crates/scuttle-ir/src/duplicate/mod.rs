@@ -6,7 +6,7 @@
 mod hint;
 mod repair;
 
-pub use hint::{ForcedEdge, Passed};
+pub use hint::ForcedEdge;
 
 use crate::{Block, Function, Inst, Op, Type, Value};
 use rustc_hash::FxHashMap;

@@ -28,7 +28,7 @@ fn split(body: &str, fuel: Fuel) -> (u64, usize) {
         .filter_map(|block| {
             let first = &function[function[block].insts[0]];
             matches!(first.op, Op::Alloc(_))
-                .then(|| ForcedEdge::new(block, 0, vec![first.result()], 1))
+                .then(|| ForcedEdge::new(block, 0, vec![first.result()]))
         })
         .collect();
     let (mut context, size) = (PassContext::default(), function.inst_count());

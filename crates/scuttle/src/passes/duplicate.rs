@@ -31,12 +31,9 @@ fn survey(function: &Function) -> Plan<Shape, Field> {
 fn forced_edges(plan: &Plan<Shape, Field>) -> Vec<ForcedEdge> {
     let edges = plan.obstacles().iter().map(|obstacle| {
         let references = obstacle.references.iter().map(|&value| value.into());
-        ForcedEdge::new(
-            obstacle.from.into(),
-            obstacle.edge,
-            references.collect(),
-            obstacle.objects,
-        )
+        let mut forced = ForcedEdge::new(obstacle.from.into(), obstacle.edge, references.collect());
+        (forced.objects, forced.class) = (obstacle.objects, obstacle.class);
+        forced
     });
     edges.collect()
 }
