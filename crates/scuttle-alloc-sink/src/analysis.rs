@@ -48,6 +48,8 @@ pub(crate) struct Findings {
     pub sources: Vec<(Obj, Obj)>,
     /// Objects whose fields a loop keeps in parameters.
     pub promoted: Vec<Obj>,
+    /// Back edges on which an object that entered the loop removed has escaped.
+    pub escaped: Vec<(Obj, Edge)>,
     /// Objects that must not be removed anywhere.
     pub vetoed: Vec<(Obj, Cause)>,
     /// An assumption about a loop did not hold, so the edits mean nothing.

@@ -5,11 +5,12 @@
 //! nearly every path gains nothing from a copy of its allocation on each, and so it is kept.
 
 use crate::{
-    Ir, Obstacle, Reason,
+    Ir, Reason,
     analysis::Analysis,
     edits::Position,
     exits::Exits,
     model::{Cause, Obj, Set},
+    obstacle::Obstacles,
 };
 use alloc::{vec, vec::Vec};
 use index_vec::{IndexVec, index_vec};
@@ -54,7 +55,7 @@ pub(crate) struct Decision<'d, 'a, I: Ir> {
     analysis: &'d mut Analysis<'a, I>,
     barred: Set<InstId>,
     frequencies: Option<Frequencies>,
-    pub obstacles: Vec<Obstacle>,
+    pub obstacles: Obstacles,
 }
 
 impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
@@ -72,7 +73,7 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
             analysis,
             barred,
             frequencies: None,
-            obstacles: Vec::new(),
+            obstacles: Obstacles::default(),
         }
     }
 
@@ -86,11 +87,11 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
             self.analysis.sweep()?;
             let is_stable = !self.analysis.findings.is_unstable;
             self.analysis.retries += u32::from(!is_stable);
+            if weighings == 0 {
+                self.note_obstacles();
+            }
             if is_stable {
                 self.veto_barred();
-                if weighings == 0 {
-                    self.obstacles = self.analysis.obstacles();
-                }
                 if weighings < MAX_WEIGHINGS && !describes {
                     weighings += 1;
                     self.veto_worthless();
@@ -110,6 +111,18 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
             describes = is_settled;
         }
         Err(OverBudget)
+    }
+
+    fn note_obstacles(&mut self) {
+        let analysis = &*self.analysis;
+        if !analysis.findings.is_unstable {
+            self.obstacles.merges.extend(analysis.obstacles(|_| true));
+        } else if !analysis.findings.escaped.is_empty() {
+            let frequencies = self
+                .frequencies
+                .get_or_insert_with(|| analysis.frequencies());
+            analysis.note_rare_escapes(frequencies, &mut self.obstacles);
+        }
     }
 
     fn veto_barred(&mut self) {
@@ -162,19 +175,10 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
 
     fn accounts(&mut self, families: &IndexVec<Obj, Obj>) -> IndexVec<Obj, Account> {
         let analysis = &*self.analysis;
-        let (ir, tree) = (analysis.ir, analysis.tree);
-        let frequencies = self.frequencies.get_or_insert_with(|| {
-            Frequencies::new(tree, analysis.loops, |edge| {
-                // A block that only deoptimizes is not a path worth saving an allocation on.
-                let target = tree.successors(edge.from)[edge.index as usize];
-                let last =
-                    (tree.successors(target).is_empty()).then(|| analysis.terminator(target));
-                match last.flatten().and_then(|last| ir.exit_state(last)) {
-                    Some(_) => 0,
-                    None => ir.edge_weight(edge.from, edge.index as usize),
-                }
-            })
-        });
+        let tree = analysis.tree;
+        let frequencies = self
+            .frequencies
+            .get_or_insert_with(|| analysis.frequencies());
         let mut accounts = index_vec![Account::default(); families.len()];
         for &(object, block) in &analysis.findings.allocated {
             let account = &mut accounts[families[object]];
@@ -243,6 +247,20 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
 }
 
 impl<I: Ir> Analysis<'_, I> {
+    /// A block that only deoptimizes counts as never run: no allocation is worth saving on it.
+    fn frequencies(&self) -> Frequencies {
+        Frequencies::new(self.tree, self.loops, |edge| {
+            let target = self.tree.successors(edge.from)[edge.index as usize];
+            let last = self
+                .terminator(target)
+                .filter(|_| self.tree.successors(target).is_empty());
+            match last.and_then(|last| self.ir.exit_state(last)) {
+                Some(_) => 0,
+                None => self.ir.edge_weight(edge.from, edge.index as usize),
+            }
+        })
+    }
+
     /// A remark for each allocation that can run. Without `fallback`, the edits are made.
     pub fn remarks(&mut self, fallback: Option<Reason>) -> Vec<Remark<Reason>> {
         let mut escapes = index_vec![None; self.objects.len()];

@@ -95,9 +95,10 @@ use alloc::vec::Vec;
 use analysis::Analysis;
 use apply::Rewrite;
 use decide::Decision;
+use obstacle::Obstacles;
 use scuttle_dominance::{DominatorTree, LoopForest};
 use scuttle_traits::{
-    Budget, FrameStates, Fuel, Layout, ObjectOp, OverBudget, Remark, RemovableObjects,
+    BlockId, Budget, FrameStates, Fuel, Layout, ObjectOp, OverBudget, Remark, RemovableObjects,
     SinkAllocations,
 };
 
@@ -120,7 +121,7 @@ where
         return Plan {
             rewrite: None,
             remarks: Vec::new(),
-            obstacles: Vec::new(),
+            obstacles: Obstacles::default(),
         };
     }
     let loops = LoopForest::new(&tree);
@@ -176,7 +177,7 @@ impl Default for Options {
 pub struct Plan<Shape, Field> {
     rewrite: Option<Rewrite<Shape, Field>>,
     remarks: Vec<Remark<Reason>>,
-    obstacles: Vec<Obstacle>,
+    obstacles: Obstacles,
 }
 
 impl<Shape, Field> Plan<Shape, Field> {
@@ -192,7 +193,13 @@ impl<Shape, Field> Plan<Shape, Field> {
 
     /// The merges that force allocations, in terms of the IR before the plan is applied.
     pub fn obstacles(&self) -> &[Obstacle] {
-        &self.obstacles
+        &self.obstacles.merges
+    }
+
+    /// Back edges, by block and index, that follow the rare escape of an object from before the
+    /// loop. If they led to a copy of the loop, the object could stay removed in the original.
+    pub fn escaping_back_edges(&self) -> &[(BlockId, usize)] {
+        &self.obstacles.escaped
     }
 
     /// Edits `ir`, which must not have changed since it was planned for. Returns whether it did.

@@ -172,6 +172,11 @@ impl<I: Ir> Analysis<'_, I> {
         }
         self.headers.insert(block, header);
         for (anchor, level, assumed) in check.lessons {
+            if let Anchor::Existence(object) = anchor
+                && sides[1].heap.content(object).is_none()
+            {
+                self.findings.escaped.push((object, edge));
+            }
             self.learn(block, anchor, level, assumed)?;
         }
         Ok(())

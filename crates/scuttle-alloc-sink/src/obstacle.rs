@@ -3,15 +3,18 @@
 use crate::{
     Ir, Reason,
     analysis::Analysis,
-    edits::Position,
-    model::{Interner, Obj},
+    edits::{Made, Position},
+    model::{Interner, Map, Obj, Set},
 };
 use alloc::{vec, vec::Vec};
+use scuttle_dominance::{Edge, Frequencies};
 use scuttle_traits::{BlockId, ValueId};
 
 /// The most holders, and the most references, that one obstacle names.
 const MAX_HOLDERS: usize = 16;
 const MAX_REFERENCES: usize = 64;
+/// An escape in a loop is rare if it happens at most this often for each entry to the loop.
+const RARE: f64 = 0.25;
 
 index_vec::define_index_type! {
     struct ClassId = u32;
@@ -35,24 +38,78 @@ pub struct Obstacle {
     pub class: u32,
 }
 
+/// What stands in the way of removing more.
+#[derive(Debug, Default)]
+pub(crate) struct Obstacles {
+    pub merges: Vec<Obstacle>,
+    pub escaped: Vec<(BlockId, usize)>,
+}
+
 impl<I: Ir> Analysis<'_, I> {
-    pub fn obstacles(&self) -> Vec<Obstacle> {
+    /// The materializations on edges that `wanted` accepts.
+    pub fn obstacles(&self, wanted: impl Fn(&Made) -> bool) -> Vec<Obstacle> {
         let mut classes = Interner::<ClassId, _>::new();
         let groups = self.edits.made.raw.chunk_by(|_, next| !next.is_root);
-        let obstacles = groups.filter_map(|group| match group[0].position {
-            Position::On(edge) => Some(Obstacle {
+        let obstacles = groups.filter_map(|group| match &group[0] {
+            root @ Made {
+                position: Position::On(edge),
+                content,
+                ..
+            } if wanted(root) => Some(Obstacle {
                 from: edge.from,
                 edge: edge.index as usize,
-                reason: group[0].cause.reason,
-                references: self.references_to(group[0].object),
+                reason: root.cause.reason,
+                references: self.references_to(root.object),
                 objects: group.len(),
-                class: classes
-                    .id((group[0].content.shape, group[0].content.length))
-                    .raw(),
+                class: classes.id((content.shape, content.length)).raw(),
             }),
-            Position::Before(..) => None,
+            _ => None,
         });
         obstacles.collect()
+    }
+
+    /// Notes the objects that seldom escape in a loop. Only this sweep shows them: the next will
+    /// allocate them before the loop. Their escapes need back edges of their own first.
+    pub fn note_rare_escapes(&self, frequencies: &Frequencies, found: &mut Obstacles) {
+        let is_echo = |made: &Made| made.cause.reason == Reason::EscapedOnOtherPath;
+        let mut escapes = Map::<Obj, f64>::default();
+        let mut rejoining = Set::default();
+        for made in &self.edits.made {
+            let (Position::Before(block, _) | Position::On(Edge { from: block, .. })) =
+                made.position;
+            match self.loops.innermost(block) {
+                Some(id) if is_echo(made) => drop(rejoining.insert((made.object, id))),
+                Some(_) => *escapes.entry(made.object).or_default() += frequencies.block(block),
+                None => {}
+            }
+        }
+        let (mut entries, mut unseparated) = (Map::default(), Set::default());
+        for &(object, edge) in &self.findings.escaped {
+            let header = self.tree.successors(edge.from)[edge.index as usize];
+            let id = self
+                .loops
+                .headed_by(header)
+                .expect("back edges lead to headers");
+            let entered = *entries.entry(id).or_insert_with(|| {
+                let edges = self.loops.entry_edges(self.tree, id).iter();
+                edges
+                    .map(|&edge| frequencies.edge(self.tree, edge))
+                    .sum::<f64>()
+            });
+            if escapes
+                .get(&object)
+                .is_none_or(|&escapes| escapes > RARE * entered)
+            {
+                continue;
+            }
+            if rejoining.contains(&(object, id)) {
+                unseparated.insert(object);
+            } else {
+                found.escaped.push((edge.from, edge.index as usize));
+            }
+        }
+        (found.merges)
+            .extend(self.obstacles(|made| is_echo(made) && unseparated.contains(&made.object)));
     }
 
     fn references_to(&self, object: Obj) -> Vec<ValueId> {

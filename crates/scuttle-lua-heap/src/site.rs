@@ -41,6 +41,8 @@ pub struct TableTemplate {
     pub shape: Shape,
     /// The capacity of the array part; zero for [`Heap::empty_array`].
     pub array_capacity: usize,
+    /// A fair share of the site's tables have needed more.
+    pub often_grows: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -259,6 +261,7 @@ impl Heap {
         TableTemplate {
             shape: record.shape,
             array_capacity: record.array_capacity as usize,
+            often_grows: record.outgrown > record.made / 8,
         }
     }
 

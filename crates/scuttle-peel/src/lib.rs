@@ -5,7 +5,7 @@
 //! 2. *Versioning* gives the back edges that carry a new object a second copy of the loop. The first
 //!    keeps running while the variable is nil, or an object from the interpreter; in the second the
 //!    object can be removed. If every back edge carries one, this is peeling. Objects of several
-//!    shapes get a version each.
+//!    shapes get a version each, and so do the iterations after an object's rare escape.
 //! 3. *Unrolling* peels a loop once for each element of a small new array that it indexes, or
 //!    each link of a short new chain that it follows, so that every copy knows which one it has.
 //!
@@ -84,10 +84,11 @@ use scuttle_traits::Layout;
 const INVARIANTS: &str = "peel.invariants";
 const BOXES: &str = "peel.boxes";
 const OBJECTS: &str = "peel.objects";
+const ESCAPES: &str = "peel.escapes";
 const UNROLL: &str = "peel.unroll";
 
 /// The name of each kind of rewrite.
-pub const REWRITES: &[&str] = &[INVARIANTS, BOXES, OBJECTS, UNROLL];
+pub const REWRITES: &[&str] = &[INVARIANTS, BOXES, OBJECTS, ESCAPES, UNROLL];
 
 /// The most instructions that are copied for one loop, and what a run may copy besides as many as
 /// the function has.
@@ -101,6 +102,8 @@ const COLD: f64 = 0.05;
 pub struct Hints {
     /// Edges on which an object must be allocated.
     pub forced: Vec<ForcedEdge>,
+    /// Back edges, by block and index, on which an object from before the loop has just escaped.
+    pub escaped: Vec<(Block, usize)>,
     /// Loads and stores at a variable index, each with the length of the new array that it reaches.
     pub indexed: Vec<(Inst, usize)>,
 }
@@ -114,6 +117,7 @@ pub fn run(function: &mut Function, hints: &Hints, context: &mut PassContext) ->
     }
     let survey = Survey::new(function, &tree, &loops);
     let mut jobs = unroll::plan(&survey, hints);
+    jobs.extend(carried::plan_escapes(&survey, &hints.escaped));
     jobs.extend(carried::plan(&survey, &hints.forced));
     survey.sort(&mut jobs);
     let mut optional = invariants::plan(&survey);

@@ -3,7 +3,7 @@
 use super::{Translator, Why, choice::Step, lists::Values};
 use crate::{convention, fields, runtime};
 use scuttle::ir::{Cond, Op, Value};
-use scuttle_lua_heap::{self as heap, Shape, Slot, layout};
+use scuttle_lua_heap::{self as heap, Shape, Site, Slot, layout};
 use scuttle_lua_syntax::{CaptureSource, Const, List, Reg};
 
 /// The largest array part that is allocated inline.
@@ -61,17 +61,40 @@ impl Translator<'_, '_> {
         Ok(closure)
     }
 
+    pub(super) fn new_array(&mut self, site: Site, capacity: usize) -> Value {
+        let allocation = self.cx.allocation(Shape::ARRAY, site);
+        let capacity = self.b.i64(capacity as i64);
+        self.b.alloc_array(allocation, capacity)
+    }
+
+    /// Gives a new `table` room for `needed` items if its site does not foresee them, as in `{...}`.
+    fn make_room(&mut self, table: Value, needed: usize) -> Step<()> {
+        let Some(Op::Alloc(made)) = self.b.function.producer(table).map(|data| data.op) else {
+            return Ok(());
+        };
+        let site = Site::from_bits(made.site.0);
+        if self.cx.vm.heap.table_template(site).array_capacity < needed {
+            let old = self.b.load(fields::ARRAY, table);
+            let (count, rest) = (
+                self.b.load(fields::COUNT, old),
+                self.b.load(fields::EXT, table),
+            );
+            for is_empty in [self.compare_with(Cond::Eq, count, 0), self.is_nil(rest)] {
+                self.presume(is_empty, true)?;
+            }
+            let array = self.new_array(site, needed);
+            self.b.store(fields::ARRAY, table, array);
+        }
+        Ok(())
+    }
+
     pub(super) fn new_table(&mut self) -> Step<Value> {
         let site = self.prototype.allocation_site(self.pc);
         let template = self.cx.vm.heap.table_template(site);
         let array = match template.array_capacity {
-            capacity @ 1..=MAX_INLINE_CAPACITY => {
-                let (allocation, capacity) = (
-                    self.cx.allocation(Shape::ARRAY, site),
-                    self.b.i64(capacity as i64),
-                );
-                self.b.alloc_array(allocation, capacity)
-            }
+            capacity @ 1..=MAX_INLINE_CAPACITY => self.new_array(site, capacity),
+            // Nothing is known about the shared empty array, so appending to it would not fold.
+            0 if template.often_grows => self.new_array(site, 0),
             _ => self.constant(self.cx.vm.heap.empty_array()),
         };
         let table = self.allocate(template.shape);
@@ -118,6 +141,9 @@ impl Translator<'_, '_> {
         let Some(&last) = items.last() else {
             return Ok(());
         };
+        if skipped == 0 {
+            self.make_room(table, items.len())?;
+        }
         let (array, end) = (
             self.b.load(fields::ARRAY, table),
             self.b.i64((skipped + items.len()) as i64),

@@ -7,8 +7,11 @@ use super::{
 };
 use crate::{fields, runtime};
 use scuttle::ir::{BinaryOp, Cond, Op, Type, Value};
-use scuttle_lua_heap::{Kind, Metamethod};
+use scuttle_lua_heap::{Kind, Metamethod, Site};
 use scuttle_lua_vm::feedback::{Access, Entry, Types};
+
+/// The capacity of an array part that compiled code starts.
+const FIRST_CAPACITY: usize = 4;
 
 /// A place in a table's array part, perhaps beyond it.
 #[derive(Clone, Copy)]
@@ -239,6 +242,9 @@ impl Translator<'_, '_> {
                     t.require_nil(value, true)?;
                     t.pop(element.array, count).map(drop)
                 })
+                .rarely(access.intersects(Access::APPEND_GREW), |t| {
+                    t.start_array(table, element, value)
+                })
                 .rarely(needs_runtime, |t| {
                     let stored = t.call(runtime::RAW_SET_INTEGER, &[table, key, value])[0];
                     t.presume_stored(stored);
@@ -256,6 +262,24 @@ impl Translator<'_, '_> {
         self.store_element(element, value);
         let count = self.plus(element.index, 1);
         self.b.store(fields::COUNT, element.array, count);
+        Ok(())
+    }
+
+    /// Gives a table its first element without a call, through which both would escape.
+    fn start_array(&mut self, table: Value, element: Element, value: Value) -> Step<()> {
+        let capacity = self.b.value(Op::Length, &[element.array]);
+        let both = self.b.binary(BinaryOp::Or, capacity, element.index);
+        let is_first = self.compare_with(Cond::Eq, both, 0);
+        self.require(is_first)?;
+        // A hash part may hold keys that belong in the new array.
+        let rest = self.b.load(fields::EXT, table);
+        self.require_nil(rest, true)?;
+        self.require_nil(value, false)?;
+        let [index, count] = [0, 1].map(|number| self.b.i64(number));
+        let array = self.new_array(Site::NONE, FIRST_CAPACITY);
+        self.store_element(Element { array, index }, value);
+        self.b.store(fields::COUNT, array, count);
+        self.b.store(fields::ARRAY, table, array);
         Ok(())
     }
 

@@ -7,6 +7,10 @@ pub(crate) fn peel(function: &mut Function, context: &mut PassContext) -> bool {
     let plan = survey(function);
     let mut hints = scuttle_peel::Hints::default();
     hints.forced = forced_edges(&plan);
+    let escaped = plan.escaping_back_edges().iter();
+    hints
+        .escaped
+        .extend(escaped.map(|&(from, index)| (from.into(), index)));
     let indexed = plan
         .remarks()
         .iter()
