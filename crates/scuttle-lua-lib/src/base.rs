@@ -68,10 +68,12 @@ fn assert(vm: &mut Vm, args: Args) -> LuaResult<usize> {
     if vm.any_arg(args, 0)?.is_truthy() {
         return Ok(args.len());
     }
-    Err(if args.len() > 1 {
-        vm.raise(vm.arg(args, 1))
-    } else {
-        vm.error("assertion failed!")
+    Err(match vm.arg(args, 1) {
+        _ if args.len() == 1 => vm.error("assertion failed!"),
+        message => match message.as_string() {
+            Some(text) => vm.error(text.as_bytes()),
+            None => vm.raise(message),
+        },
     })
 }
 

@@ -62,6 +62,15 @@ fn the_library_behaves_as_the_reference_does() {
 }
 
 #[test]
+fn compiled_code_agrees_with_the_reference_on_unusual_operands_and_flow() {
+    for script in scripts("tests/lua/compiler") {
+        for mode in [Mode::Plain, Mode::Stress("compile,deopt")] {
+            run(&script, mode);
+        }
+    }
+}
+
+#[test]
 fn deopt_cases_pass_in_the_interpreter() {
     for script in scripts("tests/lua/deopt-cases") {
         prints_its_output(&script, Mode::Interpreted);

@@ -89,7 +89,10 @@ impl Heap {
                 .and_then(|hash| Some((hash, hash.find_short(key)?)))
             {
                 Some((hash, node)) => self.set_node_value(hash, node, value),
-                None => self.add_hashed(table, key.value(), value)?,
+                None => {
+                    self.note_new_key(key);
+                    self.add_hashed(table, key.value(), value)?;
+                }
             }
             return Ok(());
         }
