@@ -47,6 +47,7 @@ impl PassContext {
 
     /// Asks to make one rewrite of the kind `name`, written `pass.rewrite`, and counts it.
     #[must_use]
+    #[inline]
     pub fn fire(&mut self, name: &'static str) -> bool {
         let granted = self.fuel.take();
         self.count(name, usize::from(granted));
@@ -54,6 +55,7 @@ impl PassContext {
     }
 
     /// Counts rewrites that have already had their fuel.
+    #[inline]
     pub fn count(&mut self, name: &'static str, times: usize) {
         if let Some(fired) = self.fired.as_mut().filter(|_| times > 0) {
             *fired.entry(name).or_default() += times as u64;

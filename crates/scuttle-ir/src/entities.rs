@@ -12,17 +12,20 @@ macro_rules! entity {
 
         impl $name {
             /// The position in a table that has a row for each entity of this kind.
+            #[inline]
             pub const fn index(self) -> usize {
                 self.0 as usize
             }
         }
         $(
         impl From<$name> for $id {
+            #[inline]
             fn from(entity: $name) -> Self {
                 Self::from_raw(entity.0)
             }
         }
         impl From<$id> for $name {
+            #[inline]
             fn from(id: $id) -> Self {
                 Self(id.raw())
             }

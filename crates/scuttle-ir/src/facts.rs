@@ -87,6 +87,7 @@ impl Kinds {
     pub const IMMEDIATE: Self = Self(0x80);
 
     /// A box of `ty`; no value if the type cannot be boxed.
+    #[inline]
     pub fn box_of(ty: Type) -> Self {
         Self(
             BOXABLE
@@ -97,6 +98,7 @@ impl Kinds {
     }
 
     /// What [`Op::IsBox`] or [`Op::IsObject`] holds for. `None` for any other operation.
+    #[inline]
     pub fn tested_by(op: Op) -> Option<Self> {
         match op {
             Op::IsBox(ty) => Some(Self::box_of(ty)),
@@ -106,6 +108,7 @@ impl Kinds {
     }
 
     /// What the definition of `value` says.
+    #[inline]
     pub fn of(function: &Function, value: Value) -> Self {
         match (function.as_const(value), function.producer(value)) {
             (Some(Const::Heap(_)), _) => Self::OBJECT,
@@ -126,11 +129,13 @@ impl Kinds {
     }
 
     /// Whether each of these kinds is among `others`.
+    #[inline]
     pub fn is_within(self, others: Self) -> bool {
         self & !others == Self::NONE
     }
 
     /// The answer to a test that holds for the kinds `tested`, if these kinds decide it.
+    #[inline]
     pub fn decide(self, tested: Self) -> Option<bool> {
         if self.is_within(!tested) {
             Some(false)
@@ -140,6 +145,7 @@ impl Kinds {
     }
 
     /// Whether [`Op::Same`] can hold for a value of these kinds and one of `others`.
+    #[inline]
     pub fn may_be_same(self, others: Self) -> bool {
         self & others & (Self::OBJECT | Self::IMMEDIATE | Self::box_of(Type::Bool)) != Self::NONE
     }
@@ -148,6 +154,7 @@ impl Kinds {
 impl BitAnd for Kinds {
     type Output = Self;
 
+    #[inline]
     fn bitand(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }
@@ -156,6 +163,7 @@ impl BitAnd for Kinds {
 impl BitOr for Kinds {
     type Output = Self;
 
+    #[inline]
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -164,6 +172,7 @@ impl BitOr for Kinds {
 impl Not for Kinds {
     type Output = Self;
 
+    #[inline]
     fn not(self) -> Self {
         Self(!self.0)
     }
@@ -171,11 +180,13 @@ impl Not for Kinds {
 
 impl ScopedFacts<Kinds> {
     /// The kinds that `value` can have here, by its definition and by what has been learned.
+    #[inline]
     pub fn kinds(&self, function: &Function, value: Value) -> Kinds {
         self.get(value) & Kinds::of(function, value)
     }
 
     /// Notes that `value` has one of `kinds`.
+    #[inline]
     pub fn narrow(&mut self, value: Value, kinds: Kinds) {
         let before = self.get(value);
         if !before.is_within(kinds) {
@@ -234,6 +245,7 @@ impl Function {
     }
 
     /// If `block` ends in a branch, its condition and what that is along the edge `index`.
+    #[inline]
     pub fn edge_condition(&self, block: Block, index: usize) -> Option<(Value, bool)> {
         let data = &self[self.terminator(block)];
         (data.op == Op::Branch).then(|| (data.args[0], index == 0))

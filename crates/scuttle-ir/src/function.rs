@@ -103,6 +103,7 @@ impl InstData {
     ///
     /// # Panics
     /// If there is none.
+    #[inline]
     pub fn result(&self) -> Value {
         self.results[0]
     }
@@ -166,11 +167,13 @@ impl Function {
     }
 
     /// The block where execution starts.
+    #[inline]
     pub fn entry(&self) -> Block {
         Block::from_u32(0)
     }
 
     /// The function's parameters.
+    #[inline]
     pub fn params(&self) -> &[Value] {
         &self[self.entry()].params
     }
@@ -284,16 +287,19 @@ impl Function {
     }
 
     /// The type of `value`.
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.values[value].0
     }
 
     /// Where `value` comes from.
+    #[inline]
     pub fn def(&self, value: Value) -> ValueDef {
         self.values[value].1
     }
 
     /// The instruction that defines `value`, if one does.
+    #[inline]
     pub fn producer(&self, value: Value) -> Option<&InstData> {
         match self.def(value) {
             ValueDef::Result(inst) => Some(&self[inst]),
@@ -302,6 +308,7 @@ impl Function {
     }
 
     /// The constant that `value` is, if it is one.
+    #[inline]
     pub fn as_const(&self, value: Value) -> Option<Const> {
         match self.def(value) {
             ValueDef::Const(constant) => Some(constant),
@@ -310,6 +317,7 @@ impl Function {
     }
 
     /// The integer or pointer that `value` is, if it is constant.
+    #[inline]
     pub fn as_int(&self, value: Value) -> Option<i64> {
         match self.as_const(value)? {
             Const::Int(_, int) => Some(int),
@@ -318,9 +326,10 @@ impl Function {
     }
 
     /// What is inside `value`, if a [`Op::Box`] made it.
+    #[inline]
     pub fn boxed(&self, value: Value) -> Option<Value> {
         self.producer(value)
-            .filter(|data| data.op == Op::Box)
+            .filter(|data| matches!(data.op, Op::Box))
             .map(|data| data.args[0])
     }
 
@@ -328,6 +337,7 @@ impl Function {
     ///
     /// # Panics
     /// If the block is empty.
+    #[inline]
     pub fn terminator(&self, block: Block) -> Inst {
         *self[block]
             .insts
@@ -336,6 +346,7 @@ impl Function {
     }
 
     /// `state` and the frames around it, innermost first.
+    #[inline]
     pub fn frames(&self, state: FrameState) -> impl Iterator<Item = FrameState> {
         std::iter::successors(Some(state), |&state| self[state].parent)
     }
@@ -350,6 +361,7 @@ impl Function {
     /// Makes every use of `old` mean `new`. Uses still name `old` until
     /// [`resolve_aliases`](Self::resolve_aliases), which a pass calls before it ends. The caller
     /// takes the definition of `old` out of its block.
+    #[inline]
     pub fn replace(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);
         if old != new {
@@ -359,6 +371,7 @@ impl Function {
     }
 
     /// What `value` has been replaced by, or itself.
+    #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
         while let ValueDef::Alias(next) = self.def(value) {
             value = next;
@@ -373,7 +386,9 @@ impl Function {
         }
         let mut values = std::mem::take(&mut self.values);
         self.map_uses(|used| {
-            let mut root = used;
+            let ValueDef::Alias(mut root) = values[used].1 else {
+                return used;
+            };
             while let ValueDef::Alias(next) = values[root].1 {
                 root = next;
             }
@@ -390,25 +405,29 @@ impl Function {
 
     /// Passes every operand, edge argument, slot and described field through `map`.
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
-        let map_slot = |slot: &mut Slot, map: &mut dyn FnMut(Value) -> Value| {
+        fn map_slot(slot: &mut Slot, map: &mut impl FnMut(Value) -> Value) {
             if let Slot::Value(value) = slot {
                 *value = map(*value);
             }
-        };
+        }
         for block in self.blocks.values_mut() {
             for &inst in &block.insts {
                 let data = &mut self.insts[inst];
                 data.args.iter_mut().for_each(|arg| *arg = map(*arg));
-                for slot in data.exit.iter_mut().flat_map(Exit::described_mut) {
-                    map_slot(slot, &mut map);
+                if let Some(exit) = &mut data.exit {
+                    exit.described_mut()
+                        .for_each(|slot| map_slot(slot, &mut map));
                 }
             }
             for arg in block.edges.iter_mut().flat_map(|edge| &mut edge.args) {
                 *arg = map(*arg);
             }
         }
-        for slot in self.states.values_mut().flat_map(|state| &mut state.slots) {
-            map_slot(slot, &mut map);
+        for state in self.states.values_mut() {
+            state
+                .slots
+                .iter_mut()
+                .for_each(|slot| map_slot(slot, &mut map));
         }
     }
 }

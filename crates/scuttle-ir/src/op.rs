@@ -27,6 +27,7 @@ impl Field {
     }
 
     /// Whether writing one of the two can change the other.
+    #[inline]
     pub fn overlaps(self, other: Self) -> bool {
         self.key == other.key && self.region == other.region
     }
@@ -128,6 +129,7 @@ impl Call {
     }
 
     /// Whether the call needs an exit.
+    #[inline]
     pub const fn has_exit(self) -> bool {
         self.may_invalidate || !matches!(self.accept, Accept::Any)
     }
@@ -290,6 +292,7 @@ pub enum Op {
 
 impl Op {
     /// Whether the operation ends a block.
+    #[inline]
     pub const fn is_terminator(self) -> bool {
         matches!(
             self,
@@ -305,6 +308,7 @@ impl Op {
     }
 
     /// Whether an instruction with this operation has an [`Exit`](crate::Exit).
+    #[inline]
     pub const fn has_exit(self) -> bool {
         match self {
             Self::Call(call) => call.has_exit(),
@@ -318,6 +322,7 @@ impl Op {
     }
 
     /// What the operation may do. An exit hands all memory to the interpreter, so it reads it.
+    #[inline]
     pub fn effects(self) -> Effects {
         const NONE: Effects = Effects::NONE;
         const EXIT: Effects = NONE.exiting().reading(Regions::ALL);

@@ -31,6 +31,7 @@ pub enum Slot {
 
 impl Slot {
     /// The value, if the slot holds one.
+    #[inline]
     pub const fn value(self) -> Option<Value> {
         match self {
             Self::Value(value) => Some(value),
@@ -96,6 +97,7 @@ impl Exit {
     }
 
     /// The content of every described field.
+    #[inline]
     pub fn described(&self) -> impl Iterator<Item = Slot> {
         self.objects
             .iter()
@@ -104,6 +106,7 @@ impl Exit {
     }
 
     /// The content of every described field, to be changed.
+    #[inline]
     pub fn described_mut(&mut self) -> impl Iterator<Item = &mut Slot> {
         self.objects
             .iter_mut()

@@ -30,6 +30,7 @@ crate::keywords! {
 
 impl Type {
     /// The width of an integer type.
+    #[inline]
     pub const fn int_bits(self) -> Option<u32> {
         match self {
             Self::I8 => Some(8),
@@ -41,11 +42,13 @@ impl Type {
     }
 
     /// Whether this is a scalar integer type.
+    #[inline]
     pub const fn is_int(self) -> bool {
         self.int_bits().is_some()
     }
 
     /// Whether this is `f64` or a vector of floats.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F64 | Self::F32x4 | Self::F64x2)
     }

@@ -1,9 +1,13 @@
 //! The parameters that one search would need. They are made only if all of it succeeds.
 
-use crate::{location::Location, survey::Survey};
+use crate::{
+    history::{History, Version},
+    location::Location,
+    survey::{Bucket, Survey},
+};
 use rustc_hash::FxHashMap;
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, Value};
+use scuttle_ir::{Block, Function, Op, Value};
 use std::ops::Range;
 
 /// What a location holds.
@@ -16,7 +20,10 @@ pub(crate) enum Content {
 
 struct Merge {
     block: Block,
+    /// The version at the start of the block.
+    version: Version,
     location: Location,
+
     /// One input for each incoming edge.
     inputs: Range<usize>,
     /// What it has turned out to be; at first itself.
@@ -39,12 +46,13 @@ impl Merges {
     }
 
     /// The content of `location` at the start of `block`.
-    pub fn at(&mut self, block: Block, location: Location) -> Content {
+    pub fn at(&mut self, block: Block, version: Version, location: Location) -> Content {
         let next = self.merges.len();
         let number = *self.numbers.entry((block, location)).or_insert(next);
         if number == next {
             self.merges.push(Merge {
                 block,
+                version,
                 location,
                 inputs: 0..0,
                 content: Content::Merge(number),
@@ -134,6 +142,43 @@ impl Merges {
         )
     }
 
+    fn needed(&self) -> impl Iterator<Item = usize> {
+        (0..self.merges.len())
+            .filter(|&number| self.merges[number].content == Content::Merge(number))
+    }
+
+    /// Whether the parameters are likely to get registers and to save more than they cost.
+    pub fn are_worth_carrying(&self, function: &Function, survey: &Survey) -> bool {
+        const MOST_PARAMS: usize = 10;
+        let mut blocks = self.needed().map(|number| self.merges[number].block);
+        // What is only loaded again after a call gains nothing from going round a loop.
+        let is_reload = |input: &Content| match *input {
+            Content::Value(value) => function
+                .producer(value)
+                .is_some_and(|data| matches!(data.op, Op::Load(_) | Op::LoadRaw(_))),
+            Content::Merge(_) => true,
+        };
+        let only_reloads = self.inputs.iter().all(is_reload);
+        blocks.all(|block| {
+            function[block].params.len() < MOST_PARAMS
+                && !(only_reloads && survey.blocks[block.index()].is_header)
+        })
+    }
+
+    /// Lets later searches find the parameters that [`Self::commit`] made.
+    pub fn record(&self, history: &mut History, survey: &Survey, bucket: Bucket) {
+        for merge in &self.merges {
+            let times = &survey.blocks[merge.block.index()];
+            history.record(
+                bucket,
+                merge.version,
+                merge.location,
+                self.value(merge.content),
+                times.own.start..times.scope_end,
+            );
+        }
+    }
+
     /// Makes a parameter for each merge that is left, and tells how many that was.
     pub fn commit(
         &mut self,
@@ -141,9 +186,7 @@ impl Merges {
         tree: &DominatorTree,
         survey: &mut Survey,
     ) -> usize {
-        let needed: Vec<_> = (0..self.merges.len())
-            .filter(|&number| self.merges[number].content == Content::Merge(number))
-            .collect();
+        let needed: Vec<_> = self.needed().collect();
         for &number in &needed {
             let merge = &mut self.merges[number];
             let param = function.add_param(merge.block, merge.location.field.ty);

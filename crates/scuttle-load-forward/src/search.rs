@@ -122,7 +122,7 @@ impl Search<'_> {
             }
             let &(happened, ref event) = self.history.event(version);
             if happened < self.survey.birth(youngest) {
-                return self.at_definition(location, youngest, happened);
+                return self.at_definition(location, youngest, version);
             }
             version = match *event {
                 Event::Store {
@@ -144,7 +144,7 @@ impl Search<'_> {
                 {
                     self.history.in_snapshot(before, bucket)
                 }
-                Event::Merge(block) => return Ok(self.merges.at(block, location)),
+                Event::Merge(block) => return Ok(self.merges.at(block, version, location)),
                 _ => return Err(Failure::Unknown),
             };
         }
@@ -163,10 +163,10 @@ impl Search<'_> {
         &mut self,
         location: Location,
         youngest: Value,
-        last_write: Time,
+        version: Version,
     ) -> Result<Content, Failure> {
         if let Some(&Op::Alloc(made)) = self.function.producer(location.base).map(|data| &data.op)
-            && last_write < self.survey.birth(location.base)
+            && self.history.event(version).0 < self.survey.birth(location.base)
         {
             let initial = match location.kind {
                 Kind::Shape => Const::int(Type::I32, made.shape.0.into()),
@@ -175,6 +175,6 @@ impl Search<'_> {
             return Ok(Content::Value(self.function.constant(initial)));
         }
         let block = self.merged_in(youngest).ok_or(Failure::Unknown)?;
-        Ok(self.merges.at(block, location))
+        Ok(self.merges.at(block, version, location))
     }
 }

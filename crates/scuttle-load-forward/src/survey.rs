@@ -24,6 +24,7 @@ pub(crate) struct BlockTimes {
     pub scope_end: Time,
     /// What may be written before a back edge returns to it.
     pub rewritten: Buckets,
+    pub is_header: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +71,7 @@ impl Survey {
                 .any(|source| tree.is_back_edge(source, id))
             {
                 headers.push(start);
+                survey.blocks[block.index()].is_header = true;
             }
             function[block]
                 .params

@@ -195,7 +195,7 @@ impl Sweep<'_> {
             Op::ShapeOf { stable } if needs_params => {
                 !stable && self.merges.are_constant(self.function)
             }
-            _ => true,
+            _ => !needs_params || self.merges.are_worth_carrying(self.function, &self.survey),
         };
         let name = match query.location.kind {
             Kind::Field => "load-forward.field",
@@ -211,6 +211,8 @@ impl Sweep<'_> {
                 .merges
                 .commit(self.function, self.tree, &mut self.survey);
             self.context.count("load-forward.param", params);
+            self.merges
+                .record(&mut self.history, &self.survey, query.bucket);
         }
         self.function.replace(result, self.merges.value(content));
         self.removed[inst.index()] = true;

@@ -54,6 +54,32 @@ impl Facts {
         self.equal.get(value)
     }
 
+    /// The bool, immediate or boxed bool that `value` is along an edge with this `condition`.
+    pub fn equal_along(
+        &self,
+        function: &Function,
+        condition: Option<(Value, bool)>,
+        value: Value,
+    ) -> Option<Value> {
+        let by_condition = || match condition? {
+            (test, truth) if test == value => Some(self.boolean(truth)),
+            (test, true) => function
+                .producer(test)
+                .filter(|data| matches!(data.op, Op::Same) && data.args[0] == value)
+                .map(|data| data.args[1]),
+            _ => None,
+        };
+        let is_truth_value = |&simpler: &Value| {
+            matches!(
+                function.as_const(function.boxed(simpler).unwrap_or(simpler)),
+                Some(Const::Bool(_) | Const::Immediate(_))
+            )
+        };
+        self.equal(value)
+            .or_else(by_condition)
+            .filter(|simpler| is_truth_value(simpler) && !is_truth_value(&value))
+    }
+
     pub fn define(&mut self, value: Value) {
         self.clock += 1;
         if let Some(birth) = self.births.get_mut(value.index()) {

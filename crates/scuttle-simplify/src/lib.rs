@@ -95,14 +95,14 @@ pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
         if !(params::remove_redundant(function, &tree, context) || sweep_again) {
             break;
         }
-        let start = context.fuel.used();
+
         let outcome = sweep::sweep(function, &tree, context);
         sweep_again = blocks::tidy(function, context) || outcome.missed_facts;
-        if !sweep_again && (!outcome.has_loops || context.fuel.used() == start) {
+        if !sweep_again && !outcome.loop_inputs_changed {
             break;
         }
     }
     function.resolve_aliases();
-    states::strip_boxes(function, context);
+
     context.fuel.used() != before
 }

@@ -1,58 +1,13 @@
 //! The values that dominating instructions have computed.
 
-use rustc_hash::FxBuildHasher;
-use scuttle_ir::{Cond, Op, Reason, Value};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use scuttle_ir::{Cond, Effects, Op, Value};
 use std::hash::BuildHasher;
 
-/// A computation whose result depends on its operands alone.
+/// A computation whose result depends on its operands alone: a code for the operation, and up to
+/// three operands.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Key {
-    op: Op,
-    args: [u32; 3],
-}
-
-impl Key {
-    /// The key of `op` on `args`, unless it can give different results each time.
-    pub fn new(op: Op, args: &[Value]) -> Option<Self> {
-        let (op, commutes) = match op {
-            Op::Binary(binary) => (op, binary.commutes()),
-            Op::Checked(binary, _) => (Op::Checked(binary, Reason(0)), binary.commutes()),
-            Op::Compare(Cond::Eq | Cond::Ne) | Op::Same => (op, true),
-            Op::Unary(_)
-            | Op::Compare(_)
-            | Op::Convert(..)
-            | Op::Select
-            | Op::Splat(_)
-            | Op::ExtractLane(_)
-            | Op::InsertLane(_)
-            | Op::Box
-            | Op::Unbox(_)
-            | Op::IsBox(_)
-            | Op::IsObject
-            | Op::Length
-            | Op::ShapeOf { stable: true }
-            | Op::Context
-            | Op::Offset => (op, false),
-            Op::Call(_) | Op::Client(..)
-                if op.effects() == scuttle_ir::Effects::NONE && args.len() <= 3 =>
-            {
-                (op, false)
-            }
-            _ => return None,
-        };
-        let mut key = Self {
-            op,
-            args: [u32::MAX; 3],
-        };
-        for (place, arg) in key.args.iter_mut().zip(args) {
-            *place = arg.as_u32();
-        }
-        if commutes && key.args[0] > key.args[1] {
-            key.args.swap(0, 1);
-        }
-        Some(key)
-    }
-}
+struct Key(u128);
 
 struct Entry {
     key: Key,
@@ -68,6 +23,8 @@ pub(crate) struct Numbering {
     heads: Vec<u32>,
     entries: Vec<Entry>,
     scopes: Vec<usize>,
+    /// A number for each pure call and client operation.
+    foreign: FxHashMap<Op, u32>,
 }
 
 impl Numbering {
@@ -77,6 +34,7 @@ impl Numbering {
             heads: vec![0; insts.next_power_of_two()],
             entries: Vec::with_capacity(insts / 2),
             scopes: Vec::new(),
+            foreign: FxHashMap::default(),
         }
     }
 
@@ -91,8 +49,45 @@ impl Numbering {
         self.scopes.push(self.entries.len());
     }
 
-    /// The value known for `key`. If there is none, `value` becomes it.
-    pub fn find_or_insert(&mut self, key: Key, value: Value) -> Option<Value> {
+    /// The key of `op` on `args`, unless it can give different results each time.
+    fn key(&mut self, op: &Op, args: &[Value]) -> Option<Key> {
+        let (family, member, commutes) = match *op {
+            Op::Binary(binary) => (0, binary as u32, binary.commutes()),
+            Op::Checked(binary, _) => (1, binary as u32, binary.commutes()),
+            Op::Compare(cond) => (2, cond as u32, matches!(cond, Cond::Eq | Cond::Ne)),
+            Op::Same => (3, 0, true),
+            Op::Unary(unary) => (4, unary as u32, false),
+            Op::Convert(conversion, to) => (5, (conversion as u32) << 8 | to as u32, false),
+            Op::Select => (6, 0, false),
+            Op::Splat(ty) => (7, ty as u32, false),
+            Op::ExtractLane(lane) => (8, lane.into(), false),
+            Op::InsertLane(lane) => (9, lane.into(), false),
+            Op::Box => (10, 0, false),
+            Op::Unbox(ty) => (11, ty as u32, false),
+            Op::IsBox(ty) => (12, ty as u32, false),
+            Op::IsObject => (13, 0, false),
+            Op::Length => (14, 0, false),
+            Op::ShapeOf { stable: true } => (15, 0, false),
+            Op::Context => (16, 0, false),
+            Op::Offset => (17, 0, false),
+            Op::Call(_) | Op::Client(..) if op.effects() == Effects::NONE && args.len() <= 3 => {
+                let next = self.foreign.len() as u32;
+                (18, *self.foreign.entry(*op).or_insert(next), false)
+            }
+            _ => return None,
+        };
+        let arg = |at: usize| u128::from(args.get(at).map_or(u32::MAX, |arg| arg.as_u32()));
+        let (a, b) = (arg(0), arg(1));
+        let (a, b) = if commutes && a > b { (b, a) } else { (a, b) };
+        Some(Key(u128::from(member << 5 | family) << 96
+            | arg(2) << 64
+            | b << 32
+            | a))
+    }
+
+    /// The known result of `op` on `args`. If there is none, `value` becomes it.
+    pub fn find_or_insert(&mut self, op: &Op, args: &[Value], value: Value) -> Option<Value> {
+        let key = self.key(op, args)?;
         let bucket = self.bucket(key);
         let mut link = self.heads[bucket];
         while let Some(entry) = link
@@ -110,7 +105,7 @@ impl Numbering {
 
     /// Makes `value` the result of `op` on `args`, whatever was known before.
     pub fn insert(&mut self, op: Op, args: &[Value], value: Value) {
-        if let Some(key) = Key::new(op, args) {
+        if let Some(key) = self.key(&op, args) {
             self.push(self.bucket(key), key, value);
         }
     }

@@ -3,7 +3,7 @@
 use crate::{
     facts::Facts,
     fold::{Folded, Folder},
-    numbering::Key,
+    states::Stripper,
     walk::{Visit, Walk},
 };
 use scuttle_dominance::DominatorTree;
@@ -14,7 +14,8 @@ const STEPS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Outcome {
-    pub has_loops: bool,
+    /// A loop has lost an edge, or gets other arguments.
+    pub loop_inputs_changed: bool,
     /// A merge lost its other edges too late to inherit the facts of the one that is left.
     pub missed_facts: bool,
 }
@@ -27,6 +28,14 @@ enum Input {
     Many(Kinds),
 }
 
+/// An argument that is known, along its edge, to equal something simpler.
+struct KnownArgument {
+    source: Block,
+    edge: usize,
+    position: usize,
+    simpler: Value,
+}
+
 struct Sweep<'a> {
     function: &'a mut Function,
     context: &'a mut PassContext,
@@ -37,6 +46,9 @@ struct Sweep<'a> {
     harmless: Option<Inst>,
     harmless_at_end: Vec<Option<Inst>>,
     removed_params: bool,
+    loop_inputs_changed: bool,
+    stripper: Stripper,
+    known_arguments: Vec<KnownArgument>,
 }
 
 /// Folds and numbers every live instruction, and removes the edges that cannot be taken.
@@ -57,16 +69,20 @@ pub(crate) fn sweep(
         harmless: None,
         harmless_at_end: vec![None; function.block_count()],
         removed_params: false,
+        loop_inputs_changed: false,
+        stripper: Stripper::new(function),
+        known_arguments: Vec::new(),
         function,
         context,
     };
     let mut outcome = Outcome::default();
     while let Some(visit) = sweep.walk.next() {
-        outcome.has_loops |= visit.has_back_edge;
         outcome.missed_facts |= visit.orphaned;
         sweep.enter(&visit);
         sweep.block(visit.block);
     }
+    outcome.loop_inputs_changed = sweep.loop_inputs_changed || sweep.walk.lost_loop_edge;
+    sweep.pass_known_arguments();
     if sweep.removed_params {
         function.remove_replaced_params();
     }
@@ -114,7 +130,10 @@ impl Sweep<'_> {
         let mut ended = false;
         insts.retain(|&inst| {
             let kept = !ended && self.inst(inst);
-            ended |= kept && self.function[inst].op.is_terminator();
+            if kept && self.function[inst].exit.is_some() {
+                ended = self.function[inst].op.is_terminator();
+                self.stripper.strip_boxes(self.function, inst, self.context);
+            }
             kept
         });
         self.function[block].insts = insts;
@@ -195,7 +214,7 @@ impl Sweep<'_> {
         let earlier = self
             .facts
             .numbering
-            .find_or_insert(Key::new(data.op, &data.args)?, data.result())?;
+            .find_or_insert(&data.op, &data.args, data.result())?;
         let fits = self.function.ty(earlier) == self.function.ty(data.result());
         (fits && self.context.fire("simplify.number"))
             .then(|| self.facts.equal(earlier).unwrap_or(earlier))
@@ -322,17 +341,48 @@ impl Sweep<'_> {
             .function
             .add_inst(Op::Guard { expect, reason }, &[condition], &[], origin);
         self.function[guard].exit = exit;
+        self.stripper
+            .strip_boxes(self.function, guard, self.context);
         let insts = &mut self.function[block].insts;
         insts.insert(insts.len() - 1, guard);
         self.facts.learn(self.function, condition, expect);
         Some(1 - leaving)
     }
 
+    /// Passes constants to the parameters that are left, which lets jump threading decide them.
+    /// Doing so any earlier would hide that all edges pass one value.
+    fn pass_known_arguments(&mut self) {
+        for known in &self.known_arguments {
+            let target = self.function[known.source].edges[known.edge].target;
+            let param = self.function[target].params[known.position];
+            if self.function.resolve(param) == param && self.context.fire("simplify.known") {
+                self.function[known.source].edges[known.edge].args[known.position] = known.simpler;
+            }
+        }
+    }
+
     fn follow_edges(&mut self, block: Block) {
         let function = &*self.function;
         for (index, edge) in function[block].edges.iter().enumerate() {
-            for (&arg, param) in edge.args.iter().zip(&function[edge.target].params) {
-                let arg = function.resolve(arg);
+            let enters_loop = self.walk.is_header(edge.target);
+            let condition = function.edge_condition(block, index);
+            for (position, (&named, param)) in edge
+                .args
+                .iter()
+                .zip(&function[edge.target].params)
+                .enumerate()
+            {
+                let arg = function.resolve(named);
+                if enters_loop {
+                    self.loop_inputs_changed |= arg != named;
+                } else if let Some(simpler) = self.facts.equal_along(function, condition, arg) {
+                    self.known_arguments.push(KnownArgument {
+                        source: block,
+                        edge: index,
+                        position,
+                        simpler,
+                    });
+                }
                 let kinds = self.facts.kinds.kinds(function, arg);
                 let input = &mut self.inputs[param.index()];
                 *input = match *input {

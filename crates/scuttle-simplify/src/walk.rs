@@ -15,6 +15,7 @@ pub(crate) struct Walk<'t> {
     ready: BinaryHeap<(usize, Reverse<Block>)>,
     visits: u32,
     dying: Vec<Block>,
+    pub lost_loop_edge: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -71,6 +72,7 @@ impl<'t> Walk<'t> {
             ready,
             visits: 0,
             dying: Vec::new(),
+            lost_loop_edge: false,
         }
     }
 
@@ -111,16 +113,23 @@ impl<'t> Walk<'t> {
 
     /// Notes that an edge is gone, and with it every block that only it led to.
     pub fn kill(&mut self, source: Block, target: Block) {
-        if !self.tree.is_back_edge(source.into(), target.into()) {
-            self.settle_edge_to(target);
-        }
+        self.kill_edge(source, target);
         let tree = self.tree;
         while let Some(dead) = self.dying.pop() {
-            for &next in tree.successors(dead.into()) {
-                if !tree.is_back_edge(dead.into(), next) {
-                    self.settle_edge_to(next.into());
-                }
-            }
+            tree.successors(dead.into())
+                .iter()
+                .for_each(|&next| self.kill_edge(dead, next.into()));
+        }
+    }
+
+    pub fn is_header(&self, block: Block) -> bool {
+        self.blocks[block.index()].has_back_edge
+    }
+
+    fn kill_edge(&mut self, source: Block, target: Block) {
+        self.lost_loop_edge |= self.is_header(target);
+        if !self.tree.is_back_edge(source.into(), target.into()) {
+            self.settle_edge_to(target);
         }
     }
 

@@ -22,6 +22,7 @@ impl Budget {
     ///
     /// # Errors
     /// If fewer are left.
+    #[inline]
     pub fn spend(&mut self, steps: usize) -> Result<(), OverBudget> {
         let left = self.left.checked_sub(steps as u64);
         self.left = left.unwrap_or(0);
@@ -60,6 +61,7 @@ impl Fuel {
 
     /// Asks to make one rewrite.
     #[must_use]
+    #[inline]
     pub fn take(&mut self) -> bool {
         let granted = self.used < self.limit;
         self.used += u64::from(granted);

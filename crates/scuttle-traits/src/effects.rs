@@ -36,36 +36,43 @@ impl Regions {
     pub const ALL: Self = Self(u32::MAX);
 
     /// The set that holds only `region`.
+    #[inline]
     pub const fn only(region: Region) -> Self {
         Self(1 << region.0)
     }
 
     /// This set and `region`.
+    #[inline]
     pub const fn with(self, region: Region) -> Self {
         self.union(Self::only(region))
     }
 
     /// This set but `region`.
+    #[inline]
     pub const fn without(self, region: Region) -> Self {
         Self(self.0 & !Self::only(region).0)
     }
 
     /// The regions in either set.
+    #[inline]
     pub const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
     /// Whether the sets share a region.
+    #[inline]
     pub const fn intersects(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 
     /// Whether `region` is in the set.
+    #[inline]
     pub const fn contains(self, region: Region) -> bool {
         self.intersects(Self::only(region))
     }
 
     /// Whether the set has no region.
+    #[inline]
     pub const fn is_empty(self) -> bool {
         self.0 == 0
     }
@@ -116,36 +123,42 @@ impl Effects {
         .pinned();
 
     /// These effects, and reading `regions`.
+    #[inline]
     pub const fn reading(mut self, regions: Regions) -> Self {
         self.reads = self.reads.union(regions);
         self
     }
 
     /// These effects, and writing `regions`.
+    #[inline]
     pub const fn writing(mut self, regions: Regions) -> Self {
         self.writes = self.writes.union(regions);
         self
     }
 
     /// These effects, and perhaps leaving the function.
+    #[inline]
     pub const fn exiting(mut self) -> Self {
         self.may_exit = true;
         self
     }
 
     /// These effects, and perhaps running the collector.
+    #[inline]
     pub const fn collecting(mut self) -> Self {
         self.may_collect = true;
         self
     }
 
     /// These effects, on an instruction that must stay where it is.
+    #[inline]
     pub const fn pinned(mut self) -> Self {
         self.pinned = true;
         self
     }
 
     /// Whether the instruction can be deleted when nothing uses its results.
+    #[inline]
     pub const fn is_removable(self) -> bool {
         self.writes.is_empty() && !self.may_exit && !self.pinned
     }

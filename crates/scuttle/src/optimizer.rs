@@ -313,6 +313,10 @@ impl Session<'_> {
             any_changed |= match *step {
                 Step::Run(pass) => self.pass(pass),
                 Step::When(pass, then) => self.pass(pass).then(|| self.steps(then)).is_some(),
+                Step::WhenAny(passes, then) => {
+                    let changed = passes.iter().filter(|&&pass| self.pass(pass)).count() > 0;
+                    changed.then(|| self.steps(then)).is_some()
+                }
                 Step::Repeat(times, body) => {
                     (0..times).take_while(|_| self.steps(body)).count() > 0
                 }

@@ -4,13 +4,15 @@ use crate::Pass::{
     self, AllocSink, Barriers, CodeSink, DeadCode, Hoist, LoadForward, Peel, Pretenure, Range,
     Simplify, TailDup, Unbox,
 };
-use Step::{Repeat, Run, When};
+use Step::{Repeat, Run, When, WhenAny};
 
 /// A part of a pipeline. A pass is skipped if nothing has changed since it last ran.
 pub(crate) enum Step {
     Run(Pass),
     /// Runs the pass and then, if it changed something, the steps.
     When(Pass, &'static [Step]),
+    /// Runs each of the passes and then, if any changed something, the steps.
+    WhenAny(&'static [Pass], &'static [Step]),
     /// Runs the steps until they change nothing, at most this often.
     Repeat(usize, &'static [Step]),
 }
@@ -27,9 +29,8 @@ pub(crate) const REVEAL_CALLEES: &[Step] = &[Run(DeadCode), When(AllocSink, PROV
 /// Everything after inlining.
 pub(crate) const MAIN: &[Step] = &[
     Run(Simplify),
-    When(LoadForward, &[Run(Simplify)]),
     Run(DeadCode),
-    When(Unbox, &[Run(Simplify)]),
+    WhenAny(&[LoadForward, Unbox], &[Run(Simplify), Run(DeadCode)]),
     When(AllocSink, TIDY),
     Repeat(4, &[When(TailDup, SINK)]),
     Repeat(4, &[When(Peel, SINK), Repeat(4, &[When(TailDup, SINK)])]),
@@ -44,8 +45,7 @@ pub(crate) const MAIN: &[Step] = &[
 /// Follows a pass that has copied code.
 const SINK: &[Step] = &[
     Run(Simplify),
-    When(LoadForward, &[Run(Simplify)]),
-    When(Unbox, &[Run(Simplify)]),
+    WhenAny(&[LoadForward, Unbox], &[Run(Simplify)]),
     Run(DeadCode),
     Repeat(2, &[When(AllocSink, TIDY)]),
 ];
@@ -53,8 +53,7 @@ const SINK: &[Step] = &[
 /// Follows a pass that has brought definitions and their uses together.
 const TIDY: &[Step] = &[
     Run(Simplify),
-    When(LoadForward, &[Run(Simplify)]),
-    When(Unbox, &[Run(Simplify)]),
+    WhenAny(&[LoadForward, Unbox], &[Run(Simplify)]),
     Run(DeadCode),
 ];
 
@@ -87,6 +86,7 @@ mod tests {
         let passes = steps.iter().flat_map(|step| match *step {
             Run(pass) => vec![pass],
             When(pass, then) => [vec![pass], flatten(then)].concat(),
+            WhenAny(passes, then) => [passes.to_vec(), flatten(then)].concat(),
             Repeat(times, body) => flatten(body).repeat(times),
         });
         passes.collect()

@@ -15,14 +15,17 @@ fn slot_ids(slots: impl Iterator<Item = Slot>) -> impl Iterator<Item = ValueId> 
 }
 
 impl ControlFlow for Function {
+    #[inline]
     fn block_bound(&self) -> usize {
         self.block_count()
     }
 
+    #[inline]
     fn entry(&self) -> BlockId {
         Function::entry(self).into()
     }
 
+    #[inline]
     fn successors(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
         self[Block::from(block)]
             .edges
@@ -32,24 +35,29 @@ impl ControlFlow for Function {
 }
 
 impl DataFlow for Function {
+    #[inline]
     fn inst_bound(&self) -> usize {
         self.inst_count()
     }
 
+    #[inline]
     fn value_bound(&self) -> usize {
         self.value_count()
     }
 
+    #[inline]
     fn operands(&self, inst: InstId) -> impl Iterator<Item = ValueId> {
         ids(&self[Inst::from(inst)].args)
     }
 
+    #[inline]
     fn results(&self, inst: InstId) -> impl Iterator<Item = ValueId> {
         ids(&self[Inst::from(inst)].results)
     }
 }
 
 impl Layout for Function {
+    #[inline]
     fn insts(&self, block: BlockId) -> impl Iterator<Item = InstId> {
         self[Block::from(block)]
             .insts
@@ -57,24 +65,29 @@ impl Layout for Function {
             .map(|&inst| inst.into())
     }
 
+    #[inline]
     fn params(&self, block: BlockId) -> impl Iterator<Item = ValueId> {
         ids(&self[Block::from(block)].params)
     }
 
+    #[inline]
     fn edge_args(&self, block: BlockId, edge: usize) -> impl Iterator<Item = ValueId> {
         ids(&self[Block::from(block)].edges[edge].args)
     }
 
+    #[inline]
     fn edge_weight(&self, block: BlockId, edge: usize) -> u32 {
         self[Block::from(block)].edges[edge].weight
     }
 }
 
 impl FrameStates for Function {
+    #[inline]
     fn state_bound(&self) -> usize {
         self.state_count()
     }
 
+    #[inline]
     fn exit_state(&self, inst: InstId) -> Option<StateId> {
         self[Inst::from(inst)]
             .exit
@@ -82,20 +95,24 @@ impl FrameStates for Function {
             .map(|exit| exit.state.into())
     }
 
+    #[inline]
     fn parent_state(&self, state: StateId) -> Option<StateId> {
         self[FrameState::from(state)].parent.map(StateId::from)
     }
 
+    #[inline]
     fn state_values(&self, state: StateId) -> impl Iterator<Item = ValueId> {
         slot_ids(self[FrameState::from(state)].slots.iter().copied())
     }
 
+    #[inline]
     fn described_values(&self, inst: InstId) -> impl Iterator<Item = ValueId> {
         slot_ids(self[Inst::from(inst)].exit.iter().flat_map(Exit::described))
     }
 }
 
 impl HasEffects for Function {
+    #[inline]
     fn effects(&self, inst: InstId) -> Effects {
         self[Inst::from(inst)].op.effects()
     }
@@ -105,6 +122,7 @@ impl Objects for Function {
     type Shape = Shape;
     type Field = Field;
 
+    #[inline]
     fn classify(&self, inst: InstId) -> ObjectOp<Shape, Field> {
         let data = &self[Inst::from(inst)];
         let arg = |at: usize| ValueId::from(data.args[at]);
@@ -150,10 +168,12 @@ impl Objects for Function {
         }
     }
 
+    #[inline]
     fn constant_index(&self, value: ValueId) -> Option<i64> {
         self.as_int(value.into())
     }
 
+    #[inline]
     fn fields_overlap(&self, a: Field, b: Field) -> bool {
         a.overlaps(b)
     }
