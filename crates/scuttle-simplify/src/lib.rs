@@ -48,6 +48,7 @@ mod fold;
 mod numbering;
 mod params;
 mod states;
+mod subsumption;
 mod sweep;
 mod walk;
 

@@ -4,6 +4,7 @@ use crate::{
     facts::Facts,
     fold::{Folded, Folder},
     states::Stripper,
+    subsumption::subsumes,
     walk::{Visit, Walk},
 };
 use scuttle_dominance::DominatorTree;
@@ -128,18 +129,40 @@ impl Sweep<'_> {
     fn block(&mut self, block: Block) {
         let mut insts = std::mem::take(&mut self.function[block].insts);
         let mut ended = false;
+        let (mut last_guard, mut subsumed) = (None, Vec::new());
         insts.retain(|&inst| {
             let kept = !ended && self.inst(inst);
             if kept && self.function[inst].exit.is_some() {
                 ended = self.function[inst].op.is_terminator();
                 self.stripper.strip_boxes(self.function, inst, self.context);
             }
+            match self.function[inst].op {
+                _ if !kept => {}
+                Op::Guard { .. } => {
+                    let earlier = last_guard
+                        .replace(inst)
+                        .filter(|&earlier| subsumes(self.function, inst, earlier));
+                    subsumed.extend(earlier.filter(|_| self.context.fire("simplify.guard_holds")));
+                }
+                // These do not depend on the guard before them.
+                Op::Same | Op::IsBox(_) | Op::IsObject if self.tests_against_no_box(inst) => {}
+                _ => last_guard = None,
+            }
             kept
         });
+        let mut subsumed = subsumed.iter().peekable();
+        insts.retain(|inst| subsumed.next_if_eq(&inst).is_none());
         self.function[block].insts = insts;
         self.terminator(block);
         self.harmless_at_end[block.index()] = self.harmless;
         self.follow_edges(block);
+    }
+
+    /// Whether the test `inst` is allowed on any value, which `same` with a box is not.
+    fn tests_against_no_box(&self, inst: Inst) -> bool {
+        self.function[inst].args[1..]
+            .iter()
+            .all(|&other| self.function.as_const(other).is_some())
     }
 
     /// Simplifies one instruction and tells whether it stays.

@@ -2,8 +2,8 @@
 
 use crate::{
     Error, Options, Pass, Verify,
-    passes::settle_remarks,
-    pipeline::{INLINING_ROUNDS, MAIN, PROVE_CALLEES, REVEAL_CALLEES, Step},
+    passes::{Obstacles, Runner, settle_remarks},
+    pipeline::{FOR_OBJECTS, INLINING_ROUNDS, MAIN, PROVE_CALLEES, REVEAL_CALLEES, Step},
 };
 use scuttle_inline::{Callees, Inliner, Round, Scope, expand};
 use scuttle_ir::{Fate, Fuel, Function, PassContext, SourceRemark, verify};
@@ -169,6 +169,7 @@ impl Optimizer {
             optimizer: self,
             function,
             progress,
+            obstacles: None,
         };
         let admitted = if is_new { session.admit() } else { Ok(()) };
         let outcome = admitted.and_then(|()| work(&mut session));
@@ -216,6 +217,7 @@ struct Session<'a> {
     optimizer: &'a mut Optimizer,
     function: &'a mut Function,
     progress: Progress,
+    obstacles: Option<Obstacles>,
 }
 
 impl Session<'_> {
@@ -301,6 +303,7 @@ impl Session<'_> {
     fn expand(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {
         if expand(self.function, callees)? {
             self.progress.due.fill(true);
+            self.obstacles = None;
             self.verify_input()?;
         }
         Ok(())
@@ -317,6 +320,21 @@ impl Session<'_> {
                     let changed = passes.iter().filter(|&&pass| self.pass(pass)).count() > 0;
                     changed.then(|| self.steps(then)).is_some()
                 }
+                Step::Copy {
+                    pass,
+                    for_objects,
+                    otherwise,
+                } => {
+                    let (changed, frees_objects) = self.copy(pass);
+                    if changed {
+                        self.steps(if frees_objects {
+                            for_objects
+                        } else {
+                            otherwise
+                        });
+                    }
+                    frees_objects
+                }
                 Step::Repeat(times, body) => {
                     (0..times).take_while(|_| self.steps(body)).count() > 0
                 }
@@ -328,16 +346,41 @@ impl Session<'_> {
     /// Says whether anything changed.
     fn pass(&mut self, pass: Pass) -> bool {
         let wanted = self.progress.due[pass as usize] && self.optimizer.options.is_enabled(pass);
-        let Some(run) = pass.run().filter(|_| wanted) else {
+        if !wanted {
             return false;
+        }
+        let changed = match pass.run() {
+            Runner::Client => return false,
+            Runner::Plain(run) => {
+                self.forget_kept(pass);
+                self.timed(pass, run)
+            }
+            Runner::Surveying(run) => {
+                self.forget_kept(pass);
+                let mut known = self.obstacles.take();
+                let changed =
+                    self.timed(pass, |function, context| run(function, context, &mut known));
+                self.obstacles = known;
+                changed
+            }
         };
-        self.forget_kept(pass);
-        let changed = self.timed(pass, run);
         if changed {
             self.changed_by(pass);
         }
         self.progress.due[pass as usize] = false;
         changed
+    }
+
+    /// Says whether anything changed, and whether any of it was done for the sake of an object.
+    fn copy(&mut self, pass: Pass) -> (bool, bool) {
+        let earlier = self.optimizer.context.fired.replace(Default::default());
+        let changed = self.pass(pass);
+        let context = &mut self.optimizer.context;
+        let fired = std::mem::replace(&mut context.fired, earlier).unwrap_or_default();
+        fired
+            .iter()
+            .for_each(|(name, &times)| context.count(name, times as usize));
+        (changed, fired.keys().any(|name| FOR_OBJECTS.contains(name)))
     }
 
     /// A pass that runs again gives a new verdict on what it has kept so far.
@@ -362,6 +405,7 @@ impl Session<'_> {
     }
 
     fn changed_by(&mut self, pass: Pass) {
+        self.obstacles = None;
         self.progress.due.fill(true);
         if let Some(observer) = &mut self.optimizer.observer {
             observer(pass, self.function);

@@ -13,9 +13,19 @@ pub(crate) enum Step {
     When(Pass, &'static [Step]),
     /// Runs each of the passes and then, if any changed something, the steps.
     WhenAny(&'static [Pass], &'static [Step]),
+    /// Runs a pass that copies code and then, if it did, one of two lists. Only a copy that is made
+    /// [for objects](FOR_OBJECTS) counts as a change: others are not worth a further round.
+    Copy {
+        pass: Pass,
+        for_objects: &'static [Step],
+        otherwise: &'static [Step],
+    },
     /// Runs the steps until they change nothing, at most this often.
     Repeat(usize, &'static [Step]),
 }
+
+/// The rewrites that copy code so that an object can be removed.
+pub(crate) const FOR_OBJECTS: &[&str] = &["tail-dup.separate", "peel.objects", "peel.escapes", "peel.unroll"];
 
 /// How many rounds of inlining wait for proofs before feedback decides all that is left.
 pub(crate) const INLINING_ROUNDS: usize = 8;
@@ -32,8 +42,9 @@ pub(crate) const MAIN: &[Step] = &[
     Run(DeadCode),
     WhenAny(&[LoadForward, Unbox], &[Run(Simplify), Run(DeadCode)]),
     When(AllocSink, TIDY),
-    Repeat(4, &[When(TailDup, SINK)]),
-    Repeat(4, &[When(Peel, SINK), Repeat(4, &[When(TailDup, SINK)])]),
+    Repeat(4, &[SINK_AGAIN, DUPLICATE]),
+    Repeat(4, &[SINK_AGAIN, PEEL, Repeat(4, &[SINK_AGAIN, DUPLICATE])]),
+    When(Unbox, &[Run(Simplify)]),
     When(Range, &[Run(Simplify)]),
     Run(Hoist),
     Run(DeadCode),
@@ -42,12 +53,27 @@ pub(crate) const MAIN: &[Step] = &[
     Run(Barriers),
 ];
 
-/// Follows a pass that has copied code.
+/// When it finds nothing to remove, its plan is the survey that the next copy needs anyway.
+const SINK_AGAIN: Step = When(AllocSink, TIDY);
+
+const DUPLICATE: Step = Step::Copy {
+    pass: TailDup,
+    for_objects: SINK,
+    otherwise: &[Run(Simplify), Run(DeadCode)],
+};
+
+const PEEL: Step = Step::Copy {
+    pass: Peel,
+    for_objects: SINK,
+    otherwise: TIDY,
+};
+
+/// Follows a copy that was made for objects.
 const SINK: &[Step] = &[
     Run(Simplify),
     WhenAny(&[LoadForward, Unbox], &[Run(Simplify)]),
     Run(DeadCode),
-    Repeat(2, &[When(AllocSink, TIDY)]),
+    When(AllocSink, TIDY),
 ];
 
 /// Follows a pass that has brought definitions and their uses together.
@@ -87,6 +113,11 @@ mod tests {
             Run(pass) => vec![pass],
             When(pass, then) => [vec![pass], flatten(then)].concat(),
             WhenAny(passes, then) => [passes.to_vec(), flatten(then)].concat(),
+            Step::Copy {
+                pass,
+                for_objects,
+                otherwise,
+            } => [vec![pass], flatten(for_objects), flatten(otherwise)].concat(),
             Repeat(times, body) => flatten(body).repeat(times),
         });
         passes.collect()
@@ -104,6 +135,12 @@ mod tests {
             assert!(first(early) < first(late), "{early} before {late}: {why}");
         }
         assert_eq!(order.last(), Some(&Barriers));
+    }
+
+    #[test]
+    fn the_rewrites_for_objects_exist() {
+        let rewrites = [TailDup.rewrites(), Peel.rewrites()].concat();
+        assert!(FOR_OBJECTS.iter().all(|name| rewrites.contains(name)));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! `scuttle-alloc-sink` as a pass over the IR.
 
+use super::{Obstacles, duplicate};
 use scuttle_alloc_sink::{Options, plan};
 use scuttle_ir::{Fate, Function, PassContext, SourceRemark};
 
@@ -10,7 +11,11 @@ const MAX_PLANS: usize = 4;
 
 pub(crate) const REWRITES: &[&str] = &[REMOVE, MOVE];
 
-pub(crate) fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub(crate) fn run(
+    function: &mut Function,
+    context: &mut PassContext,
+    known: &mut Option<Obstacles>,
+) -> bool {
     let mut changed = false;
     for left in (0..MAX_PLANS).rev() {
         let plan = plan(function, &Options::default(), &mut context.fuel);
@@ -21,6 +26,9 @@ pub(crate) fn run(function: &mut Function, context: &mut PassContext) -> bool {
             context.remark(NAME, function, remark);
             context.count(REMOVE, usize::from(remark.fate == Fate::Removed));
             context.count(MOVE, usize::from(remark.fate == Fate::Moved));
+        }
+        if !changed && plan.is_empty() {
+            *known = Some(duplicate::obstacles(function, &plan));
         }
         changed |= plan.apply(function);
         if is_last {

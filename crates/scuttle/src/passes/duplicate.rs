@@ -1,16 +1,40 @@
 //! `scuttle-peel` and `scuttle-tail-dup`, told what stands in the way of allocation sinking.
 
+use super::Obstacles;
 use scuttle_alloc_sink::{Options, Plan, Reason, plan};
 use scuttle_ir::{Field, ForcedEdge, Fuel, Function, Inst, PassContext, Shape};
 
-pub(crate) fn peel(function: &mut Function, context: &mut PassContext) -> bool {
-    let plan = survey(function);
-    let mut hints = scuttle_peel::Hints::default();
-    hints.forced = forced_edges(&plan);
+pub(crate) fn peel(
+    function: &mut Function,
+    context: &mut PassContext,
+    known: &mut Option<Obstacles>,
+) -> bool {
+    let obstacles = known.get_or_insert_with(|| survey(function));
+    scuttle_peel::run(function, obstacles, context)
+}
+
+pub(crate) fn tail_dup(
+    function: &mut Function,
+    context: &mut PassContext,
+    known: &mut Option<Obstacles>,
+) -> bool {
+    let obstacles = known.get_or_insert_with(|| survey(function));
+    scuttle_tail_dup::run(function, &obstacles.forced, context)
+}
+
+/// Reads a plan that is never applied.
+fn survey(function: &Function) -> Obstacles {
+    obstacles(
+        function,
+        &plan(function, &Options::default(), &mut Fuel::unlimited()),
+    )
+}
+
+pub(super) fn obstacles(function: &Function, plan: &Plan<Shape, Field>) -> Obstacles {
+    let mut hints = Obstacles::default();
+    hints.forced = forced_edges(plan);
     let escaped = plan.escaping_back_edges().iter();
-    hints
-        .escaped
-        .extend(escaped.map(|&(from, index)| (from.into(), index)));
+    hints.escaped.extend(escaped.map(|&(from, index)| (from.into(), index)));
     let indexed = plan
         .remarks()
         .iter()
@@ -19,17 +43,7 @@ pub(crate) fn peel(function: &mut Function, context: &mut PassContext) -> bool {
         let length = function.as_int(*function[Inst::from(remark.subject)].args.first()?)?;
         Some((Inst::from(remark.cause?), usize::try_from(length).ok()?))
     }));
-    scuttle_peel::run(function, &hints, context)
-}
-
-pub(crate) fn tail_dup(function: &mut Function, context: &mut PassContext) -> bool {
-    let forced = forced_edges(&survey(function));
-    scuttle_tail_dup::run(function, &forced, context)
-}
-
-/// A plan that is read but never applied.
-fn survey(function: &Function) -> Plan<Shape, Field> {
-    plan(function, &Options::default(), &mut Fuel::unlimited())
+    hints
 }
 
 fn forced_edges(plan: &Plan<Shape, Field>) -> Vec<ForcedEdge> {

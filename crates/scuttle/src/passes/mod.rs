@@ -11,7 +11,17 @@ use scuttle_ir::{Function, PassContext};
 use std::{fmt, str::FromStr};
 
 /// How a pass is run. It says whether it changed anything.
-pub(crate) type Run = fn(&mut Function, &mut PassContext) -> bool;
+#[derive(Clone, Copy)]
+pub(crate) enum Runner {
+    /// It needs the client.
+    Client,
+    Plain(fn(&mut Function, &mut PassContext) -> bool),
+    /// It finds or uses what stands in the way of allocation sinking, which is kept for as long as
+    /// the function does not change.
+    Surveying(fn(&mut Function, &mut PassContext, &mut Option<Obstacles>) -> bool),
+}
+
+pub(crate) type Obstacles = scuttle_peel::Hints;
 
 macro_rules! passes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $run:expr, $rewrites:expr;)*) => {
@@ -40,8 +50,8 @@ macro_rules! passes {
                 }
             }
 
-            /// How to run it, unless it needs the client.
-            pub(crate) fn run(self) -> Option<Run> {
+            /// How to run it.
+            pub(crate) fn run(self) -> Runner {
                 match self {
                     $(Self::$variant => $run,)*
                 }
@@ -52,31 +62,31 @@ macro_rules! passes {
 
 passes! {
     /// Replaces calls by the bodies of their callees.
-    Inline = "inline", None, scuttle_inline::REWRITES;
+    Inline = "inline", Runner::Client, scuttle_inline::REWRITES;
     /// Folds constants, numbers values, and removes guards that must hold.
-    Simplify = "simplify", Some(scuttle_simplify::run), scuttle_simplify::REWRITES;
+    Simplify = "simplify", Runner::Plain(scuttle_simplify::run), scuttle_simplify::REWRITES;
     /// Removes what has no use and no effect.
-    DeadCode = "dead-code", Some(scuttle_dead_code::run), scuttle_dead_code::REWRITES;
+    DeadCode = "dead-code", Runner::Plain(scuttle_dead_code::run), scuttle_dead_code::REWRITES;
     /// Passes unboxed values through merges.
-    Unbox = "unbox", Some(scuttle_unbox::run), scuttle_unbox::REWRITES;
+    Unbox = "unbox", Runner::Plain(scuttle_unbox::run), scuttle_unbox::REWRITES;
     /// Replaces loads by values that are already known.
-    LoadForward = "load-forward", Some(scuttle_load_forward::run), scuttle_load_forward::REWRITES;
+    LoadForward = "load-forward", Runner::Plain(scuttle_load_forward::run), scuttle_load_forward::REWRITES;
     /// Copies the first iteration of a loop in front of it.
-    Peel = "peel", Some(duplicate::peel), scuttle_peel::REWRITES;
+    Peel = "peel", Runner::Surveying(duplicate::peel), scuttle_peel::REWRITES;
     /// Copies the code after a merge into its predecessors.
-    TailDup = "tail-dup", Some(duplicate::tail_dup), scuttle_tail_dup::REWRITES;
+    TailDup = "tail-dup", Runner::Surveying(duplicate::tail_dup), scuttle_tail_dup::REWRITES;
     /// Removes allocations, or moves them to the paths where they escape.
-    AllocSink = "alloc-sink", Some(alloc_sink::run), alloc_sink::REWRITES;
+    AllocSink = "alloc-sink", Runner::Surveying(alloc_sink::run), alloc_sink::REWRITES;
     /// Removes checks that the ranges of integers decide.
-    Range = "range", Some(scuttle_range::run), scuttle_range::REWRITES;
+    Range = "range", Runner::Plain(scuttle_range::run), scuttle_range::REWRITES;
     /// Moves invariant work out of loops.
-    Hoist = "hoist", Some(scuttle_hoist::run), scuttle_hoist::REWRITES;
+    Hoist = "hoist", Runner::Plain(scuttle_hoist::run), scuttle_hoist::REWRITES;
     /// Allocates in the old space what is stored in an old allocation.
-    Pretenure = "pretenure", Some(pretenure::run), scuttle_pretenure::REWRITES;
+    Pretenure = "pretenure", Runner::Plain(pretenure::run), scuttle_pretenure::REWRITES;
     /// Moves work down to where it is used, or into the exits that use it.
-    CodeSink = "code-sink", Some(code_sink::run), scuttle_code_sink::REWRITES;
+    CodeSink = "code-sink", Runner::Plain(code_sink::run), scuttle_code_sink::REWRITES;
     /// Removes write barriers and folds allocations together.
-    Barriers = "barriers", Some(scuttle_barriers::run), scuttle_barriers::REWRITES;
+    Barriers = "barriers", Runner::Plain(scuttle_barriers::run), scuttle_barriers::REWRITES;
 }
 
 /// A name is not that of a pass.
