@@ -4,10 +4,10 @@ use crate::{
     location::Location,
     survey::{Bucket, Buckets, Survey, Time},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use scuttle_dominance::DominatorTree;
 use scuttle_ir::{Block, Inst, Regions, Value};
-use std::ops::Range;
+use std::{hash::BuildHasher, ops::Range};
 
 /// The state of one bucket after an event. That event dominates every point that sees it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -45,8 +45,8 @@ pub(crate) struct History {
     ends: Vec<Option<usize>>,
     newest_facts: FxHashMap<(Version, Location), u32>,
     facts: Vec<Fact>,
-    /// For each object or pointer, the buckets in which any fact mentions it.
-    mentioned: Vec<Buckets>,
+    /// A filter, by hash, of the fields of objects that any fact mentions.
+    mentioned: Vec<bool>,
 }
 
 impl History {
@@ -60,7 +60,7 @@ impl History {
             ends: vec![None; survey.blocks.len()],
             newest_facts,
             facts: Vec::with_capacity(survey.access_count),
-            mentioned: Vec::new(),
+            mentioned: vec![false; (8 * survey.access_count).next_power_of_two()],
         }
     }
 
@@ -152,7 +152,6 @@ impl History {
 
     pub fn record(
         &mut self,
-        bucket: Bucket,
         version: Version,
         location: Location,
         value: Value,
@@ -166,16 +165,18 @@ impl History {
             scope,
             older,
         });
-        if location.base.index() >= self.mentioned.len() {
-            self.mentioned.resize(location.base.index() + 1, 0);
-        }
-        self.mentioned[location.base.index()] |= 1 << bucket;
+        let place = self.filter_place(location);
+        self.mentioned[place] = true;
     }
 
-    pub fn mentions(&self, base: Value, bucket: Bucket) -> bool {
-        self.mentioned
-            .get(base.index())
-            .is_some_and(|buckets| buckets & 1 << bucket != 0)
+    fn filter_place(&self, location: Location) -> usize {
+        FxBuildHasher.hash_one((location.base, location.field.key, location.field.region)) as usize
+            & (self.mentioned.len() - 1)
+    }
+
+    /// Whether any fact may be about this field of this object.
+    pub fn mentions(&self, location: Location) -> bool {
+        self.mentioned[self.filter_place(location)]
     }
 
     /// What `location` holds in `version`, by a fact that is in scope at `time`.

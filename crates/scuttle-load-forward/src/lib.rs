@@ -72,6 +72,9 @@ pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
     };
     let before = context.fuel.used();
     sweep::sweep(function, &tree, survey, context);
-    function.resolve_aliases();
-    context.fuel.used() != before
+    let changed = context.fuel.used() != before;
+    if changed {
+        function.resolve_aliases();
+    }
+    changed
 }

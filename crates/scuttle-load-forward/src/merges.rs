@@ -3,7 +3,7 @@
 use crate::{
     history::{History, Version},
     location::Location,
-    survey::{Bucket, Survey},
+    survey::Survey,
 };
 use rustc_hash::FxHashMap;
 use scuttle_dominance::DominatorTree;
@@ -166,11 +166,10 @@ impl Merges {
     }
 
     /// Lets later searches find the parameters that [`Self::commit`] made.
-    pub fn record(&self, history: &mut History, survey: &Survey, bucket: Bucket) {
+    pub fn record(&self, history: &mut History, survey: &Survey) {
         for merge in &self.merges {
             let times = &survey.blocks[merge.block.index()];
             history.record(
-                bucket,
                 merge.version,
                 merge.location,
                 self.value(merge.content),

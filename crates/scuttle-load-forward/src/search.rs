@@ -108,7 +108,7 @@ impl Search<'_> {
             .index
             .filter(|&index| self.survey.birth(index) > self.survey.birth(location.base))
             .unwrap_or(location.base);
-        let is_mentioned = self.history.mentions(location.base, bucket);
+        let is_mentioned = self.history.mentions(location);
         if !(is_mentioned
             || self.survey.is_allocation(location.base)
             || self.merged_in(location.base).is_some())

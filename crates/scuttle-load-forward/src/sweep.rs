@@ -141,7 +141,6 @@ impl Sweep<'_> {
 
     fn record(&mut self, query: Query, value: Value, load: Option<(Inst, Failure)>) {
         self.history.record(
-            query.bucket,
             query.version,
             query.location,
             value,
@@ -211,8 +210,7 @@ impl Sweep<'_> {
                 .merges
                 .commit(self.function, self.tree, &mut self.survey);
             self.context.count("load-forward.param", params);
-            self.merges
-                .record(&mut self.history, &self.survey, query.bucket);
+            self.merges.record(&mut self.history, &self.survey);
         }
         self.function.replace(result, self.merges.value(content));
         self.removed[inst.index()] = true;
@@ -319,7 +317,6 @@ impl Sweep<'_> {
             }
             if is_renamed {
                 self.history.record(
-                    query.bucket,
                     query.version,
                     query.location,
                     access.value,

@@ -23,6 +23,9 @@ pub(crate) fn tidy(function: &mut Function, context: &mut PassContext) -> bool {
             .iter()
             .for_each(|&block| graph.absorb_successors(block));
     }
+    if graph.replaced_params {
+        function.resolve_aliases();
+    }
     collapsed
 }
 
@@ -37,6 +40,7 @@ struct Graph<'a> {
     function: &'a mut Function,
     context: &'a mut PassContext,
     nodes: Vec<Node>,
+    replaced_params: bool,
 }
 
 impl<'a> Graph<'a> {
@@ -54,6 +58,7 @@ impl<'a> Graph<'a> {
             function,
             context,
             nodes,
+            replaced_params: false,
         }
     }
 
@@ -77,6 +82,7 @@ impl<'a> Graph<'a> {
             std::mem::swap(&mut self.function[block].edges, &mut absorbed.edges);
             for (&param, &arg) in absorbed.params.iter().zip(&absorbed.edges[0].args) {
                 self.function.replace(param, arg);
+                self.replaced_params = true;
             }
             let insts = &mut self.function[block].insts;
             insts.pop();

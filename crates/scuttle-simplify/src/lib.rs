@@ -103,7 +103,6 @@ pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
             break;
         }
     }
-    function.resolve_aliases();
 
     context.fuel.used() != before
 }

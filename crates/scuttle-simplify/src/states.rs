@@ -16,6 +16,7 @@ impl Stripper {
 
     /// Replaces each box in a frame or a described tagged field of `inst` by its content. The
     /// content is defined before the box, so this is right for every exit that shares the state.
+    /// Replaced values are resolved on the way.
     pub fn strip_boxes(&mut self, function: &mut Function, inst: Inst, context: &mut PassContext) {
         let Some(mut exit) = function[inst].exit.take() else {
             return;
@@ -25,8 +26,10 @@ impl Stripper {
             .iter_mut()
             .flat_map(|object| &mut object.fields)
         {
-            if place.field.ty == Type::Tagged {
-                strip(function, slot, context);
+            match slot {
+                _ if place.field.ty == Type::Tagged => strip(function, slot, context),
+                Slot::Value(value) => *value = function.resolve(*value),
+                _ => {}
             }
         }
         let mut next = Some(exit.state);
@@ -45,8 +48,10 @@ impl Stripper {
 }
 
 fn strip(function: &Function, slot: &mut Slot, context: &mut PassContext) {
-    if let Slot::Value(value) = slot
-        && let Some(content) = function.boxed(function.resolve(*value))
+    let Slot::Value(value) = slot else { return };
+    *value = function.resolve(*value);
+    if function.ty(*value) == Type::Tagged
+        && let Some(content) = function.boxed(*value)
         && context.fire("simplify.exit_box")
     {
         *value = content;

@@ -53,6 +53,7 @@ struct Sweep<'a> {
 }
 
 /// Folds and numbers every live instruction, and removes the edges that cannot be taken.
+/// It leaves no use of a replaced value in a live block.
 pub(crate) fn sweep(
     function: &mut Function,
     tree: &DominatorTree,
@@ -155,6 +156,7 @@ impl Sweep<'_> {
         self.function[block].insts = insts;
         self.terminator(block);
         self.harmless_at_end[block.index()] = self.harmless;
+        self.resolve_edges(block);
         self.follow_edges(block);
     }
 
@@ -168,6 +170,10 @@ impl Sweep<'_> {
     /// Simplifies one instruction and tells whether it stays.
     fn inst(&mut self, inst: Inst) -> bool {
         if self.function[inst].deferred {
+            for index in 0..self.function[inst].args.len() {
+                self.function[inst].args[index] =
+                    self.function.resolve(self.function[inst].args[index]);
+            }
             return true;
         }
         self.update_operands(inst);
@@ -384,21 +390,31 @@ impl Sweep<'_> {
         }
     }
 
+    fn resolve_edges(&mut self, block: Block) {
+        let mut edges = std::mem::take(&mut self.function[block].edges);
+        for edge in &mut edges {
+            for arg in &mut edge.args {
+                let named = std::mem::replace(arg, self.function.resolve(*arg));
+                self.loop_inputs_changed |= *arg != named && self.walk.is_header(edge.target);
+            }
+        }
+        self.function[block].edges = edges;
+    }
+
     fn follow_edges(&mut self, block: Block) {
         let function = &*self.function;
         for (index, edge) in function[block].edges.iter().enumerate() {
             let enters_loop = self.walk.is_header(edge.target);
             let condition = function.edge_condition(block, index);
-            for (position, (&named, param)) in edge
+            for (position, (&arg, param)) in edge
                 .args
                 .iter()
                 .zip(&function[edge.target].params)
                 .enumerate()
             {
-                let arg = function.resolve(named);
-                if enters_loop {
-                    self.loop_inputs_changed |= arg != named;
-                } else if let Some(simpler) = self.facts.equal_along(function, condition, arg) {
+                if !enters_loop
+                    && let Some(simpler) = self.facts.equal_along(function, condition, arg)
+                {
                     self.known_arguments.push(KnownArgument {
                         source: block,
                         edge: index,

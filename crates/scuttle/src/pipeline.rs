@@ -25,7 +25,12 @@ pub(crate) enum Step {
 }
 
 /// The rewrites that copy code so that an object can be removed.
-pub(crate) const FOR_OBJECTS: &[&str] = &["tail-dup.separate", "peel.objects", "peel.escapes", "peel.unroll"];
+pub(crate) const FOR_OBJECTS: &[&str] = &[
+    "tail-dup.separate",
+    "peel.objects",
+    "peel.escapes",
+    "peel.unroll",
+];
 
 /// How many rounds of inlining wait for proofs before feedback decides all that is left.
 pub(crate) const INLINING_ROUNDS: usize = 8;

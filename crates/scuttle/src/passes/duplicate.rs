@@ -34,7 +34,9 @@ pub(super) fn obstacles(function: &Function, plan: &Plan<Shape, Field>) -> Obsta
     let mut hints = Obstacles::default();
     hints.forced = forced_edges(plan);
     let escaped = plan.escaping_back_edges().iter();
-    hints.escaped.extend(escaped.map(|&(from, index)| (from.into(), index)));
+    hints
+        .escaped
+        .extend(escaped.map(|&(from, index)| (from.into(), index)));
     let indexed = plan
         .remarks()
         .iter()
