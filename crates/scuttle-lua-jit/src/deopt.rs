@@ -204,8 +204,8 @@ impl LuaFrame {
             .expect("a frame's first slot is its closure");
         let (varargs, registers) = match slots[1..] {
             ref registers if !prototype.function().is_vararg => (&[][..], registers),
-            // SAFETY: only packed extra arguments are arrays, and pushing a frame does not collect.
             [array, ref registers @ ..] if array.is_kind(Kind::Array) => {
+                // SAFETY: only packed extra arguments are arrays, and pushing does not collect.
                 (unsafe { objects::unpack(array) }, registers)
             }
             _ => slots[2..].split_at(

@@ -200,8 +200,8 @@ impl Compiler for Jit {
         let mut traced = None;
         // SAFETY: compiled code is only ever under a collection in a call that may collect.
         for frame in unsafe { self.runtime.stacks().frames(self.stack_of(stack)) } {
-            // SAFETY: a root is one value, which is one word.
             frame.visit_roots(|words| {
+                // SAFETY: a root is one value, which is one word.
                 tracer.value(unsafe { &mut *words.as_mut_ptr().cast::<Value>() })
             });
             if tracer.is_marking()
