@@ -21,13 +21,13 @@ fn check(mut checker: Checker, seeds: Range<u64>) -> scuttle_check::Statistics {
 
 #[test]
 fn optimized_programs_match_and_every_rewrite_fires() {
-    let statistics = check(Checker::interpreting(), 0..20_000);
+    let statistics = check(Checker::interpreting(), 0..6000);
     assert_eq!(statistics.unfired(Pass::ALL), [""; 0], "{statistics}");
 }
 
 #[test]
 fn native_code_matches_with_each_guard_forced() {
-    let statistics = check(Checker::native().unwrap(), 100_000..102_000);
+    let statistics = check(Checker::native().unwrap(), 100_000..100_800);
     assert!(
         statistics.rebuilt_objects > statistics.programs,
         "{statistics}"

@@ -5,6 +5,7 @@
 //! values nearly always have, so most guards pass and runs get far. Each program draws its own
 //! mix of statements: a few kinds used often meet each other more than all kinds used evenly.
 
+mod bait;
 mod calls;
 mod control;
 mod idioms;
@@ -38,6 +39,7 @@ const STATEMENTS: &[(Statement, u32, bool)] = &[
     (|g| g.rebuild_record(), 3, false),
     (|g| g.build_cycle(), 2, false),
     (|g| g.escape(), 2, false),
+    (|g| g.pun(), 1, false),
     (|g| g.fill_old_array(), 1, false),
     (|g| g.guard_with_descriptions(), 1, false),
     (|g| g.client_operation(), 2, false),
@@ -52,6 +54,9 @@ const STATEMENTS: &[(Statement, u32, bool)] = &[
     (|g| g.array_loop(), 1, true),
     (|g| g.tangle(), 1, true),
     (|g| g.inlined_frame(), 2, true),
+    (|g| g.store_after_merge(), 1, true),
+    (|g| g.use_late(), 2, true),
+    (|g| g.compare_at_boundary(), 2, true),
 ];
 
 const MAX_NESTING: usize = 3;

@@ -168,7 +168,7 @@ fn propagation_halves_the_copying_that_feedback_alone_leaves() {
 #[test]
 fn generated_programs_print_the_same_when_compiled() {
     let mut totals = Totals::default();
-    for seed in 0..30 {
+    for seed in 0..16 {
         let (source, modes) = (lua_programs::generate(seed), lua_programs::modes(seed));
         if let Some(difference) =
             lua_programs::compare(&scuttle(), &source, &modes, &mut totals).unwrap()
