@@ -188,10 +188,7 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
         for made in &analysis.edits.made {
             let account = &mut accounts[families[made.object]];
             account.materializations += 1;
-            account.materialized += match made.position {
-                Position::Before(block, _) => frequencies.block(block),
-                Position::On(edge) => frequencies.edge(tree, edge),
-            };
+            account.materialized += made.position.frequency(tree, frequencies);
         }
         accounts
     }

@@ -4,7 +4,7 @@ use crate::model::{Cause, FieldId, MadeId, Obj, PhiId, Val, Virtual};
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 use index_vec::{IndexVec, index_vec};
-use scuttle_dominance::Edge;
+use scuttle_dominance::{DominatorTree, Edge, Frequencies};
 use scuttle_traits::{BlockId, InstId, StateId, ValueId};
 
 /// Where an object is materialized.
@@ -12,6 +12,15 @@ use scuttle_traits::{BlockId, InstId, StateId, ValueId};
 pub(crate) enum Position {
     Before(BlockId, InstId),
     On(Edge),
+}
+
+impl Position {
+    pub fn frequency(self, tree: &DominatorTree, frequencies: &Frequencies) -> f64 {
+        match self {
+            Self::Before(block, _) => frequencies.block(block),
+            Self::On(edge) => frequencies.edge(tree, edge),
+        }
+    }
 }
 
 /// A materialization. Its content names no removed object.

@@ -79,7 +79,10 @@ impl<I: Ir> Analysis<'_, I> {
                 made.position;
             match self.loops.innermost(block) {
                 Some(id) if is_echo(made) => drop(rejoining.insert((made.object, id))),
-                Some(_) => *escapes.entry(made.object).or_default() += frequencies.block(block),
+                Some(_) => {
+                    *escapes.entry(made.object).or_default() +=
+                        made.position.frequency(self.tree, frequencies)
+                }
                 None => {}
             }
         }

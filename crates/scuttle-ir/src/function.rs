@@ -1,8 +1,8 @@
 //! A function: its blocks, instructions, values and frame states.
 
 use crate::{
-    Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin, Slot,
-    Type, Value, VirtualId,
+    Block, Const, Exit, FrameState, FrameStateData, FunctionId, Growth, InlineId, Inst, Op, Origin,
+    Slot, Type, Value, VirtualId,
 };
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
@@ -22,6 +22,8 @@ pub struct Function {
     pub results: Vec<Type>,
     /// The [immediate](Const::Immediate) in the tagged fields of a new object.
     pub default_tagged: u64,
+    /// How much of it has been copied. It is only a hint, and is not printed.
+    pub growth: Growth,
     blocks: PrimaryMap<Block, BlockData>,
     insts: PrimaryMap<Inst, InstData>,
     values: PrimaryMap<Value, (Type, ValueDef)>,
@@ -145,6 +147,7 @@ impl Function {
             name: name.into(),
             results: results.to_vec(),
             default_tagged: 0,
+            growth: Growth::default(),
             blocks: PrimaryMap::new(),
             insts: PrimaryMap::new(),
             values: PrimaryMap::new(),

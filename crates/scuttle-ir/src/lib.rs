@@ -28,7 +28,7 @@ pub use builder::Builder;
 pub use cfg::Cfg;
 pub use constant::Const;
 pub use context::{PassContext, SourceRemark};
-pub use duplicate::{Duplicator, ForcedEdge, RegionId};
+pub use duplicate::{Duplicator, ForcedEdge, Growth, Motive, RegionId};
 pub use entities::{
     Block, FrameState, FunctionId, HeapRef, InlineId, Inst, Origin, Position, Reason, Shape, Site,
     Value, VirtualId,

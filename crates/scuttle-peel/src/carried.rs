@@ -9,8 +9,10 @@ use scuttle_ir::{Block, ForcedEdge, Op, Value};
 const MAX_PEELS: u8 = 3;
 /// The most versions that one run adds to a loop.
 const MAX_VERSIONS: usize = 3;
-/// An edge is cold if it is taken on less than this share of the iterations.
-const COLD: f64 = 0.002;
+/// An edge is cold if it is taken on less than this share of the iterations. The bar is higher
+/// once the loop has been copied, since it may hold its own versions by then.
+const COLD: f64 = 0.005;
+const COLD_AGAIN: f64 = 0.05;
 /// An object that escapes on this share of the iterations is not worth a copy.
 const HOPELESS: f64 = 0.9;
 
@@ -20,7 +22,12 @@ pub(crate) fn plan(survey: &Survey<'_>, forced: &[ForcedEdge]) -> Vec<Job> {
             let header = forced.target(survey.function);
             let id = survey.loops.headed_by(header.into())?;
             let enters = !survey.loops.contains(id, forced.from.into());
-            let is_warm = enters || heat(survey, forced) >= COLD * survey.frequency(header);
+            let cold = if survey.function[header].peels == 0 {
+                COLD
+            } else {
+                COLD_AGAIN
+            };
+            let is_warm = enters || heat(survey, forced) >= cold * survey.frequency(header);
             (is_warm && is_open(survey, id)).then_some((id, forced))
         })
         .collect();

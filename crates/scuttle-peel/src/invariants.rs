@@ -10,7 +10,9 @@ const SIZE_PER_GAIN: usize = 40;
 /// Unboxing a carried value saves a test, an unbox and a box.
 const GAIN_PER_BOX: usize = 3;
 /// A loop that runs fewer iterations than this for each entry gains too little.
-const MIN_TRIPS: f64 = 1.5;
+const MIN_TRIPS: f64 = 2.5;
+/// So does one that makes this many calls in an iteration: they cost more than is saved.
+const MAX_CALLS: f64 = 0.5;
 
 pub(crate) fn plan(survey: &Survey<'_>) -> Vec<Job> {
     let mut is_invariant = vec![false; survey.function.value_count()];
@@ -35,6 +37,24 @@ fn is_eligible(survey: &Survey<'_>, id: LoopId) -> bool {
         && survey.size(id) <= MAX_SIZE
         && survey.function[header].peels == 0
         && survey.frequency(header) >= MIN_TRIPS * entered
+        && calls(survey, id) < MAX_CALLS * survey.frequency(header)
+}
+
+/// How often the loop makes a call that may collect, which a mere arithmetic helper does not.
+fn calls(survey: &Survey<'_>, id: LoopId) -> f64 {
+    let function = survey.function;
+    let is_call = |op: Op| matches!(op, Op::Call(_) | Op::Invoke(_)) && op.effects().may_collect;
+    let calls = |&block: &Block| {
+        function[block]
+            .insts
+            .iter()
+            .any(|&inst| is_call(function[inst].op))
+    };
+    survey
+        .blocks(id)
+        .filter(calls)
+        .map(|block| survey.frequency(block))
+        .sum()
 }
 
 /// The guards and loads that every iteration runs with the same outcome. Other invariant work can

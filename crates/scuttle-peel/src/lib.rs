@@ -60,13 +60,13 @@
 //!
 //! # Cost
 //!
-//! Near-linear. One run copies at most 3,000 instructions plus as many as the function has, hottest
-//! loops first.
+//! Near-linear. It copies the hottest loops first, within the function's [`Growth`].
 //!
 //! # What it leaves alone
 //!
 //! Irreducible and cold loops, and a loop that overlaps one copied in the same run. For invariants
-//! and boxes it peels only innermost loops of up to 400 instructions, and only once. For objects it
+//! and boxes it peels only innermost loops of up to 400 instructions that repeat and seldom call,
+//! and only once. For objects it
 //! copies a loop of up to 3,000 instructions, at most three times: that many generations can be
 //! alive at once, as in `a, b = b, f(a, b)`.
 
@@ -78,7 +78,9 @@ mod unroll;
 
 use rustc_hash::FxHashMap;
 use scuttle_dominance::{DominatorTree, Edge, Frequencies, LoopForest, LoopId};
-use scuttle_ir::{Block, Duplicator, ForcedEdge, Function, Inst, PassContext, ValueDef};
+use scuttle_ir::{
+    Block, Duplicator, ForcedEdge, Function, Growth, Inst, Motive, PassContext, ValueDef,
+};
 use scuttle_traits::Layout;
 
 const INVARIANTS: &str = "peel.invariants";
@@ -90,8 +92,7 @@ const UNROLL: &str = "peel.unroll";
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[INVARIANTS, BOXES, OBJECTS, ESCAPES, UNROLL];
 
-/// The most instructions that are copied for one loop, and what a run may copy besides as many as
-/// the function has.
+/// The most instructions that are copied for one loop.
 const MAX_SIZE: usize = 3000;
 /// A loop is cold if its header runs less often than this, both in a call and beside the hottest.
 const COLD: f64 = 0.05;
@@ -117,13 +118,18 @@ pub fn run(function: &mut Function, hints: &Hints, context: &mut PassContext) ->
     }
     let survey = Survey::new(function, &tree, &loops);
     let mut jobs = unroll::plan(&survey, hints);
-    jobs.extend(carried::plan_escapes(&survey, &hints.escaped));
+    // An escape may be on a slow path that unrolling shows never to be taken.
+    if jobs.is_empty() {
+        jobs = carried::plan_escapes(&survey, &hints.escaped);
+    }
     jobs.extend(carried::plan(&survey, &hints.forced));
     survey.sort(&mut jobs);
     let mut optional = invariants::plan(&survey);
     survey.sort(&mut optional);
     jobs.extend(optional);
-    let jobs = survey.choose(jobs, context);
+    let mut growth = function.growth;
+    let jobs = survey.choose(jobs, &mut growth, context);
+    function.growth = growth;
     let mut duplicator = Duplicator::new(function);
     let changed = !jobs.is_empty();
     for job in jobs {
@@ -256,19 +262,28 @@ impl<'a> Survey<'a> {
     }
 
     /// The first of `jobs` that do not overlap and that the budget allows.
-    fn choose(&self, mut jobs: Vec<Job>, context: &mut PassContext) -> Vec<Job> {
-        let mut budget = MAX_SIZE + self.offsets[self.offsets.len() - 1];
+    fn choose(
+        &self,
+        mut jobs: Vec<Job>,
+        growth: &mut Growth,
+        context: &mut PassContext,
+    ) -> Vec<Job> {
+        let size = self.offsets[self.offsets.len() - 1];
         let mut is_taken = vec![false; self.function.block_count()];
         jobs.retain(|job| {
             let cost = self.size(job.id) * job.copies();
             let is_free = |block: Block| {
                 !is_taken[block.index()] && Duplicator::can_copy(self.function, block)
             };
-            let is_chosen = cost <= budget.min(MAX_SIZE)
+            let motive = match job.rewrite {
+                INVARIANTS | BOXES => Motive::Speed,
+                _ => Motive::Objects,
+            };
+            let is_chosen = cost <= MAX_SIZE
                 && self.blocks(job.id).all(is_free)
+                && growth.take(motive, cost, size)
                 && context.fire(job.rewrite);
             if is_chosen {
-                budget -= cost;
                 self.blocks(job.id)
                     .for_each(|block| is_taken[block.index()] = true);
             }

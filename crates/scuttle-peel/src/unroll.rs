@@ -2,10 +2,14 @@
 
 use crate::{Hints, Job, Survey, UNROLL};
 use scuttle_dominance::LoopId;
-use scuttle_ir::{ForcedEdge, Op, Value, ValueDef};
+use scuttle_ir::{Cond, Edge, ForcedEdge, Op, Value, ValueDef};
 
-/// The most elements or links that a loop is unrolled for.
+/// The most elements that a loop is unrolled for.
 const MAX_LENGTH: usize = 8;
+/// The most links in one run. Only the number of objects is known, and some are not links.
+const MAX_LINKS: usize = 4;
+/// A loop that has been copied more often than this is not unrolled again.
+const MAX_PEELS: usize = MAX_LINKS + 1;
 /// The most operations between a counter and the index.
 const MAX_DEPTH: usize = 4;
 /// The most values that are looked at between one link of a chain and the next.
@@ -15,15 +19,25 @@ pub(crate) fn plan(survey: &Survey<'_>, hints: &Hints) -> Vec<Job> {
     let function = survey.function;
     let arrays = hints.indexed.iter().filter_map(|&(access, length)| {
         let index = *function[access].args.get(1)?;
-        Some((counting_loop(survey, index)?, length))
+        let (id, trips) = counting_loop(survey, index)?;
+        Some((id, trips.map_or(length, |trips| length.min(trips - 1))))
     });
-    let chains = (hints.forced.iter())
-        .filter_map(|forced| Some((following_loop(survey, forced)?, forced.objects)));
-    let mut lengths: Vec<(LoopId, usize)> = (arrays.chain(chains))
+    let chains = (hints.forced.iter()).filter_map(|forced| {
+        Some((
+            following_loop(survey, forced)?,
+            forced.objects.min(MAX_LINKS),
+        ))
+    });
+    let mut lengths: Vec<(LoopId, usize)> = arrays.collect();
+    if !lengths.is_empty() {
+        // Arrays that one loop makes real hide what the next does with them.
+        lengths.extend(short_loops(survey));
+    }
+    let mut lengths: Vec<(LoopId, usize)> = (lengths.into_iter().chain(chains))
         .filter(|&(id, length)| {
             length <= MAX_LENGTH
                 && survey.is_candidate(id)
-                && usize::from(function[survey.header(id)].peels) <= length
+                && usize::from(function[survey.header(id)].peels) <= MAX_PEELS
         })
         .collect();
     lengths.sort_unstable_by(|a, b| b.cmp(a));
@@ -33,6 +47,27 @@ pub(crate) fn plan(survey: &Survey<'_>, hints: &Hints) -> Vec<Job> {
         .iter()
         .map(|&(id, length)| survey.peel(id, UNROLL, length + 1));
     jobs.collect()
+}
+
+/// The loops that index an array a constant number of times, each with how often it goes back.
+fn short_loops(survey: &Survey<'_>) -> impl Iterator<Item = (LoopId, usize)> {
+    let function = survey.function;
+    let innermost = survey
+        .loops
+        .loops()
+        .filter(|&id| survey.loops.is_innermost(id));
+    innermost.filter_map(move |id| {
+        let insts = survey.blocks(id).flat_map(|block| &function[block].insts);
+        let mut indices =
+            insts.filter_map(
+                |&inst| match (function[inst].op, &function[inst].args[..]) {
+                    (Op::Load(_), &[_, index]) | (Op::Store { .. }, &[_, index, _]) => Some(index),
+                    _ => None,
+                },
+            );
+        let (counting, trips) = indices.find_map(|index| counting_loop(survey, index))?;
+        (counting == id).then_some((id, trips? - 1))
+    })
 }
 
 /// The loop that `forced` enters, if an iteration goes on to an object that the last one holds.
@@ -103,8 +138,9 @@ fn sources(survey: &Survey<'_>, value: Value) -> impl Iterator<Item = Value> {
     std::iter::successors(Some(value), |&value| source(survey, value)).take(MAX_DEPTH + 1)
 }
 
-/// The loop in each of whose iterations `index` is a constant that follows from the one before.
-fn counting_loop(survey: &Survey<'_>, index: Value) -> Option<LoopId> {
+/// The loop in each of whose iterations `index` is a constant that follows from the one before,
+/// and a guess at how often its header runs.
+fn counting_loop(survey: &Survey<'_>, index: Value) -> Option<(LoopId, Option<usize>)> {
     let function = survey.function;
     let counter = sources(survey, index).last()?;
     let ValueDef::Param(header) = function.def(counter) else {
@@ -125,5 +161,36 @@ fn counting_loop(survey: &Survey<'_>, index: Value) -> Option<LoopId> {
     let mut back_edges = survey.loops.back_edges(survey.tree, id).iter();
     let counts = entries.all(|&edge| is_constant(survey.args(edge)[at]))
         && back_edges.all(|&edge| steps(survey.args(edge)[at]));
-    counts.then_some(id)
+    let start = survey.args(*survey.loops.entry_edges(survey.tree, id).first()?)[at];
+    let start = function.as_int(function.boxed(start).unwrap_or(start));
+    counts.then(|| {
+        (
+            id,
+            start.and_then(|start| trips(survey, id, counter, start)),
+        )
+    })
+}
+
+/// How often the header runs if `counter` rises by one from `start` to a constant that the loop
+/// tests it against. A wrong guess only leaves a copy too many, or work for another run.
+fn trips(survey: &Survey<'_>, id: LoopId, counter: Value, start: i64) -> Option<usize> {
+    let function = survey.function;
+    survey.blocks(id).find_map(|block| {
+        let leaves = |edge: &Edge| !survey.loops.contains(id, edge.target.into());
+        let branch = &function[function.terminator(block)];
+        let test = function.producer(*branch.args.first()?)?;
+        let is_counter = |value| {
+            value == counter
+                || function
+                    .producer(value)
+                    .is_some_and(|it| matches!(it.op, Op::Unbox(_)) && it.args[0] == counter)
+        };
+        let ends = test.op == Op::Compare(Cond::Lt)
+            && is_counter(test.args[0])
+            && function[block].edges.get(1).is_some_and(leaves);
+        let limit = function.as_int(*test.args.get(1).filter(|_| ends)?)?;
+        usize::try_from(limit.checked_sub(start)?)
+            .ok()?
+            .checked_add(1)
+    })
 }

@@ -58,8 +58,8 @@
 //!
 //! # Cost
 //!
-//! Near-linear. One run copies at most 1,500 instructions plus half the function, hottest merges
-//! first, and at most 600 for one group of edges.
+//! Near-linear. It copies at most 600 instructions for one group of edges, hottest merges first,
+//! within the function's [`Growth`](scuttle_ir::Growth).
 //!
 //! # What it leaves alone
 //!
@@ -73,7 +73,7 @@ mod thread;
 mod uses;
 
 use scuttle_dominance::{DominatorTree, Edge, Frequencies, LoopForest};
-use scuttle_ir::{Block, Duplicator, ForcedEdge, Function, PassContext};
+use scuttle_ir::{Block, Duplicator, ForcedEdge, Function, Motive, PassContext};
 use scuttle_traits::Layout;
 
 const THREAD_BRANCH: &str = "tail-dup.thread-branch";
@@ -82,9 +82,6 @@ const SEPARATE: &str = "tail-dup.separate";
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[THREAD_BRANCH, THREAD_GUARD, SEPARATE];
-
-/// The instructions that a run may copy, besides half of those in the function.
-const BASE_BUDGET: usize = 1500;
 
 /// Threads jumps, and separates the `forced` edges from the others into their targets. Returns
 /// whether it changed anything.
@@ -145,7 +142,7 @@ fn is_plain_merge(tree: &DominatorTree, block: Block) -> bool {
 
 /// The first of `splits` that do not overlap and that the budget allows.
 fn choose(
-    function: &Function,
+    function: &mut Function,
     tree: &DominatorTree,
     mut splits: Vec<Split>,
     context: &mut PassContext,
@@ -154,7 +151,7 @@ fn choose(
         .preorder()
         .iter()
         .map(|&block| function[Block::from(block)].insts.len());
-    let mut budget = BASE_BUDGET + sizes.sum::<usize>() / 2;
+    let (size, mut growth) = (sizes.sum(), function.growth);
     let mut is_taken = vec![false; function.block_count()];
     splits.retain(|split| {
         let edges: usize = split.groups.iter().map(|group| group.edges.len()).sum();
@@ -162,10 +159,15 @@ fn choose(
         let cost = split.size * (split.groups.len() - usize::from(replaces_original));
         let is_free =
             |&block: &Block| !is_taken[block.index()] && Duplicator::can_copy(function, block);
-        let is_chosen =
-            cost <= budget && split.blocks.iter().all(is_free) && context.fire(split.rewrite);
+        let motive = if split.rewrite == SEPARATE {
+            Motive::Objects
+        } else {
+            Motive::Speed
+        };
+        let is_chosen = split.blocks.iter().all(is_free)
+            && growth.take(motive, cost, size)
+            && context.fire(split.rewrite);
         if is_chosen {
-            budget -= cost;
             split
                 .blocks
                 .iter()
@@ -173,6 +175,7 @@ fn choose(
         }
         is_chosen
     });
+    function.growth = growth;
     splits
 }
 

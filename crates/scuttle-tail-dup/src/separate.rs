@@ -10,7 +10,7 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{DominatorTree, Edge, Frequencies};
-use scuttle_ir::{Block, ForcedEdge, Function, Op, Type, Value};
+use scuttle_ir::{Block, ForcedEdge, Function, InstData, Op, Type, Value};
 use scuttle_traits::{Budget, OverBudget};
 
 /// The most instructions that are copied for one group of edges.
@@ -19,6 +19,8 @@ const MAX_SIZE: usize = 600;
 const COLD: f64 = 0.002;
 /// An object that escapes on this share of the paths from the merge is not worth a copy.
 const HOPELESS: f64 = 0.9;
+/// How many merges and holders are followed to find that out.
+const ESCAPE_DEPTH: usize = 3;
 /// The end of a block is left out of the copy if it has at least so many instructions.
 const MIN_CUT: usize = 4;
 /// The steps that finding live ranges may take: for each use in the function, and at least.
@@ -60,6 +62,13 @@ fn edge_of(forced: &ForcedEdge) -> Edge {
     }
 }
 
+/// The new object in which `data` stores `value`, if it does.
+fn new_holder(function: &Function, data: &InstData, value: Value) -> Option<Value> {
+    let stores = matches!(data.op, Op::Store { .. }) && data.args.last() == Some(&value);
+    let holder = *data.args.first().filter(|_| stores)?;
+    matches!(function.producer(holder)?.op, Op::Alloc(_)).then_some(holder)
+}
+
 struct Planner<'a> {
     function: &'a Function,
     tree: &'a DominatorTree,
@@ -94,7 +103,11 @@ impl Planner<'_> {
             for &value in &references {
                 escaping += match escapes.get(&value) {
                     Some(&known) => known,
-                    None => *escapes.entry(value).or_insert(self.escapes(merge, value)?),
+                    None => {
+                        *escapes
+                            .entry(value)
+                            .or_insert(self.escapes(merge, value, ESCAPE_DEPTH)?)
+                    }
                 };
             }
             if escaping < HOPELESS * self.frequencies.block(merge.into()) {
@@ -136,20 +149,57 @@ impl Planner<'_> {
         visible.chain(forced.receivers(self.function)).collect()
     }
 
-    /// How often `value` escapes below `merge`.
-    fn escapes(&mut self, merge: Block, value: Value) -> Result<f64, OverBudget> {
+    /// How often `value` escapes below `merge`: itself, or within `depth` more merges and holders.
+    fn escapes(&mut self, merge: Block, value: Value, depth: usize) -> Result<f64, OverBudget> {
+        let (function, frequencies) = (self.function, self.frequencies);
         let mut spots = self.uses.spots(value, &mut self.budget)?;
-        spots.retain(|&Spot { block, at }| {
-            self.is_below(merge, block)
-                && self
-                    .function
-                    .lets_escape(self.function[block].insts[at], value)
-        });
-        spots.dedup_by_key(|spot| spot.block);
-        Ok(spots
-            .iter()
-            .map(|spot| self.frequencies.block(spot.block.into()))
-            .sum())
+        spots.retain(|spot| self.is_below(merge, spot.block));
+        spots.sort_unstable_by_key(|spot| (spot.block, spot.at));
+        spots.dedup_by_key(|spot| (spot.block, spot.at));
+        let mut total = 0.0;
+        for spots in spots.chunk_by(|a, b| a.block == b.block) {
+            let block = spots[0].block;
+            let (frequency, mut escaping) = (frequencies.block(block.into()), 0.0);
+            for inst in spots.iter().map(|spot| function[block].insts[spot.at]) {
+                if function.lets_escape(inst, value) {
+                    escaping += frequency;
+                } else if let Some(holder) =
+                    new_holder(function, &function[inst], value).filter(|_| depth > 0)
+                {
+                    escaping += self.escapes(block, holder, depth - 1)?;
+                } else if function[inst].op.is_terminator() && depth > 0 {
+                    escaping += self.escapes_onward(block, value, depth - 1)?;
+                }
+            }
+            total += escaping.min(frequency);
+        }
+        Ok(total)
+    }
+
+    /// How often `value` escapes after an edge of `from` has passed it on.
+    fn escapes_onward(
+        &mut self,
+        from: Block,
+        value: Value,
+        depth: usize,
+    ) -> Result<f64, OverBudget> {
+        let (function, mut total) = (self.function, 0.0);
+        for (index, edge) in (0..).zip(&function[from].edges) {
+            if let Some(at) = edge.args.iter().position(|&arg| arg == value) {
+                let escaping =
+                    self.escapes(edge.target, function[edge.target].params[at], depth)?;
+                let share = (escaping / self.frequencies.block(edge.target.into())).min(1.0);
+                total += share
+                    * self.frequencies.edge(
+                        self.tree,
+                        Edge {
+                            from: from.into(),
+                            index,
+                        },
+                    );
+            }
+        }
+        Ok(total)
     }
 
     fn extent(&mut self, merge: Block, mut work: Vec<Value>) -> Result<Extent, OverBudget> {
@@ -170,11 +220,7 @@ impl Planner<'_> {
                     Op::Load(field) if field.ty == Type::Tagged && data.args[0] == value => {
                         work.push(data.result());
                     }
-                    Op::Store { .. } if data.args.last() == Some(&value) => {
-                        let holder = function.producer(data.args[0]).map(|data| data.op);
-                        work.extend(matches!(holder, Some(Op::Alloc(_))).then_some(data.args[0]));
-                    }
-                    _ => {}
+                    _ => work.extend(new_holder(function, data, value)),
                 }
             }
             if let Some(home) = self

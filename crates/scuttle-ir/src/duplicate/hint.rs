@@ -1,6 +1,6 @@
 //! What allocation sinking tells the passes that copy code.
 
-use crate::{Block, Function, Inst, Op, Value};
+use crate::{Block, Function, Inst, Op, Value, ValueDef};
 
 /// An edge on which an object is allocated only because of what other edges bring to its target.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,15 +43,31 @@ impl ForcedEdge {
     }
 }
 
+/// The most loads that are followed back to the object that they start from.
+const MAX_LOADS: usize = 4;
+
 impl Function {
+    /// Whether `object` comes from an allocation or a merge, directly or through loads.
+    fn may_be_new(&self, object: Value) -> bool {
+        let holder = |&value: &Value| {
+            let load = self
+                .producer(value)
+                .filter(|data| matches!(data.op, Op::Load(_)));
+            load.map(|data| data.args[0])
+        };
+        let mut chain = std::iter::successors(Some(object), holder).take(MAX_LOADS);
+        chain.any(|value| match self.def(value) {
+            ValueDef::Result(inst) => matches!(self[inst].op, Op::Alloc(_)),
+            ValueDef::Param(block) => block != self.entry(),
+            _ => false,
+        })
+    }
+
     /// Whether `inst` surely needs its operand `value` to be a real object.
     pub fn lets_escape(&self, inst: Inst, value: Value) -> bool {
         let data = &self[inst];
         match data.op {
-            Op::Store { .. } => {
-                let holder = self.producer(data.args[0]).map(|data| data.op);
-                data.args.last() == Some(&value) && !matches!(holder, Some(Op::Alloc(_)))
-            }
+            Op::Store { .. } => data.args.last() == Some(&value) && !self.may_be_new(data.args[0]),
             Op::Load(_) | Op::Length | Op::ShapeOf { .. } | Op::SetShape(_) => false,
             Op::IsObject | Op::IsBox(_) | Op::Same | Op::Unbox(_) => false,
             _ => data.args.contains(&value),

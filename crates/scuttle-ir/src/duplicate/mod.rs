@@ -3,9 +3,11 @@
 //! A copy is first made as it stands, still naming the original values. The caller then leads
 //! edges to it. One repair at the end renames every use, so many copies cost a single walk.
 
+mod growth;
 mod hint;
 mod repair;
 
+pub use growth::{Growth, Motive};
 pub use hint::ForcedEdge;
 
 use crate::{Block, Function, Inst, Op, Type, Value};

@@ -27,8 +27,12 @@ fn split(body: &str, fuel: Fuel) -> (u64, usize) {
     let forced: Vec<ForcedEdge> = (function.blocks())
         .filter_map(|block| {
             let first = &function[function[block].insts[0]];
-            matches!(first.op, Op::Alloc(_))
-                .then(|| ForcedEdge::new(block, 0, vec![first.result()]))
+            let Op::Alloc(made) = first.op else {
+                return None;
+            };
+            let mut forced = ForcedEdge::new(block, 0, vec![first.result()]);
+            forced.class = made.shape.0;
+            Some(forced)
         })
         .collect();
     let (mut context, size) = (PassContext::default(), function.inst_count());
@@ -65,11 +69,17 @@ fn a_loop_in_the_tail_is_copied_whole() {
 }
 
 #[test]
-fn growth_in_one_run_is_bounded() {
-    let chain: String = (0..20).map(|id| merge(id, &padding(495))).collect();
+fn growth_is_bounded() {
+    let two_shapes = |id| {
+        let second = format!(
+            "branch c, first{id}, other{id}\nother{id}:\nalso{id} = alloc[2]\njump join{id}(also{id})"
+        );
+        format!("{second}\nfirst{id}:\n{}", merge(id, &padding(495)))
+    };
+    let chain: String = (0..20).map(two_shapes).collect();
     let (merges, added) = split(&chain, Fuel::unlimited());
     assert!(
-        merges > 0 && added <= 1500 + 20 * 500 / 2,
+        (1..20).contains(&merges) && added <= 3000 + 20 * 510,
         "{merges} merges add {added}"
     );
 }
