@@ -112,7 +112,8 @@ impl Translator<'_, '_> {
         let op = self.bytecode.code[self.pc];
         let mut live = self.flow.live_across(op, self.pc);
         match op {
-            Op::GetMethod { dst, .. } => live.insert(dst.plus(1)),
+            // The interpreter copies the receiver into place when the method has been found.
+            Op::GetMethod { object, .. } => live.insert(object),
             Op::ForInCall { base, .. } => live.insert(base.plus(4)),
             _ => {}
         }
