@@ -26,6 +26,7 @@ const UPSETS: &[&str] = &[
     "Sub.size = nil",
     "Sub.flip = function(self) return self end",
     "bias = 0.5",
+    "bias = 1 << 50",
     "function helper(n) return n * 2 end",
     "config.scale = 1.5",
     "config.extra = 1",
@@ -149,6 +150,10 @@ impl Writer {
         let last = self.costs.len() - 1;
         let in_coroutine = self.chance(15);
         self.block("local function main()".into(), "end", |writer| {
+            if writer.chance(30) {
+                let upset = writer.pick(UPSETS);
+                writer.line(upset);
+            }
             writer.define();
             writer.define();
             writer.block(format!("for i = 1, {STEPS} do step = i"), "end", |writer| {
@@ -177,7 +182,7 @@ impl Writer {
             true => "local co = coroutine.create(main) repeat dump(coroutine.resume(co)) until coroutine.status(co) == 'dead'",
             false => "dump(pcall(main))",
         });
-        self.line("dump(errors, kept, shared)");
+        self.line("dump(errors, ticks, kept, shared)");
     }
 
     fn upset(&mut self) {

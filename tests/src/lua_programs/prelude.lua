@@ -51,6 +51,13 @@ for k, v in pairs(Vec) do if k:sub(1, 2) == "__" then Sub[k] = v end end
 Sub.__index = Sub
 function Sub:size() return self.x - self.y end
 local function sub(x, y) local o = setmetatable({}, Sub) o.y = y o.x = x return o end
+local ticks, Slow = 0, {}
+for k, f in pairs(Vec) do
+  if k:sub(1, 2) == "__" then Slow[k] = function(...) ticks = ticks + bias return f(...) end end
+end
+function Slow.__index(_, k) ticks = ticks + bias return Vec[k] end
+function Slow.__newindex(t, k, v) ticks = ticks + bias rawset(t, k, v) note(ticks) end
+local function slow(x, y) return setmetatable({ x = x, y = y }, Slow) end
 local function lone(x, y) return setmetatable({ x = x, y = y }, { __index = Vec }) end
 local function proxy(o)
   return setmetatable({}, {
@@ -60,7 +67,7 @@ local function proxy(o)
 end
 local function range(n)
   local i = 0
-  return function() if i < n then i = i + 1 return i, i * 0.5 end end
+  return function() ticks = ticks + bias if i < n then i = i + 1 return i, i * 0.5 end end
 end
 local function closing(n) return setmetatable({}, { __close = function(_, e) note(n) note(e) end }) end
 local function total(...)
