@@ -1,0 +1,51 @@
+//! A stack machine with a speculating JIT. `docs/tutorial.md` walks through it.
+
+mod heap;
+mod jit;
+mod model;
+#[cfg(test)]
+mod tests;
+mod translate;
+mod vm;
+
+use heap::Value;
+use scuttle::{Error, Options};
+use vm::{Op, Op::*, Vm};
+
+const STEP: usize = 0;
+const WALK: usize = 1;
+
+#[rustfmt::skip]
+const PROGRAM: [&[Op]; 2] = [
+    // step((count, total)) = (count + 1, if count == 1000 { 0 } else { total + count })
+    &[
+        Get(0), Part(0), Int(1), Add,
+        Get(0), Part(0), Int(-1000), Add, JumpIfZero(16),
+        Get(0), Part(1), Get(0), Part(0), Add, Pair, Return,
+        Int(0), Pair, Return,
+    ],
+    // walk(n): state = (0, 0); n times { state = step(state) }; the total of state
+    &[
+        Int(0), Int(0), Pair,
+        Get(0), JumpIfZero(13),
+        Get(1), Call(STEP), Set(1),
+        Get(0), Int(-1), Add, Set(0), Jump(3),
+        Part(1), Return,
+    ],
+];
+
+fn main() -> Result<(), Error> {
+    let vm = Vm::new(
+        &PROGRAM,
+        jit::Jit::new(PROGRAM.len(), 1, Options::default())?,
+    );
+    println!("    n   result  compiled  deopts  rebuilt  collections");
+    for n in [900, 900, 2000, 2000, 2000] {
+        let result = vm.call(WALK, Value::int(n)).number();
+        let totals = vm.jit.runtime.statistics();
+        let (compiled, rebuilt) = (totals.compilations, totals.rematerialized_objects);
+        let (deopts, collections) = (totals.deopts, vm.heap.collections.get());
+        println!("{n:5} {result:8} {compiled:9} {deopts:7} {rebuilt:8} {collections:12}");
+    }
+    Ok(())
+}

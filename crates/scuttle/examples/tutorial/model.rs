@@ -1,0 +1,107 @@
+//! The heap, as compiled code sees it and as an exit does.
+
+use crate::{heap::Value, jit, vm::Vm};
+use scuttle::backend::{
+    Abi, Answers, Boxing, Condition, Emitter, Layout, ObjectModel, Tagged, Width, Word,
+};
+use scuttle::deopt::{Heap, ObjectHeader, Place, Raw, Unboxed};
+use scuttle::ir::{Allocation, Field, Shape, Space, Type};
+use std::{convert::Infallible, mem::offset_of};
+
+/// The only boxes are of integers, and the only objects are pairs, which have no header.
+pub struct Model;
+
+impl ObjectModel for Model {
+    fn abi(&self) -> Abi {
+        let (state, limit) = (offset_of!(Vm, state), offset_of!(Vm, stack_limit));
+        Abi::new(Width::OneWord, state as i32, limit as i32, jit::deoptimize)
+    }
+
+    fn boxing(&self, _: Type) -> Boxing {
+        Boxing::Inline
+    }
+
+    fn box_value(&self, e: &mut Emitter<'_>, _: Type, value: Word) -> Tagged {
+        let doubled = e.shl(value, 1);
+        Tagged::one(e.or(doubled, 1))
+    }
+
+    fn unbox(&self, e: &mut Emitter<'_>, _: Type, value: Tagged) -> Word {
+        e.shr(value.first(), 1)
+    }
+
+    fn is_box(&self, e: &mut Emitter<'_>, _: Type, value: Tagged, _: Answers) -> Condition {
+        let tag = e.and(value.first(), 1);
+        !e.equal(tag, 0)
+    }
+
+    fn is_object(&self, e: &mut Emitter<'_>, value: Tagged, _: Answers) -> Condition {
+        let tag = e.and(value.first(), 3);
+        e.equal(tag, 0)
+    }
+
+    fn field_offset(&self, field: Field) -> i32 {
+        8 * field.key as i32
+    }
+
+    fn layout(&self, _: Shape, _: bool) -> Layout {
+        Layout::header(0).tagged(2)
+    }
+
+    fn allocate(&self, e: &mut Emitter<'_>, _: Space, bytes: Word) -> Word {
+        extern "C" fn slow_path(vm: &Vm, bytes: usize) -> usize {
+            vm.allocate(bytes, &mut [])
+        }
+        let (top, limit) = (offset_of!(Vm, heap.top), offset_of!(Vm, heap.limit));
+        e.bump(top as i32, limit as i32, bytes, |e| {
+            e.call_collecting(slow_path as *const () as usize, &[bytes])
+        })
+    }
+
+    fn initialize(&self, _: &mut Emitter<'_>, _: Word, _: Allocation, _: Option<Word>) {}
+
+    fn element_offset(&self, _: Field) -> i32 {
+        unreachable!("there are no arrays")
+    }
+
+    fn length(&self, _: &mut Emitter<'_>, _: Word) -> Word {
+        unreachable!("there are no arrays")
+    }
+
+    fn shape_of(&self, _: &mut Emitter<'_>, _: Word) -> Word {
+        unreachable!("there is one shape")
+    }
+
+    fn set_shape(&self, _: &mut Emitter<'_>, _: Word, _: Shape) {
+        unreachable!("there is one shape")
+    }
+}
+
+impl Heap for &Vm {
+    type Value = Value;
+    type Error = Infallible;
+
+    fn tagged(&self, bits: u128) -> Value {
+        Value(bits as u64)
+    }
+
+    fn allocate_box(&mut self, value: Unboxed, _: &mut [Value]) -> Result<Value, Infallible> {
+        Ok(Value::int(Raw::from(value).word() as i32))
+    }
+
+    fn allocate_object(
+        &mut self,
+        _: &ObjectHeader,
+        roots: &mut [Value],
+    ) -> Result<Value, Infallible> {
+        Ok(self.allocate_pair(roots))
+    }
+
+    fn store_tagged(&mut self, pair: Value, place: Place, value: Value) {
+        self.heap.parts(pair)[place.key as usize].set(value);
+    }
+
+    fn store_raw(&mut self, _: Value, _: Place, _: Raw) {
+        unreachable!("both parts of a pair are tagged")
+    }
+}
