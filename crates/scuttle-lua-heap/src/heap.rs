@@ -114,6 +114,9 @@ pub struct Heap {
     pub(crate) sites: Sites,
     pub(crate) shapes: ShapeTable,
     pub(crate) remembered: RememberedSlots,
+    /// See [`layout::HEAP_SLOT_LOG`].
+    pub(crate) logged_bytes: usize,
+    pub(crate) slot_log: [*mut Value; layout::SLOT_LOG_BYTES / 8],
     pub(crate) interner: Interner,
     /// Where each bump pointer stood when its bytes were last counted.
     pub(crate) bump_starts: [usize; 4],
@@ -151,6 +154,8 @@ impl Heap {
             sites: Sites::new(),
             shapes: ShapeTable::new(),
             remembered: RememberedSlots::default(),
+            logged_bytes: 0,
+            slot_log: [std::ptr::null_mut(); layout::SLOT_LOG_BYTES / 8],
             interner: Interner::new(),
             bump_starts: [0; 4],
             old: OldSpace::default(),
@@ -336,13 +341,28 @@ impl Heap {
         object.put(index, value);
     }
 
-    /// The slow path of compiled code's write barrier: an old object's slot gets a young value.
+    /// The write barrier for a store that was made by other means: an old object's slot gets a young value.
     /// It never collects, and may be called before or after the store.
     ///
     /// # Safety
     /// `slot` is a word of an old object, and holds a value at the next collection.
     pub unsafe fn remember(&mut self, slot: *mut Value) {
         self.remember_slot(slot);
+    }
+
+    /// Remembers the slots in the [log](layout::HEAP_SLOT_LOG), and empties it.
+    pub fn flush_slot_log(&mut self) {
+        if self.remember_logged_slots() {
+            self.raise(Attention::Minor);
+        }
+    }
+
+    /// The same, telling whether it is time to collect.
+    pub(crate) fn remember_logged_slots(&mut self) -> bool {
+        let logged = &self.slot_log[..std::mem::take(&mut self.logged_bytes) / 8];
+        logged
+            .iter()
+            .fold(false, |is_due, &slot| self.remembered.insert(slot) | is_due)
     }
 
     #[inline(never)]

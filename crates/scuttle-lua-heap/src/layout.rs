@@ -106,3 +106,11 @@ pub const HEAP_ATTENTION: i32 = offset_of!(Heap, attention) as i32;
 pub const HEAP_BYTE_STRINGS: i32 = offset_of!(Heap, byte_strings) as i32;
 /// A value is young if `value - nursery_start` is below this, as unsigned numbers.
 pub const NURSERY_SIZE: usize = 4 << 20;
+
+/// The offset in [`Heap`] of the log where compiled code's barrier appends the addresses of slots. It
+/// calls [`Heap::flush_slot_log`] when it has filled it.
+pub const HEAP_SLOT_LOG: i32 = offset_of!(Heap, slot_log) as i32;
+/// The offset in [`Heap`] of the number of bytes that the log holds.
+pub const HEAP_LOGGED_BYTES: i32 = offset_of!(Heap, logged_bytes) as i32;
+/// The size of the log.
+pub const SLOT_LOG_BYTES: usize = 2048;

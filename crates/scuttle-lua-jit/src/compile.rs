@@ -14,9 +14,6 @@ use scuttle::{
 use scuttle_lua_heap::Collection;
 use scuttle_lua_vm::{Prototype, Vm};
 
-/// The most ops that are compiled at once. Longer functions are still entered at their loops.
-const MAX_OPS: usize = 20_000;
-
 impl Jit {
     /// Compiles and installs code for `entrance`, and gives its address.
     pub(crate) fn compile(
@@ -37,8 +34,8 @@ impl Jit {
             serial
         )
         .entered();
-        let built = match entrance.ops(prototype.function()).count() {
-            ..=MAX_OPS => self
+        let built = match crate::tiering::obstacle(prototype, entrance) {
+            None => self
                 .build(vm, prototype, entrance, &attempt, unit.attempts_left() == 0)
                 .map_err(|error| {
                     assert!(
@@ -48,7 +45,7 @@ impl Jit {
                     tracing::warn!(%error);
                     error.name()
                 }),
-            _ => Err("too many ops"),
+            Some(reason) => Err(reason),
         };
         let (compiled, constants) = match built {
             Ok(built) => built,

@@ -264,7 +264,15 @@ impl ObjectModel for Model<'_> {
         e.jump(done, &[]);
         e.bind(remember);
         let slot = e.address(slot);
-        e.call_preserving(runtime::remember as *const () as usize, &[slot]);
+        let context = e.context();
+        let before = e.load(Type::I64, context, VM_HEAP + layout::HEAP_LOGGED_BYTES);
+        let entry = e.add(context, before);
+        e.store(entry, VM_HEAP + layout::HEAP_SLOT_LOG, slot);
+        let after = e.add(before, 8);
+        e.store(context, VM_HEAP + layout::HEAP_LOGGED_BYTES, after);
+        let is_full = e.equal(after, layout::SLOT_LOG_BYTES as i64);
+        e.jump_if(!is_full, done);
+        e.call_preserving(runtime::flush_slot_log as *const () as usize, &[]);
         e.jump(done, &[]);
         e.bind(done);
     }

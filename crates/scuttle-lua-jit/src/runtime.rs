@@ -91,11 +91,8 @@ fn allocate(vm: &mut Vm, space: Space, bytes: usize) -> *mut u8 {
     unsafe { vm.heap.allocate_raw(space, bytes) }.as_ptr()
 }
 
-/// # Safety
-/// `slot` is in an old object, and holds a value.
-pub unsafe extern "C" fn remember(vm: &mut Vm, slot: *mut Value) {
-    // SAFETY: as the caller promises.
-    unsafe { vm.heap.remember(slot) }
+pub extern "C" fn flush_slot_log(vm: &mut Vm) {
+    vm.heap.flush_slot_log();
 }
 
 /// Calls anything that has no compiled code.

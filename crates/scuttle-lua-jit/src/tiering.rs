@@ -9,6 +9,7 @@ use crate::{
     unit::{Entrance, Units},
 };
 use scuttle::{Policy, inline::Limits};
+use scuttle_lua_syntax::Op;
 use scuttle_lua_vm::Prototype;
 
 /// Below the loops' threshold, so that a function is compiled before a loop that calls it.
@@ -21,6 +22,26 @@ const MAX_FACTOR: u64 = 25;
 
 /// A function that has been called this often will be called again before its loop has ended.
 const MANY_CALLS: u32 = 16;
+
+/// The most ops that are compiled at once. Longer functions are still entered at their loops.
+const MAX_OPS: usize = 20_000;
+
+/// Why `entrance` is better left to the interpreter for good, if it is.
+pub fn obstacle(prototype: Prototype, entrance: Entrance) -> Option<&'static str> {
+    let (function, units) = (prototype.function(), Units::of(prototype));
+    let mut ops = entrance.ops(function);
+    if ops.clone().count() > MAX_OPS {
+        return Some("too many ops");
+    }
+    let closes = |pc| {
+        matches!(
+            function.code[pc],
+            Op::MarkClose { .. } | Op::ForInPrep { .. }
+        )
+    };
+    ops.any(|pc| closes(pc) && units.is_distrusted(pc))
+        .then_some("variable to close")
+}
 
 /// Each function is compiled on its own before its callers copy it, so generous inlining would
 /// compile a deep call tree many times over.

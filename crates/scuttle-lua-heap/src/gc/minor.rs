@@ -66,6 +66,7 @@ impl Heap {
             .drain(..)
             .for_each(|object| object.set_flag(TOUCHED, false));
         self.scan_copies();
+        self.remember_logged_slots();
         let mut slots = std::mem::take(&mut self.remembered).slots;
         for slot in slots.drain(..) {
             // SAFETY: the slot is in an old object, and only full collections free those.

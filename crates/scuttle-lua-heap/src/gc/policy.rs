@@ -172,8 +172,12 @@ impl Heap {
         let headroom = limit.saturating_sub(footprint).max(limit / 16);
         // A collection that freed next to nothing means that the program is still building its data.
         let is_building = footprint > self.policy.threshold - self.policy.threshold / 16;
+        // It then climbs fixed steps, so that what marking costs does not depend on when it started.
         let growth = if is_building {
-            2 * footprint
+            let mut steps = std::iter::successors(Some(MIN_GROWTH), |step| step.checked_mul(3));
+            steps
+                .find(|&step| step > footprint + footprint / 2)
+                .map_or(footprint, |step| step - footprint)
         } else {
             footprint
         };

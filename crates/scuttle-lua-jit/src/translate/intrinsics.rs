@@ -38,8 +38,7 @@ impl Translator<'_, '_> {
         Some(match (intrinsic, args) {
             (Intrinsic::Assert, &[value, ..]) => {
                 let holds = self.is_truthy(value);
-                self.guard(holds, true, super::Why::Finished)
-                    .map(|()| args.to_vec())
+                self.presume(holds, true).map(|()| args.to_vec())
             }
             (Intrinsic::Select, &[selector, ref rest @ ..]) => Ok(self.select(selector, rest)?),
             (Intrinsic::Pairs | Intrinsic::Ipairs, &[table]) if is_table => {

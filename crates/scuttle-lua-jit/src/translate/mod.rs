@@ -304,10 +304,12 @@ impl Translator<'_, '_> {
         Units::of(self.prototype).has_failed(self.pc)
     }
 
-    /// Variables to close are the interpreter's: code goes on only past those that hold nothing.
+    /// Variables to close are the interpreter's: code goes on only past those that hold nothing,
+    /// and where they often hold something there is no code.
     fn close_nothing(&mut self, reg: Reg) -> Step<()> {
         let is_nil = self.b.same(self.get(reg), self.nil);
-        self.guard(is_nil, true, Why::Finished)
+        self.is_refused |= Units::of(self.prototype).is_distrusted(self.pc);
+        self.presume(is_nil, true)
     }
 
     /// Only loop code can meet them, from before its loop.
