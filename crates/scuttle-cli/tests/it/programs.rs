@@ -144,7 +144,7 @@ fn sinking_removes_all_but_a_fiftieth_of_each_workloads_bytes() {
 
 #[test]
 fn pretenuring_saves_three_quarters_of_the_copying() {
-    for script in workloads(true) {
+    for script in workloads(true).chain(scripts("tests/lua/tenure")) {
         assert_share(
             &script,
             "copied_bytes",
