@@ -134,13 +134,18 @@ impl<'f> CallSite<'f> {
         &self.function[self.inst].args[self.operands().len()..]
     }
 
-    /// Whether the callee or an argument is a new object, which inlining might let be removed.
+    /// Whether the callee or an argument is a new object, or is read from one, which inlining
+    /// might let be removed.
     pub fn has_fresh_operand(self) -> bool {
-        let mut producers = self
-            .operands()
-            .iter()
-            .filter_map(|&operand| self.function.producer(operand));
-        producers.any(|data| matches!(data.op, Op::Alloc(_)))
+        let producer = |value| self.function.producer(self.function.resolve(value));
+        self.operands().iter().any(|&operand| {
+            // What a new closure has captured is not forwarded until after this round.
+            let holders = std::iter::successors(producer(operand), |data| match data.op {
+                Op::Load(_) => producer(data.args[0]),
+                _ => None,
+            });
+            holders.take(4).any(|data| matches!(data.op, Op::Alloc(_)))
+        })
     }
 
     /// The parameter types of a body for this call.
