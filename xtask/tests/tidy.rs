@@ -19,6 +19,7 @@ enum Role {
     Backend,
     Adapter,
     Driver,
+    Reports,
     Checker,
     Lua,
     LuaCompiler,
@@ -38,6 +39,7 @@ impl Role {
             "-ir" => Ir,
             "-cranelift" => Backend,
             "-clif" => Adapter,
+            "-explain" => Reports,
             "-check" => Checker,
             "-cli" => CommandLine,
             "-tests" => Tests,
@@ -57,10 +59,11 @@ impl Role {
             Backend => &[Traits, Dominance, Deopt, Ir],
             Adapter => &[Traits, Dominance, StandalonePass],
             Driver => &[Traits, Dominance, Deopt, StandalonePass, Ir, Pass, Backend],
+            Reports => &[Deopt, Ir],
             Checker => &[Traits, Dominance, Deopt, Ir, Backend, Driver],
             Lua => &[Lua],
-            LuaCompiler => &[Lua, Driver],
-            CommandLine => &[Ir, Driver, Checker, Lua, LuaCompiler],
+            LuaCompiler => &[Lua, Driver, Reports],
+            CommandLine => &[Ir, Driver, Reports, Checker, Lua, LuaCompiler],
         }
     }
 

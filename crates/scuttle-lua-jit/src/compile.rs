@@ -14,6 +14,14 @@ use scuttle::{
 use scuttle_lua_heap::Collection;
 use scuttle_lua_vm::{Prototype, Vm};
 
+/// Code that has yet to be installed.
+struct Built {
+    compiled: Compiled,
+    constants: Constants,
+    /// For the listener, if there is one.
+    description: Option<scuttle_explain::Compilation>,
+}
+
 impl Jit {
     /// Compiles and installs code for `entrance`, and gives its address.
     pub(crate) fn compile(
@@ -29,8 +37,7 @@ impl Jit {
         let serial = self.attempts.replace(self.attempts.get() + 1);
         let _span = tracing::debug_span!(
             "compile",
-            function = report::name_of(prototype),
-            ?entrance,
+            function = report::name_of_entrance(prototype, entrance),
             serial
         )
         .entered();
@@ -47,7 +54,11 @@ impl Jit {
                 }),
             Some(reason) => Err(reason),
         };
-        let (compiled, constants) = match built {
+        let Built {
+            compiled,
+            constants,
+            description,
+        } = match built {
             Ok(built) => built,
             Err(reason) => {
                 attempt.fail(reason);
@@ -74,8 +85,8 @@ impl Jit {
                 [values[object.0 as usize].bits(), 0]
             })
             .ok()?;
-        if let Some(listener) = &self.listener {
-            listener.installed(&report::name_of_code(code.payload()), code.code().bytes());
+        if let Some((listener, description)) = self.listener.as_ref().zip(description) {
+            listener.compiled(description, code.code());
         }
         Some(code.code().address())
     }
@@ -98,7 +109,7 @@ impl Jit {
         entrance: Entrance,
         attempt: &Attempt<'_, Payload>,
         is_final: bool,
-    ) -> Result<(Compiled, Constants), Error> {
+    ) -> Result<Built, Error> {
         let mut cx = Compilation::new(vm, attempt, self.patience.as_ptr() as usize, is_final);
         let (function, resume) = match entrance {
             Entrance::Call => (translate::function(&mut cx, prototype), &self.stubs.resume),
@@ -108,12 +119,15 @@ impl Jit {
             ),
         };
         let mut compiler = self.compiler.borrow_mut();
+        // A compilation that failed may have left some behind.
+        compiler.optimizer().take_remarks();
         let prepared = compiler.prepare(function, Some(&mut cx))?;
-        let inlined: Vec<_> = prepared
-            .function()
-            .inline_ids()
-            .map(|id| prepared.function()[id])
-            .collect();
+        let mut description = self.listener.as_ref().map(|_| {
+            scuttle_explain::Compilation::new(
+                report::name_of_entrance(prototype, entrance),
+                prepared.function(),
+            )
+        });
         let forcing = if self.forced_exits.is_some() {
             Forcing::Countdown
         } else {
@@ -128,14 +142,15 @@ impl Jit {
             &model,
             &backend::Options::resuming_at(resume.address()).forcing(forcing),
         )?;
-        let remarks = compiler.optimizer().take_remarks();
-        if let Some(listener) = self.listener.as_ref().filter(|_| !remarks.is_empty()) {
-            let remarks: Vec<_> = remarks
-                .iter()
-                .map(|remark| report::Remark::new(remark, &inlined, &cx.constants))
-                .collect();
-            listener.remarks(&report::name_of_entrance(prototype, entrance), &remarks);
+        if let Some(description) = &mut description {
+            let functions = cx.constants.functions.iter();
+            description.functions = functions.map(|it| it.map(report::source_of)).collect();
+            description.remarks = compiler.optimizer().take_remarks();
         }
-        Ok((compiled, cx.constants))
+        Ok(Built {
+            compiled,
+            constants: cx.constants,
+            description,
+        })
     }
 }

@@ -18,12 +18,15 @@ mod tiering;
 mod translate;
 mod unit;
 
-pub use report::{Listener, Remark, SourceLine, Statistics};
+pub use report::{Listener, Statistics};
 
 use scuttle::{Compiler, Deoptimizer, Error, Runtime, backend::StackState};
 use scuttle_lua_heap::Value;
 use scuttle_lua_vm::Vm;
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
 
 /// How a [`Jit`] behaves.
 #[derive(Default)]
@@ -35,7 +38,7 @@ pub struct Options {
     /// Fail guards at points that follow from this seed.
     pub stress_deopt: Option<u64>,
     /// Who hears what is compiled.
-    pub listener: Option<Box<dyn Listener>>,
+    pub listener: Option<Rc<dyn Listener>>,
 }
 
 /// The compiler of one [`Vm`].
@@ -47,7 +50,7 @@ pub struct Jit {
     state: Cell<*const StackState>,
     stress_compile: bool,
     forced_exits: Option<RefCell<fastrand::Rng>>,
-    listener: Option<Box<dyn Listener>>,
+    listener: Option<Rc<dyn Listener>>,
     /// How many compilations have been started.
     attempts: Cell<u64>,
     /// How many more iterations compiled loops may run before a collection is made for them.

@@ -1,65 +1,77 @@
-//! What `--remarks` and `--perf-map` write.
+//! The reports on what the compiler does.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::Context;
-use scuttle_lua_jit::{Listener, Remark};
+use scuttle::backend::Code;
+use scuttle_explain::{Compilation, Sources, allocation_remarks};
+use scuttle_lua_jit::Listener;
+
+use super::Options;
 
 pub struct Reporter {
     perf_map: Option<File>,
+    /// By [`Code::id`], which grows.
+    compilations: RefCell<BTreeMap<u64, Compilation>>,
 }
 
 impl Reporter {
-    pub fn new(perf_map: bool) -> anyhow::Result<Self> {
+    /// `None` if `options` ask for no report.
+    pub fn new(options: &Options) -> anyhow::Result<Option<Self>> {
+        if !(options.remarks || options.perf_map) {
+            return Ok(None);
+        }
         // `perf` looks nowhere else.
         let path = format!("/tmp/perf-{}.map", std::process::id());
-        let file = perf_map.then(|| File::create(&path)).transpose();
-        Ok(Self {
-            perf_map: file.with_context(|| format!("cannot write {path}"))?,
-        })
+        let perf_map = options.perf_map.then(|| File::create(&path)).transpose();
+        Ok(Some(Self {
+            perf_map: perf_map.with_context(|| format!("cannot write {path}"))?,
+            compilations: RefCell::default(),
+        }))
+    }
+
+    /// Writes the reports that are about the whole run.
+    pub fn finish(&self, options: &Options) -> anyhow::Result<()> {
+        let compilations = self.compilations.borrow();
+        let sources = || Sources::of(compilations.values(), |file| read_source(file, options));
+        if options.remarks {
+            let text = allocation_remarks(compilations.values(), &sources());
+            say(match &*text {
+                "" => "remark: no compiled code allocates\n",
+                text => text,
+            });
+        }
+        Ok(())
     }
 }
 
 impl Listener for Reporter {
-    fn remarks(&self, name: &str, remarks: &[Remark]) {
-        let mut lines: Vec<(String, usize)> = Vec::new();
-        for remark in remarks {
-            let place = remark
-                .subject
-                .first()
-                .map(ToString::to_string)
-                .unwrap_or_default();
-            let cause = remark
-                .cause
-                .as_ref()
-                .map(|cause| format!(" ({cause})"))
-                .unwrap_or_default();
-            let line = format!(
-                "{place}: {} {}: {}{cause}",
-                remark.pass, remark.fate, remark.reason
-            );
-            match lines.iter_mut().find(|(known, _)| *known == line) {
-                Some((_, copies)) => *copies += 1,
-                None => lines.push((line, 1)),
-            }
-        }
-        let mut text = format!("compiled {name}\n");
-        for (line, copies) in lines {
-            text += &if copies == 1 {
-                format!("  {line}\n")
-            } else {
-                format!("  {line} [{copies} copies]\n")
-            };
-        }
-        // A closed standard error is no reason to stop the program.
-        std::io::stderr().write_all(text.as_bytes()).ok();
-    }
-
-    fn installed(&self, name: &str, bytes: &[u8]) {
+    fn compiled(&self, compilation: Compilation, code: &Code) {
         if let Some(mut file) = self.perf_map.as_ref() {
-            let line = format!("{:x} {:x} {name}\n", bytes.as_ptr().addr(), bytes.len());
+            let (address, size) = (code.bytes().as_ptr().addr(), code.bytes().len());
+            let line = format!("{address:x} {size:x} {compilation}\n");
             file.write_all(line.as_bytes()).ok();
         }
+        self.compilations
+            .borrow_mut()
+            .insert(code.id(), compilation);
     }
+}
+
+/// A closed standard error is no reason to stop the program.
+fn say(text: &str) {
+    std::io::stderr().write_all(text.as_bytes()).ok();
+}
+
+fn read_source(file: &str, options: &Options) -> Option<String> {
+    if let ("(command line)", [chunk]) = (file, &options.chunks[..]) {
+        return Some(chunk.to_string_lossy().into_owned());
+    }
+    // A pipe or a terminal would not give its text a second time.
+    let bytes = std::fs::read(Some(Path::new(file)).filter(|it| it.is_file())?).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

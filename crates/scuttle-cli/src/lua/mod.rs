@@ -8,9 +8,11 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::{Context, ensure};
 use corosensei::stack::DefaultStack;
+use listener::Reporter;
 pub use options::Options;
 use scuttle_lua_heap::{Metamethod, Value};
 use scuttle_lua_vm::{Args, Config, LuaResult, Vm, Want};
@@ -33,7 +35,8 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         .map(StatsFile::create)
         .transpose()?;
     let stack = DefaultStack::new(STACK_BYTES).context("cannot allocate the program's stack")?;
-    let jit = options.jit()?;
+    let reporter = Reporter::new(options)?.map(Rc::new);
+    let jit = options.jit(reporter.clone())?;
     corosensei::on_stack(stack, || {
         let mut vm = Vm::new(Config {
             heap: options.heap_config(),
@@ -57,6 +60,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         stats_file
             .map(|file| file.write(&Stats::of(&vm.heap, jit.as_deref())))
             .transpose()?;
+        reporter.map(|it| it.finish(options)).transpose()?;
         closed.map(|()| ExitCode::from(vm.halted().unwrap_or(status) as u8))
     })
 }

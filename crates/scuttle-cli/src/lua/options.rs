@@ -40,7 +40,7 @@ pub struct Options {
     #[arg(long, value_name = "NUMBER", default_value_t = 1)]
     pub seed: u64,
 
-    /// Print what the passes did, and what they could not do, to standard error
+    /// At exit, say what became of each allocation and why, on standard error
     #[arg(long)]
     pub remarks: bool,
 
@@ -72,7 +72,7 @@ pub enum Stress {
 }
 
 impl Options {
-    pub fn jit(&self) -> anyhow::Result<Option<Rc<Jit>>> {
+    pub fn jit(&self, reporter: Option<Rc<Reporter>>) -> anyhow::Result<Option<Rc<Jit>>> {
         if self.no_jit {
             return Ok(None);
         }
@@ -82,7 +82,7 @@ impl Options {
                 .remarks(self.remarks),
             stress_compile: self.stress.contains(&Stress::Compile),
             stress_deopt: self.stress.contains(&Stress::Deopt).then_some(self.seed),
-            listener: Some(Box::new(Reporter::new(self.perf_map)?)),
+            listener: reporter.map(|it| it as _),
         });
         Ok(Some(Rc::new(jit.context(
             "cannot set up the compiler (--no-jit runs without it)",

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod programs;
+mod reports;
 mod sir;
 
 use std::io::Write;

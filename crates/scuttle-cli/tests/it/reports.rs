@@ -1,0 +1,42 @@
+//! The options that show what the optimizer did.
+
+use crate::{Run, lua, run};
+
+/// Its point is removed, and is rebuilt when the factor turns into a float.
+const PROGRAM: &str = "\
+local function point(x) return {x = x} end
+local function scale(p, k) return p.x * k end
+local sum = 0
+for i = 1, 20000 do
+  local p = point(i)
+  sum = sum + scale(p, i < 19999 and 2 or 0.5) + p.x
+end
+print(sum)";
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
+}
+
+#[test]
+fn remarks_quote_the_allocation_and_give_its_fate() {
+    let run = run(&["--remarks", "-e", PROGRAM]);
+    let parts = [
+        "remark: allocation in point",
+        "--> (command line):1:1",
+        "1 | local function point(x) return {x = x} end",
+        "= removed: it never escapes, in the code for the loop at line 4 of the main chunk",
+    ];
+    assert_has(&run.stderr, &parts);
+}
+
+#[test]
+fn remarks_point_at_the_escape_with_or_without_the_text() {
+    let program = "for i = 1, 20000 do\n local t = {i}\n Last = t\nend";
+    let quoted = run(&["--remarks", "-e", program]).stderr;
+    assert_has(&quoted, &["3 |  Last = t", "existing object here"]);
+    let unquoted = Run::of(&mut lua(&["--remarks", "-"]), program.as_bytes()).stderr;
+    assert_has(&unquoted, &["--> stdin:2", "(stdin:3): it is stored"]);
+}
