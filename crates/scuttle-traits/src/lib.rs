@@ -10,6 +10,7 @@
 extern crate alloc;
 
 mod budget;
+pub mod contracts;
 mod effects;
 mod exits;
 mod flow;

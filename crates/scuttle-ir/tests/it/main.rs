@@ -1,5 +1,6 @@
 //! Tests of the IR through its public interface.
 
 mod builder;
+mod contracts;
 mod text;
 mod verifier;
