@@ -143,6 +143,13 @@ fn sinking_removes_all_but_a_fiftieth_of_each_workloads_bytes() {
 }
 
 #[test]
+fn sinking_does_as_well_on_other_programs_of_the_same_kinds() {
+    for script in scripts("tests/lua/sinking") {
+        assert_share(&script, "allocated_bytes", 2, WITHOUT_SINKING);
+    }
+}
+
+#[test]
 fn pretenuring_saves_three_quarters_of_the_copying() {
     for script in workloads(true).chain(scripts("tests/lua/tenure")) {
         assert_share(
