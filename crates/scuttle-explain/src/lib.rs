@@ -21,10 +21,12 @@
 #![forbid(unsafe_code)]
 
 mod compilation;
+mod exit;
 mod remarks;
 mod sources;
 mod verdict;
 
 pub use compilation::{Compilation, SourceFunction};
+pub use exit::{Exit, exit_trace};
 pub use remarks::allocation_remarks;
 pub use sources::Sources;

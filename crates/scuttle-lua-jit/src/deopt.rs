@@ -3,7 +3,7 @@
 use crate::{
     Jit,
     objects::{self, Materializer},
-    runtime,
+    report, runtime,
     translate::{Why, decode_position},
     unit::{Code, Entrance, Units},
 };
@@ -46,6 +46,9 @@ pub unsafe extern "C" fn handle_exit(context: *mut u8) {
         .installed(exit.code())
         .expect("stubs have no exits");
     let cause = jit.rebuild(vm, &exit, &code);
+    if let Some(listener) = jit.listener.as_ref().filter(|it| it.hears_exits()) {
+        listener.exited(report::describe_exit(&vm.heap, &exit, cause.why), &exit);
+    }
     jit.judge(vm, &exit, &code, cause);
 }
 

@@ -1,8 +1,12 @@
 //! What the compiler tells its user, in terms of Lua source.
 
-use crate::{Jit, unit::Entrance};
-use scuttle::{Pass, backend::Code};
-use scuttle_explain::{Compilation, SourceFunction};
+use crate::{Jit, translate::Why, unit::Entrance};
+use scuttle::{
+    Pass,
+    backend::{Code, TakenExit},
+};
+use scuttle_explain::{Compilation, Exit, SourceFunction};
+use scuttle_lua_heap::{Heap, Kind, Shape};
 use scuttle_lua_vm::Prototype;
 use std::time::Duration;
 
@@ -10,6 +14,50 @@ use std::time::Duration;
 pub trait Listener {
     /// `code` is ready to run.
     fn compiled(&self, _compilation: Compilation, _code: &Code) {}
+
+    /// Whether exits are worth describing.
+    fn hears_exits(&self) -> bool {
+        false
+    }
+
+    /// The frames of `taken` have been rebuilt.
+    fn exited(&self, _exit: Exit, _taken: &TakenExit) {}
+}
+
+pub(crate) fn describe_exit(heap: &Heap, exit: &TakenExit, why: Why) -> Exit {
+    let reason = match why {
+        _ if exit.is_forced() => "forced by --stress deopt",
+        _ if exit.code().is_invalidated() => "an assumption of the code has broken",
+        Why::Feedback => "a type, shape or branch that had not been seen",
+        Why::Presumption => "a rare case that the code leaves out",
+        Why::Callee => "another callee, or another number of results",
+        Why::Finished => "the code ends here, or an error is passing",
+        Why::Interrupt => "an interrupt, or a low stack",
+        Why::Patience => "the loop may be waiting for a collection",
+    };
+    Exit::new(reason, &exit.translation(), |object| {
+        describe_object(heap, Shape::from_bits(object.shape))
+    })
+}
+
+fn describe_object(heap: &Heap, shape: Shape) -> String {
+    match shape.kind() {
+        Kind::Table if shape.is_shared() => {
+            let keys = heap
+                .shape_keys(shape)
+                .iter()
+                .filter_map(|key| key.as_string());
+            let keys: Vec<_> = keys
+                .map(|key| key.as_bytes().escape_ascii().to_string())
+                .collect();
+            format!("a table {{{}}}", keys.join(", "))
+        }
+        Kind::Table => "a table".to_owned(),
+        Kind::Closure => "a closure".to_owned(),
+        Kind::Cell => "a captured variable".to_owned(),
+        Kind::Array => "an array of elements".to_owned(),
+        _ => "a part of a table".to_owned(),
+    }
 }
 
 pub(crate) fn source_of(prototype: Prototype) -> SourceFunction {

@@ -7,13 +7,14 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Context;
-use scuttle::backend::Code;
-use scuttle_explain::{Compilation, Sources, allocation_remarks};
+use scuttle::backend::{Code, TakenExit};
+use scuttle_explain::{Compilation, Exit, Sources, allocation_remarks, exit_trace};
 use scuttle_lua_jit::Listener;
 
 use super::Options;
 
 pub struct Reporter {
+    trace_deopt: bool,
     perf_map: Option<File>,
     /// By [`Code::id`], which grows.
     compilations: RefCell<BTreeMap<u64, Compilation>>,
@@ -22,13 +23,14 @@ pub struct Reporter {
 impl Reporter {
     /// `None` if `options` ask for no report.
     pub fn new(options: &Options) -> anyhow::Result<Option<Self>> {
-        if !(options.remarks || options.perf_map) {
+        if !(options.remarks || options.trace_deopt || options.perf_map) {
             return Ok(None);
         }
         // `perf` looks nowhere else.
         let path = format!("/tmp/perf-{}.map", std::process::id());
         let perf_map = options.perf_map.then(|| File::create(&path)).transpose();
         Ok(Some(Self {
+            trace_deopt: options.trace_deopt,
             perf_map: perf_map.with_context(|| format!("cannot write {path}"))?,
             compilations: RefCell::default(),
         }))
@@ -59,6 +61,17 @@ impl Listener for Reporter {
         self.compilations
             .borrow_mut()
             .insert(code.id(), compilation);
+    }
+
+    fn hears_exits(&self) -> bool {
+        self.trace_deopt
+    }
+
+    fn exited(&self, exit: Exit, taken: &TakenExit) {
+        say(&exit_trace(
+            &self.compilations.borrow()[&taken.code().id()],
+            &exit,
+        ));
     }
 }
 

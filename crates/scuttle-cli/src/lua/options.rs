@@ -44,6 +44,10 @@ pub struct Options {
     #[arg(long)]
     pub remarks: bool,
 
+    /// Print each exit from compiled code to standard error
+    #[arg(long)]
+    pub trace_deopt: bool,
+
     /// Name compiled code for `perf`, in /tmp/perf-PID.map
     #[arg(long)]
     pub perf_map: bool,

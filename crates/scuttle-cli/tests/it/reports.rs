@@ -5,11 +5,12 @@ use crate::{Run, lua, run};
 /// Its point is removed, and is rebuilt when the factor turns into a float.
 const PROGRAM: &str = "\
 local function point(x) return {x = x} end
-local function scale(p, k) return p.x * k end
-local sum = 0
+local function scale(p, factors, i) return p.x * factors[i] end
+local sum, factors = 0, {}
+for i = 1, 20000 do factors[i] = 2 end factors[19999] = 0.5
 for i = 1, 20000 do
   local p = point(i)
-  sum = sum + scale(p, i < 19999 and 2 or 0.5) + p.x
+  sum = sum + scale(p, factors, i) + p.x
 end
 print(sum)";
 
@@ -27,7 +28,7 @@ fn remarks_quote_the_allocation_and_give_its_fate() {
         "remark: allocation in point",
         "--> (command line):1:1",
         "1 | local function point(x) return {x = x} end",
-        "= removed: it never escapes, in the code for the loop at line 4 of the main chunk",
+        "= removed: it never escapes, in the code for the loop at line 5 of the main chunk",
     ];
     assert_has(&run.stderr, &parts);
 }
@@ -39,4 +40,15 @@ fn remarks_point_at_the_escape_with_or_without_the_text() {
     assert_has(&quoted, &["3 |  Last = t", "existing object here"]);
     let unquoted = Run::of(&mut lua(&["--remarks", "-"]), program.as_bytes()).stderr;
     assert_has(&unquoted, &["--> stdin:2", "(stdin:3): it is stored"]);
+}
+
+#[test]
+fn a_traced_exit_has_its_reason_its_inlined_stack_and_its_objects() {
+    let trace = "\
+deopt from the loop at line 5 of the main chunk: a type, shape or branch that had not been seen
+  in scale ((command line):2)
+  inlined in the main chunk ((command line):7)
+  rebuilt a table {x}
+";
+    assert_has(&run(&["--trace-deopt", "-e", PROGRAM]).stderr, &[trace]);
 }
