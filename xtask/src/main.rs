@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod bisect;
 mod conformance;
 mod fuzz;
 mod lua;
@@ -22,6 +23,8 @@ enum Task {
     Bench(bench::Args),
     /// Look for miscompiles and crashes with generated and damaged input
     Fuzz(fuzz::Args),
+    /// Find the rewrite that changes a Lua program's output
+    Bisect(bisect::Args),
 }
 
 fn run(task: Task) -> Result<()> {
@@ -32,6 +35,7 @@ fn run(task: Task) -> Result<()> {
         Task::Conformance(args) => conformance::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
+        Task::Bisect(args) => bisect::run(&args),
     }
 }
 

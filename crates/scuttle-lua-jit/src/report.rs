@@ -100,6 +100,10 @@ pub struct Statistics {
     pub backend_time: Duration,
     /// The parts of the first that each pass took.
     pub pass_times: Vec<(Pass, Duration)>,
+    /// How many optional rewrites were made.
+    pub fuel_used: u64,
+    /// How many of each kind, if the optimizer counts them.
+    pub rewrites: Vec<(&'static str, u64)>,
 }
 
 impl Jit {
@@ -110,6 +114,8 @@ impl Jit {
             counts: self.runtime.statistics(),
             midtier_time: compiler.midtier_time(),
             backend_time: compiler.backend_time(),
+            fuel_used: compiler.optimizer().fuel_used(),
+            rewrites: compiler.optimizer().rewrite_counts().collect(),
             pass_times: Pass::ALL
                 .iter()
                 .map(|&pass| (pass, compiler.optimizer().time_in(pass)))

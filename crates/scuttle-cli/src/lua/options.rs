@@ -28,6 +28,10 @@ pub struct Options {
     #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
     pub disable: Vec<Pass>,
 
+    /// Make only the first N optional rewrites of the run
+    #[arg(long, value_name = "N")]
+    pub fuel: Option<u64>,
+
     /// Never mark an allocation site old
     #[arg(long)]
     pub no_pretenuring: bool,
@@ -80,10 +84,14 @@ impl Options {
         if self.no_jit {
             return Ok(None);
         }
+        let optimizer = scuttle::Options::default()
+            .disable(self.disable.iter().copied())
+            .remarks(self.remarks);
         let jit = Jit::new(scuttle_lua_jit::Options {
-            optimizer: scuttle::Options::default()
-                .disable(self.disable.iter().copied())
-                .remarks(self.remarks),
+            optimizer: match self.fuel {
+                Some(rewrites) => optimizer.fuel(rewrites).count_rewrites(true),
+                None => optimizer,
+            },
             stress_compile: self.stress.contains(&Stress::Compile),
             stress_deopt: self.stress.contains(&Stress::Deopt).then_some(self.seed),
             listener: reporter.map(|it| it as _),

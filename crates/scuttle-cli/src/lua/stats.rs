@@ -31,6 +31,8 @@ pub struct Stats {
     midtier_ms: f64,
     backend_ms: f64,
     pass_ms: BTreeMap<&'static str, f64>,
+    fuel_used: u64,
+    rewrites: BTreeMap<&'static str, u64>,
 }
 
 impl Stats {
@@ -60,6 +62,8 @@ impl Stats {
                 .iter()
                 .map(|&(pass, time)| (pass.name(), milliseconds(time)))
                 .collect(),
+            fuel_used: jit.fuel_used,
+            rewrites: jit.rewrites.into_iter().collect(),
             failure_reasons: jit.counts.failures,
         }
     }

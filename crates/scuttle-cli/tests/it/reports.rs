@@ -1,5 +1,7 @@
 //! The options that show what the optimizer did.
 
+use std::path::Path;
+
 use crate::{Run, lua, run};
 
 /// Its point is removed, and is rebuilt when the factor turns into a float.
@@ -13,6 +15,14 @@ for i = 1, 20000 do
   sum = sum + scale(p, factors, i) + p.x
 end
 print(sum)";
+
+/// What `option` writes to its file, when `rest` follows it.
+fn written_by(option: &str, rest: &[&str]) -> String {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("report{option}"));
+    let run = run(&[&[option, path.to_str().unwrap()], rest].concat());
+    assert_eq!((run.status, &*run.stderr), (Some(0), ""));
+    std::fs::read_to_string(path).unwrap()
+}
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
@@ -51,4 +61,14 @@ deopt from the loop at line 5 of the main chunk: a type, shape or branch that ha
   rebuilt a table {x}
 ";
     assert_has(&run(&["--trace-deopt", "-e", PROGRAM]).stderr, &[trace]);
+}
+
+#[test]
+fn fuel_bounds_the_rewrites_of_the_whole_run() {
+    for fuel in [0, 7] {
+        let stats = written_by("--stats", &["--fuel", &fuel.to_string(), "-e", PROGRAM]);
+        let stats: serde_json::Value = serde_json::from_str(&stats).unwrap();
+        assert_eq!(stats["fuel_used"], fuel);
+        assert_ne!(stats["compilations"], 0);
+    }
 }
