@@ -1,7 +1,9 @@
 //! What a client tells the reports about one piece of code.
 
+use crate::{Exit, History};
+use scuttle_deopt::ExitId;
 use scuttle_ir::{Function, Inlined, Origin, SourceRemark};
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 /// Where a function of the client's program is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +56,9 @@ pub struct Compilation {
     pub functions: Vec<Option<SourceFunction>>,
     /// What the passes decided.
     pub remarks: Vec<SourceRemark>,
+    /// The IR after each pass, for [`page`](crate::page()).
+    pub history: History,
+    pub(crate) exits: BTreeMap<ExitId, (Exit, u64)>,
     inlined: Vec<Inlined>,
 }
 
@@ -64,8 +69,15 @@ impl Compilation {
             name: name.into(),
             functions: Vec::new(),
             remarks: Vec::new(),
+            history: History::default(),
+            exits: BTreeMap::new(),
             inlined: function.inline_ids().map(|id| function[id]).collect(),
         }
+    }
+
+    /// Counts one use of the exit `id` of its code.
+    pub fn count_exit(&mut self, id: ExitId, exit: Exit) {
+        self.exits.entry(id).or_insert((exit, 0)).1 += 1;
     }
 
     fn source(&self, inline: usize) -> Option<&SourceFunction> {

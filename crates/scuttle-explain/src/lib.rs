@@ -22,11 +22,15 @@
 
 mod compilation;
 mod exit;
+mod history;
+mod page;
 mod remarks;
 mod sources;
 mod verdict;
 
 pub use compilation::{Compilation, SourceFunction};
 pub use exit::{Exit, exit_trace};
+pub use history::History;
+pub use page::page;
 pub use remarks::allocation_remarks;
 pub use sources::Sources;

@@ -121,7 +121,14 @@ impl Jit {
         let mut compiler = self.compiler.borrow_mut();
         // A compilation that failed may have left some behind.
         compiler.optimizer().take_remarks();
+        if let Some(recorder) = &self.recorder {
+            *recorder.history() = Default::default();
+            recorder.history().record("input", &function);
+        }
         let prepared = compiler.prepare(function, Some(&mut cx))?;
+        if let Some(recorder) = &self.recorder {
+            recorder.history().record("expand calls", prepared.function());
+        }
         let mut description = self.listener.as_ref().map(|_| {
             scuttle_explain::Compilation::new(
                 report::name_of_entrance(prototype, entrance),
@@ -146,6 +153,9 @@ impl Jit {
             let functions = cx.constants.functions.iter();
             description.functions = functions.map(|it| it.map(report::source_of)).collect();
             description.remarks = compiler.optimizer().take_remarks();
+            if let Some(recorder) = &self.recorder {
+                description.history = std::mem::take(&mut recorder.history());
+            }
         }
         Ok(Built {
             compiled,

@@ -51,6 +51,7 @@ pub struct Jit {
     stress_compile: bool,
     forced_exits: Option<RefCell<fastrand::Rng>>,
     listener: Option<Rc<dyn Listener>>,
+    recorder: Option<report::Recorder>,
     /// How many compilations have been started.
     attempts: Cell<u64>,
     /// How many more iterations compiled loops may run before a collection is made for them.
@@ -73,6 +74,8 @@ impl Jit {
         let mut compiler = Compiler::new(optimizer)?;
         let runtime = Runtime::new(tiering::exit_policy());
         let stubs = stubs::Stubs::new(&mut compiler, runtime.space())?;
+        let wants_history = options.listener.as_ref().is_some_and(|it| it.wants_history());
+        let recorder = wants_history.then(|| report::Recorder::observing(compiler.optimizer()));
         Ok(Self {
             compiler: RefCell::new(compiler),
             runtime,
@@ -83,6 +86,7 @@ impl Jit {
                 .stress_deopt
                 .map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
             listener: options.listener,
+            recorder,
             attempts: Cell::new(0),
             patience: Cell::new(hook::LEAST_PATIENCE),
             deoptimizer: RefCell::default(),

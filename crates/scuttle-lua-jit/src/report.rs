@@ -2,18 +2,23 @@
 
 use crate::{Jit, translate::Why, unit::Entrance};
 use scuttle::{
-    Pass,
+    Optimizer, Pass,
     backend::{Code, TakenExit},
 };
-use scuttle_explain::{Compilation, Exit, SourceFunction};
+use scuttle_explain::{Compilation, Exit, History, SourceFunction};
 use scuttle_lua_heap::{Heap, Kind, Shape};
 use scuttle_lua_vm::Prototype;
-use std::time::Duration;
+use std::{sync::{Arc, Mutex, MutexGuard}, time::Duration};
 
 /// Hears what is compiled.
 pub trait Listener {
     /// `code` is ready to run.
     fn compiled(&self, _compilation: Compilation, _code: &Code) {}
+
+    /// Whether the IR after each pass is worth keeping.
+    fn wants_history(&self) -> bool {
+        false
+    }
 
     /// Whether exits are worth describing.
     fn hears_exits(&self) -> bool {
@@ -22,6 +27,23 @@ pub trait Listener {
 
     /// The frames of `taken` have been rebuilt.
     fn exited(&self, _exit: Exit, _taken: &TakenExit) {}
+}
+
+/// The history of the compilation in progress, which the optimizer's observer adds to.
+#[derive(Clone, Default)]
+pub(crate) struct Recorder(Arc<Mutex<History>>);
+
+impl Recorder {
+    pub fn observing(optimizer: &mut Optimizer) -> Self {
+        let recorder = Self::default();
+        let shared = recorder.clone();
+        optimizer.observe(move |pass, function| shared.history().record(pass.name(), function));
+        recorder
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.0.lock().expect("a panic in a pass ends the run")
+    }
 }
 
 pub(crate) fn describe_exit(heap: &Heap, exit: &TakenExit, why: Why) -> Exit {

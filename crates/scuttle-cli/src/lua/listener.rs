@@ -8,13 +8,15 @@ use std::path::Path;
 
 use anyhow::Context;
 use scuttle::backend::{Code, TakenExit};
-use scuttle_explain::{Compilation, Exit, Sources, allocation_remarks, exit_trace};
+use scuttle_explain::{Compilation, Exit, Sources, allocation_remarks, exit_trace, page};
 use scuttle_lua_jit::Listener;
 
 use super::Options;
+use super::output::OutputFile;
 
 pub struct Reporter {
     trace_deopt: bool,
+    page: Option<OutputFile>,
     perf_map: Option<File>,
     /// By [`Code::id`], which grows.
     compilations: RefCell<BTreeMap<u64, Compilation>>,
@@ -23,7 +25,8 @@ pub struct Reporter {
 impl Reporter {
     /// `None` if `options` ask for no report.
     pub fn new(options: &Options) -> anyhow::Result<Option<Self>> {
-        if !(options.remarks || options.trace_deopt || options.perf_map) {
+        let page = OutputFile::create(options.explain.as_deref(), "the page")?;
+        if !(options.remarks || options.trace_deopt || options.perf_map || page.is_some()) {
             return Ok(None);
         }
         // `perf` looks nowhere else.
@@ -31,6 +34,7 @@ impl Reporter {
         let perf_map = options.perf_map.then(|| File::create(&path)).transpose();
         Ok(Some(Self {
             trace_deopt: options.trace_deopt,
+            page,
             perf_map: perf_map.with_context(|| format!("cannot write {path}"))?,
             compilations: RefCell::default(),
         }))
@@ -46,6 +50,11 @@ impl Reporter {
                 "" => "remark: no compiled code allocates\n",
                 text => text,
             });
+        }
+        if let Some(file) = &self.page {
+            let script = options.script_and_args.first();
+            let title = script.map_or("scuttle lua".into(), |it| it.to_string_lossy());
+            file.write(&page(&title, compilations.values(), &sources()))?;
         }
         Ok(())
     }
@@ -63,15 +72,21 @@ impl Listener for Reporter {
             .insert(code.id(), compilation);
     }
 
+    fn wants_history(&self) -> bool {
+        self.page.is_some()
+    }
+
     fn hears_exits(&self) -> bool {
-        self.trace_deopt
+        self.trace_deopt || self.page.is_some()
     }
 
     fn exited(&self, exit: Exit, taken: &TakenExit) {
-        say(&exit_trace(
-            &self.compilations.borrow()[&taken.code().id()],
-            &exit,
-        ));
+        let mut compilations = self.compilations.borrow_mut();
+        let compilation = compilations.get_mut(&taken.code().id()).expect("all code is announced");
+        if self.trace_deopt {
+            say(&exit_trace(compilation, &exit));
+        }
+        compilation.count_exit(taken.id(), exit);
     }
 }
 

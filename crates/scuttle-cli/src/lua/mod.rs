@@ -2,6 +2,7 @@
 
 mod listener;
 mod options;
+mod output;
 mod stats;
 
 use std::ffi::OsString;
@@ -16,7 +17,8 @@ use listener::Reporter;
 pub use options::Options;
 use scuttle_lua_heap::{Metamethod, Value};
 use scuttle_lua_vm::{Args, Config, LuaResult, Vm, Want};
-use stats::{Stats, StatsFile};
+use output::OutputFile;
+use stats::Stats;
 
 /// The program gets a native stack of its own, so that how deep it can go does not depend on `ulimit`.
 const STACK_BYTES: usize = 64 << 20;
@@ -29,11 +31,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         has_program || !std::io::stdin().is_terminal(),
         "nothing to run: name a script, give a chunk with -e, or use - for standard input"
     );
-    let stats_file = options
-        .stats
-        .as_deref()
-        .map(StatsFile::create)
-        .transpose()?;
+    let stats_file = OutputFile::create(options.stats.as_deref(), "statistics")?;
     let stack = DefaultStack::new(STACK_BYTES).context("cannot allocate the program's stack")?;
     let reporter = Reporter::new(options)?.map(Rc::new);
     let jit = options.jit(reporter.clone())?;
@@ -57,9 +55,10 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
             _ => vm.halted().unwrap_or(0),
         };
         let closed = scuttle_lua_lib::close(&mut vm).context("cannot write to standard output");
-        stats_file
-            .map(|file| file.write(&Stats::of(&vm.heap, jit.as_deref())))
-            .transpose()?;
+        if let Some(file) = stats_file {
+            let stats = Stats::of(&vm.heap, jit.as_deref());
+            file.write(&(serde_json::to_string_pretty(&stats)? + "\n"))?;
+        }
         reporter.map(|it| it.finish(options)).transpose()?;
         closed.map(|()| ExitCode::from(vm.halted().unwrap_or(status) as u8))
     })

@@ -52,6 +52,10 @@ pub struct Options {
     #[arg(long)]
     pub trace_deopt: bool,
 
+    /// Write a web page to FILE at exit, with the IR after each pass beside the source
+    #[arg(long, value_name = "FILE")]
+    pub explain: Option<PathBuf>,
+
     /// Name compiled code for `perf`, in /tmp/perf-PID.map
     #[arg(long)]
     pub perf_map: bool,
@@ -86,7 +90,7 @@ impl Options {
         }
         let optimizer = scuttle::Options::default()
             .disable(self.disable.iter().copied())
-            .remarks(self.remarks);
+            .remarks(self.remarks || self.explain.is_some());
         let jit = Jit::new(scuttle_lua_jit::Options {
             optimizer: match self.fuel {
                 Some(rewrites) => optimizer.fuel(rewrites).count_rewrites(true),

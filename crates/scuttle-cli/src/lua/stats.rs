@@ -2,12 +2,8 @@
 
 use scuttle_lua_jit::Jit;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
 use scuttle_lua_heap::Heap;
 use serde::Serialize;
 
@@ -67,31 +63,4 @@ impl Stats {
             failure_reasons: jit.counts.failures,
         }
     }
-}
-
-/// The file is created before the program runs, so that a bad path costs no run.
-pub struct StatsFile {
-    file: File,
-    path: PathBuf,
-}
-
-impl StatsFile {
-    pub fn create(path: &Path) -> anyhow::Result<StatsFile> {
-        let file = File::create(path).with_context(|| complaint(path))?;
-        Ok(StatsFile {
-            file,
-            path: path.to_owned(),
-        })
-    }
-
-    pub fn write(mut self, stats: &Stats) -> anyhow::Result<()> {
-        let text = serde_json::to_string_pretty(stats)? + "\n";
-        self.file
-            .write_all(text.as_bytes())
-            .with_context(|| complaint(&self.path))
-    }
-}
-
-fn complaint(path: &Path) -> String {
-    format!("cannot write statistics to {}", path.display())
 }

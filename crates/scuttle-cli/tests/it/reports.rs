@@ -72,3 +72,26 @@ fn fuel_bounds_the_rewrites_of_the_whole_run() {
         assert_ne!(stats["compilations"], 0);
     }
 }
+
+#[test]
+fn the_page_has_each_stage_and_exit_and_keeps_the_program_as_text() {
+    let program = format!("{PROGRAM} -- </script><img src=x onerror=alert(1)><!--");
+    let page = written_by("--explain", &["-e", &program]);
+    assert!(!page.contains("<img"));
+    let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
+    let data = rest.split_once("</script>").unwrap().0;
+    let data: serde_json::Value = serde_json::from_str(data).unwrap();
+    assert_eq!(data["files"]["(command line)"], program);
+
+    let mut compilations = data["compilations"].as_array().unwrap().iter();
+    let name = "the loop at line 5 of the main chunk ((command line):0)";
+    let hot = compilations.find(|it| it["name"] == name).unwrap();
+    assert_has(&hot["stages"].to_string(), &["input", "inline", "alloc-sink"]);
+    assert_eq!(hot["allocations"][0]["fate"], "removed");
+    assert_has(&hot["exits"].to_string(), &["a table {x}", r#""count":1"#]);
+    for line in hot["lines"].as_array().unwrap() {
+        let text = line["text"].as_str().unwrap();
+        assert_eq!(line["allocation"].is_string(), text.contains("= alloc"), "{line}");
+        assert!(text.starts_with(line["block"].as_str().unwrap_or("")), "{line}");
+    }
+}
