@@ -30,6 +30,10 @@ impl SourceFunction {
             lines,
         }
     }
+
+    pub(crate) fn start(&self) -> Place<'_> {
+        Place { file: &self.file, line: self.first_line, function: &self.name }
+    }
 }
 
 /// A line of the client's program.
@@ -80,7 +84,13 @@ impl Compilation {
         self.exits.entry(id).or_insert((exit, 0)).1 += 1;
     }
 
-    fn source(&self, inline: usize) -> Option<&SourceFunction> {
+    /// Each inlined copy but the root, in order, with the copy that it is inlined in.
+    pub(crate) fn callers(&self) -> impl Iterator<Item = (usize, usize)> {
+        let rows = self.inlined.iter().enumerate();
+        rows.filter_map(|(id, row)| Some((id, row.caller?.inline.index())))
+    }
+
+    pub(crate) fn source(&self, inline: usize) -> Option<&SourceFunction> {
         let function = self.inlined.get(inline)?.function;
         self.functions.get(function.0 as usize)?.as_ref()
     }

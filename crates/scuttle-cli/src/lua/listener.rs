@@ -1,6 +1,6 @@
 //! The reports on what the compiler does.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
@@ -8,15 +8,17 @@ use std::path::Path;
 
 use anyhow::Context;
 use scuttle::backend::{Code, TakenExit};
-use scuttle_explain::{Compilation, Exit, Sources, allocation_remarks, exit_trace, page};
+use scuttle_explain::{Compilation, Exit, Profile, Sources, allocation_remarks, exit_trace, page};
 use scuttle_lua_jit::Listener;
 
 use super::Options;
 use super::output::OutputFile;
+use super::sampler::Sampler;
 
 pub struct Reporter {
     trace_deopt: bool,
     page: Option<OutputFile>,
+    profiler: Option<Profiler>,
     perf_map: Option<File>,
     /// By [`Code::id`], which grows.
     compilations: RefCell<BTreeMap<u64, Compilation>>,
@@ -26,7 +28,9 @@ impl Reporter {
     /// `None` if `options` ask for no report.
     pub fn new(options: &Options) -> anyhow::Result<Option<Self>> {
         let page = OutputFile::create(options.explain.as_deref(), "the page")?;
-        if !(options.remarks || options.trace_deopt || options.perf_map || page.is_some()) {
+        let profile = OutputFile::create(options.profile.as_deref(), "the profile")?;
+        let has_file = page.is_some() || profile.is_some();
+        if !(options.remarks || options.trace_deopt || options.perf_map || has_file) {
             return Ok(None);
         }
         // `perf` looks nowhere else.
@@ -35,6 +39,7 @@ impl Reporter {
         Ok(Some(Self {
             trace_deopt: options.trace_deopt,
             page,
+            profiler: profile.map(Profiler::start).transpose()?,
             perf_map: perf_map.with_context(|| format!("cannot write {path}"))?,
             compilations: RefCell::default(),
         }))
@@ -42,6 +47,9 @@ impl Reporter {
 
     /// Writes the reports that are about the whole run.
     pub fn finish(&self, options: &Options) -> anyhow::Result<()> {
+        if let Some(profiler) = &self.profiler {
+            profiler.file.write(&profiler.profile().to_string())?;
+        }
         let compilations = self.compilations.borrow();
         let sources = || Sources::of(compilations.values(), |file| read_source(file, options));
         if options.remarks {
@@ -62,8 +70,11 @@ impl Reporter {
 
 impl Listener for Reporter {
     fn compiled(&self, compilation: Compilation, code: &Code) {
+        let (address, size) = (code.bytes().as_ptr().addr(), code.bytes().len());
+        if let Some(profiler) = &self.profiler {
+            profiler.profile().add_code(address..address + size, code.intervals(), &compilation);
+        }
         if let Some(mut file) = self.perf_map.as_ref() {
-            let (address, size) = (code.bytes().as_ptr().addr(), code.bytes().len());
             let line = format!("{address:x} {size:x} {compilation}\n");
             file.write_all(line.as_bytes()).ok();
         }
@@ -87,6 +98,29 @@ impl Listener for Reporter {
             say(&exit_trace(compilation, &exit));
         }
         compilation.count_exit(taken.id(), exit);
+    }
+}
+
+struct Profiler {
+    sampler: Sampler,
+    profile: RefCell<Profile>,
+    file: OutputFile,
+}
+
+impl Profiler {
+    fn start(file: OutputFile) -> anyhow::Result<Self> {
+        Ok(Self {
+            sampler: Sampler::start().context("cannot start the profiler")?,
+            profile: RefCell::default(),
+            file,
+        })
+    }
+
+    /// The profile, with all samples so far.
+    fn profile(&self) -> RefMut<'_, Profile> {
+        let mut profile = self.profile.borrow_mut();
+        self.sampler.drain(|address| profile.add_sample(address));
+        profile
     }
 }
 

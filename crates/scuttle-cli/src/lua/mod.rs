@@ -3,6 +3,11 @@
 mod listener;
 mod options;
 mod output;
+#[cfg(target_os = "linux")]
+mod sampler;
+#[cfg(not(target_os = "linux"))]
+#[path = "no_sampler.rs"]
+mod sampler;
 mod stats;
 
 use std::ffi::OsString;

@@ -56,6 +56,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub explain: Option<PathBuf>,
 
+    /// Sample the run, and write folded stacks of inlined functions to FILE at exit
+    #[arg(long, value_name = "FILE")]
+    pub profile: Option<PathBuf>,
+
     /// Name compiled code for `perf`, in /tmp/perf-PID.map
     #[arg(long)]
     pub perf_map: bool,

@@ -95,3 +95,14 @@ fn the_page_has_each_stage_and_exit_and_keeps_the_program_as_text() {
         assert!(text.starts_with(line["block"].as_str().unwrap_or("")), "{line}");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_profile_names_inlined_functions() {
+    let program = "\
+local function step(x) return (x * 48271 + 11) % 2147483647 end
+local function spin(x) for i = 1, 1e6 do x = step(x) end return x end
+repeat X = spin(X or 1) Start = Start or os.clock() until os.clock() > Start + 0.3";
+    let profile = written_by("--profile", &["-e", program]);
+    assert_has(&profile, &[");step ((command line):1) "]);
+}
