@@ -32,7 +32,11 @@ impl SourceFunction {
     }
 
     pub(crate) fn start(&self) -> Place<'_> {
-        Place { file: &self.file, line: self.first_line, function: &self.name }
+        Place {
+            file: &self.file,
+            line: self.first_line,
+            function: &self.name,
+        }
     }
 }
 
@@ -62,7 +66,7 @@ pub struct Compilation {
     pub remarks: Vec<SourceRemark>,
     /// The IR after each pass, for [`page`](crate::page()).
     pub history: History,
-    pub(crate) exits: BTreeMap<ExitId, (Exit, u64)>,
+    pub(crate) exits: BTreeMap<(ExitId, String), (Exit, u64)>,
     inlined: Vec<Inlined>,
 }
 
@@ -79,9 +83,10 @@ impl Compilation {
         }
     }
 
-    /// Counts one use of the exit `id` of its code.
+    /// Counts one use of the exit `id` of its code. Each reason has a count of its own.
     pub fn count_exit(&mut self, id: ExitId, exit: Exit) {
-        self.exits.entry(id).or_insert((exit, 0)).1 += 1;
+        let key = (id, exit.reason.clone());
+        self.exits.entry(key).or_insert((exit, 0)).1 += 1;
     }
 
     /// Each inlined copy but the root, in order, with the copy that it is inlined in.

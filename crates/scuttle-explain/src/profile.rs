@@ -27,7 +27,12 @@ struct Code {
 
 impl Profile {
     /// Notes the code at `addresses`. It replaces any that was there, so add earlier samples first.
-    pub fn add_code(&mut self, addresses: Range<usize>, intervals: &Intervals, compilation: &Compilation) {
+    pub fn add_code(
+        &mut self,
+        addresses: Range<usize>,
+        intervals: &Intervals,
+        compilation: &Compilation,
+    ) {
         let frame = |name: &dyn fmt::Display| name.to_string().replace([';', '\n', '\r'], " ");
         let mut stacks = vec![frame(compilation)];
         for (id, caller) in compilation.callers() {
@@ -37,16 +42,21 @@ impl Profile {
             }
             stacks.push(stack);
         }
-        self.code.extract_if(addresses.clone(), |_, _| true).for_each(drop);
+        self.code
+            .extract_if(addresses.clone(), |_, _| true)
+            .for_each(drop);
         let intervals = intervals.clone();
-        self.code.insert(addresses.start, Code { intervals, stacks });
+        self.code
+            .insert(addresses.start, Code { intervals, stacks });
     }
 
     /// Counts one sample of the program counter.
     pub fn add_sample(&mut self, address: usize) {
         let nearest = self.code.range(..=address).next_back();
         let stack = nearest.and_then(|(start, code)| {
-            let origin = code.intervals.origin_at((address - start).try_into().ok()?)?;
+            let origin = code
+                .intervals
+                .origin_at((address - start).try_into().ok()?)?;
             code.stacks.get(origin.inline as usize)
         });
         let stack = stack.map_or(ELSEWHERE, String::as_str);
@@ -74,14 +84,19 @@ mod tests {
         let source = |name, line| Some(SourceFunction::new(name, "a;b", line, Vec::new()));
         compilation.functions = vec![source("outer", 1), source("inner", 5)];
         let mut builder = IntervalsBuilder::new(0);
-        let origin = |inline| Origin { inline, position: 0 };
+        let origin = |inline| Origin {
+            inline,
+            position: 0,
+        };
         let inner = builder.add_inlined(1, origin(0), false);
         builder.add_interval(8, origin(inner));
         let intervals = builder.finish(16).unwrap();
 
         let mut profile = Profile::default();
         profile.add_code(100..116, &intervals, &compilation);
-        for address in [99, 100, 108, 115, 116] { profile.add_sample(address); }
+        for address in [99, 100, 108, 115, 116] {
+            profile.add_sample(address);
+        }
         compilation.name = "later".to_owned();
         profile.add_code(96..112, &intervals, &compilation);
         profile.add_sample(100);

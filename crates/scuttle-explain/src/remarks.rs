@@ -85,14 +85,12 @@ impl<'a> Message<'a> {
         let count = |fate| self.with_fate(fate).map(|it| it.copies.len()).sum();
         let counts = FATES.map(|fate| (fate, count(fate)));
         let counts: Vec<(_, usize)> = counts.into_iter().filter(|it| it.1 > 0).collect();
-        let summary = match counts[..] {
-            [(fate, 1)] => fate.to_string(),
-            _ => {
-                let parts = counts.iter().map(|(fate, count)| format!("{count} {fate}"));
-                format!("of its copies, {}", parts.collect::<Vec<_>>().join(", "))
-            }
-        };
-        format!("allocation in {}: {summary}", place.function)
+        if let [(fate, 1)] = counts[..] {
+            return format!("the allocation in {} is {fate}", place.function);
+        }
+        let parts = counts.iter().map(|(fate, count)| format!("{count} {fate}"));
+        let summary = parts.collect::<Vec<_>>().join(", ");
+        format!("copies of the allocation in {}: {summary}", place.function)
     }
 
     fn group(&self, place: Place<'a>, sources: &'a Sources) -> Group<'a> {
@@ -102,7 +100,9 @@ impl<'a> Message<'a> {
         let mut unseen: Vec<_> = self.causes.iter().collect();
         group = match source.and_then(|it| Some((it, it.span(place.line)?))) {
             Some((source, span)) => {
-                let mut marks = vec![AnnotationKind::Primary.span(span)];
+                let own = unseen.iter().position(|(cause, _)| *cause == place);
+                let label = own.map(|index| unseen.remove(index).1.clone());
+                let mut marks = vec![AnnotationKind::Primary.span(span).label(label)];
                 unseen.retain(|(cause, label)| {
                     let span = source.span(cause.line).filter(|_| cause.file == place.file);
                     let mark = |span| AnnotationKind::Context.span(span).label(label.clone());

@@ -127,7 +127,9 @@ impl Jit {
         }
         let prepared = compiler.prepare(function, Some(&mut cx))?;
         if let Some(recorder) = &self.recorder {
-            recorder.history().record("expand calls", prepared.function());
+            recorder
+                .history()
+                .record("expand calls", prepared.function());
         }
         let mut description = self.listener.as_ref().map(|_| {
             scuttle_explain::Compilation::new(

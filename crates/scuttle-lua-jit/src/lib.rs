@@ -74,7 +74,10 @@ impl Jit {
         let mut compiler = Compiler::new(optimizer)?;
         let runtime = Runtime::new(tiering::exit_policy());
         let stubs = stubs::Stubs::new(&mut compiler, runtime.space())?;
-        let wants_history = options.listener.as_ref().is_some_and(|it| it.wants_history());
+        let wants_history = options
+            .listener
+            .as_ref()
+            .is_some_and(|it| it.wants_history());
         let recorder = wants_history.then(|| report::Recorder::observing(compiler.optimizer()));
         Ok(Self {
             compiler: RefCell::new(compiler),

@@ -8,7 +8,10 @@ use scuttle::{
 use scuttle_explain::{Compilation, Exit, History, SourceFunction};
 use scuttle_lua_heap::{Heap, Kind, Shape};
 use scuttle_lua_vm::Prototype;
-use std::{sync::{Arc, Mutex, MutexGuard}, time::Duration};
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
 
 /// Hears what is compiled.
 pub trait Listener {

@@ -55,7 +55,7 @@ impl Reporter {
         if options.remarks {
             let text = allocation_remarks(compilations.values(), &sources());
             say(match &*text {
-                "" => "remark: no compiled code allocates\n",
+                "" => "remark: the optimizer examined no allocation\n",
                 text => text,
             });
         }
@@ -72,7 +72,9 @@ impl Listener for Reporter {
     fn compiled(&self, compilation: Compilation, code: &Code) {
         let (address, size) = (code.bytes().as_ptr().addr(), code.bytes().len());
         if let Some(profiler) = &self.profiler {
-            profiler.profile().add_code(address..address + size, code.intervals(), &compilation);
+            profiler
+                .profile()
+                .add_code(address..address + size, code.intervals(), &compilation);
         }
         if let Some(mut file) = self.perf_map.as_ref() {
             let line = format!("{address:x} {size:x} {compilation}\n");
@@ -93,7 +95,9 @@ impl Listener for Reporter {
 
     fn exited(&self, exit: Exit, taken: &TakenExit) {
         let mut compilations = self.compilations.borrow_mut();
-        let compilation = compilations.get_mut(&taken.code().id()).expect("all code is announced");
+        let compilation = compilations
+            .get_mut(&taken.code().id())
+            .expect("all code is announced");
         if self.trace_deopt {
             say(&exit_trace(compilation, &exit));
         }

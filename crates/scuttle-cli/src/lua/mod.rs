@@ -20,9 +20,9 @@ use anyhow::{Context, ensure};
 use corosensei::stack::DefaultStack;
 use listener::Reporter;
 pub use options::Options;
+use output::OutputFile;
 use scuttle_lua_heap::{Metamethod, Value};
 use scuttle_lua_vm::{Args, Config, LuaResult, Vm, Want};
-use output::OutputFile;
 use stats::Stats;
 
 /// The program gets a native stack of its own, so that how deep it can go does not depend on `ulimit`.

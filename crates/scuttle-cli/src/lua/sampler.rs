@@ -45,14 +45,22 @@ impl Sampler {
             action.sa_sigaction = handler as libc::sighandler_t;
             // A coroutine's stack may have no room for a signal's frame.
             action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
-            check(libc::sigaction(libc::SIGPROF, &action, std::ptr::null_mut()))?;
+            check(libc::sigaction(
+                libc::SIGPROF,
+                &action,
+                std::ptr::null_mut(),
+            ))?;
 
             let mut event: libc::sigevent = std::mem::zeroed();
             event.sigev_notify = libc::SIGEV_SIGNAL;
             event.sigev_signo = libc::SIGPROF;
             event.sigev_value.sival_ptr = Rc::as_ptr(&buffer).cast_mut().cast();
             let mut timer = std::mem::zeroed();
-            check(libc::timer_create(libc::CLOCK_THREAD_CPUTIME_ID, &mut event, &mut timer))?;
+            check(libc::timer_create(
+                libc::CLOCK_THREAD_CPUTIME_ID,
+                &mut event,
+                &mut timer,
+            ))?;
             let sampler = Self { timer, buffer };
 
             let mut times: libc::itimerspec = std::mem::zeroed();

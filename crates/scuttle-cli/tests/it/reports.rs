@@ -35,7 +35,7 @@ fn assert_has(text: &str, parts: &[&str]) {
 fn remarks_quote_the_allocation_and_give_its_fate() {
     let run = run(&["--remarks", "-e", PROGRAM]);
     let parts = [
-        "remark: allocation in point",
+        "the allocation in point",
         "--> (command line):1:1",
         "1 | local function point(x) return {x = x} end",
         "= removed: it never escapes, in the code for the loop at line 5 of the main chunk",
@@ -86,13 +86,23 @@ fn the_page_has_each_stage_and_exit_and_keeps_the_program_as_text() {
     let mut compilations = data["compilations"].as_array().unwrap().iter();
     let name = "the loop at line 5 of the main chunk ((command line):0)";
     let hot = compilations.find(|it| it["name"] == name).unwrap();
-    assert_has(&hot["stages"].to_string(), &["input", "inline", "alloc-sink"]);
+    assert_has(
+        &hot["stages"].to_string(),
+        &["input", "inline", "alloc-sink"],
+    );
     assert_eq!(hot["allocations"][0]["fate"], "removed");
     assert_has(&hot["exits"].to_string(), &["a table {x}", r#""count":1"#]);
     for line in hot["lines"].as_array().unwrap() {
         let text = line["text"].as_str().unwrap();
-        assert_eq!(line["allocation"].is_string(), text.contains("= alloc"), "{line}");
-        assert!(text.starts_with(line["block"].as_str().unwrap_or("")), "{line}");
+        assert_eq!(
+            line["allocation"].is_string(),
+            text.contains("= alloc"),
+            "{line}"
+        );
+        assert!(
+            text.starts_with(line["block"].as_str().unwrap_or("")),
+            "{line}"
+        );
     }
 }
 

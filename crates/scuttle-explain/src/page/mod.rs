@@ -81,7 +81,11 @@ fn line(compilation: &Compilation, Line { text, role }: &Line) -> Value {
         Role::Label(block) => json!({"text": text, "block": block.to_string()}),
         Role::Metadata => json!({"text": text, "metadata": true}),
         Role::Bracket => json!({"text": text}),
-        Role::Instruction { origin, allocates, targets } => {
+        Role::Instruction {
+            origin,
+            allocates,
+            targets,
+        } => {
             let mut line = json!({"text": text, "at": compilation.place(*origin).map(place)});
             if *allocates {
                 line["allocation"] = origin.to_string().into();

@@ -58,9 +58,14 @@ function linesOf(compilation, index) {
   return compilation.stages[index].runs.flatMap(([start, end]) => compilation.lines.slice(start, end));
 }
 
+function blocksByLine(lines) {
+  let block;
+  return new Map(lines.map(line => [line, block = line.block ?? block]));
+}
+
 // The lines of `after`, with those that only `before` has where they were.
 function changes(before, after) {
-  const had = new Set(before), has = new Set(after), lost = new Map();
+  const had = blocksByLine(before), has = blocksByLine(after), lost = new Map();
   let anchor = null;
   for (const line of before) {
     if (has.has(line)) anchor = line;
@@ -72,7 +77,8 @@ function changes(before, after) {
     lost.delete(line);
     return lines.map(old => [old, "old"]);
   };
-  return lostAfter(null).concat(after.flatMap(line => [[line, had.has(line) ? "" : "new"], ...lostAfter(line)]));
+  const change = line => !had.has(line) ? "new" : line.at && had.get(line) !== has.get(line) ? "shifted" : "";
+  return lostAfter(null).concat(after.flatMap(line => [[line, change(line)], ...lostAfter(line)]));
 }
 
 function showStage(compilation, index) {
@@ -82,13 +88,13 @@ function showStage(compilation, index) {
   for (const [line, change] of changes(linesOf(compilation, Math.max(index - 1, 0)), lines)) {
     const fate = fates.get(line.allocation);
     const row = add(pane, "div", line.text, change, fate, line.block && "label", line.metadata && "metadata");
-    Object.assign(row.dataset, { place: keyOf(line.at), mark: { new: "+", old: "-" }[change] ?? " " });
+    Object.assign(row.dataset, { place: keyOf(line.at), mark: { new: "+", old: "-", shifted: "~" }[change] ?? " " });
     if (change === "old") continue;
     if (line.block) blocks.push({ name: line.block, row, targets: [], rank: 0 });
     if (line.targets) blocks.at(-1).targets = line.targets;
     if (fate) blocks.at(-1).fate = worse(blocks.at(-1).fate, fate);
   }
-  reveal(pane.querySelector(":is(.new, .old):not(.metadata)"));
+  reveal(pane.querySelector(".old.removed, .old.moved") ?? pane.querySelector(":is(.new, .old, .shifted):not(.metadata)"));
   showGraph(blocks);
 }
 
@@ -153,7 +159,9 @@ function showCompilation(index, stage) {
     it => [it.fate, where(it.stack), it.reason + (it.cause ? ` at ${where(it.cause.slice(0, 1))}` : "")]);
   showTable("exits", ["Exits taken", "Where", "Why", "Rebuilt"], [...compilation.exits].sort((a, b) => b.count - a.count),
     it => [it.count, where(it.stack), it.reason, it.objects.join("; ")]);
-  if (compilation.stages.length) showStage(compilation, compilation.stages[stage] ? stage : compilation.stages.length - 1);
+  const sinking = compilation.stages.findIndex(it => it.name === "alloc-sink");
+  const first = [stage, sinking, compilation.stages.length - 1].find(at => compilation.stages[at]);
+  if (first !== undefined) showStage(compilation, first);
 }
 
 document.title = byId("title").textContent = run.title;
