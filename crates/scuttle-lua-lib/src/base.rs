@@ -256,7 +256,7 @@ pub(crate) struct CollectorSettings {
 impl Default for CollectorSettings {
     fn default() -> CollectorSettings {
         CollectorSettings {
-            mode: "incremental",
+            mode: "generational",
             pause: 200,
             step_multiplier: 100,
         }

@@ -25,7 +25,7 @@ pub(crate) fn open(vm: &mut Vm) {
             ("gethook", |vm, _| vm.ret(Value::NIL)),
             ("getinfo", get_info),
             ("getmetatable", get_metatable),
-            ("getuservalue", |vm, _| vm.ret(Value::NIL)),
+            ("getuservalue", get_user_value),
             ("setcstacklimit", |vm, _| {
                 vm.ret(Value::length(scuttle_lua_vm::limits::NATIVE_DEPTH))
             }),
@@ -76,10 +76,16 @@ fn set_hook(vm: &mut Vm, args: Args) -> LuaResult<usize> {
 
 /// Files, the only userdata, have no user values.
 fn set_user_value(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    vm.integer_arg_or(args, 2, 1)?;
     if !vm.arg(args, 0).is_kind(Kind::Userdata) {
         return Err(vm.type_error(args, 0, "userdata"));
     }
     vm.any_arg(args, 1)?;
+    vm.ret(Value::NIL)
+}
+
+fn get_user_value(vm: &mut Vm, args: Args) -> LuaResult<usize> {
+    vm.integer_arg_or(args, 1, 1)?;
     vm.ret(Value::NIL)
 }
 

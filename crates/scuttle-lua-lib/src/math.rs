@@ -144,7 +144,9 @@ fn remainder(vm: &mut Vm, args: Args) -> LuaResult<usize> {
         vm.check_arg(divisor != 0, 1, "zero")?;
         return vm.ret_integer(dividend.wrapping_rem(divisor));
     }
-    let result = vm.float_arg(args, 0)? % vm.float_arg(args, 1)?;
+    // `lua5.4` blames the divisor when both are wrong.
+    let divisor = vm.float_arg(args, 1)?;
+    let result = vm.float_arg(args, 0)? % divisor;
     vm.ret(Value::float(result))
 }
 

@@ -3,6 +3,7 @@
 mod command_line;
 mod programs;
 mod reports;
+mod resources;
 mod sir;
 
 use std::io::Write;

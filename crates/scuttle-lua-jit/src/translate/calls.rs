@@ -208,12 +208,16 @@ impl Translator<'_, '_> {
             super::values::ANY
         };
         let types = self.types(function, seen);
-        let replacing = args.clone();
+        let is_callable_table = can_exit && self.speculates() && types.intersects(Types::TABLE);
+        let (replacing, handled) = (args.clone(), args.clone());
         self.choose(
             Cases::new()
                 .when(types.intersects(Types::CLOSURE), |t| {
                     t.require_kind(function, Kind::Closure)?;
-                    t.replace_frame(function, replacing, results)
+                    t.replace_frame(function, replacing, Callee::Operand, results)
+                })
+                .when(is_callable_table, |t| {
+                    t.replace_frame_by_handler(function, handled, results)
                 })
                 .when(!types.without(Types::CLOSURE).is_empty(), |t| {
                     if can_exit {
@@ -233,10 +237,43 @@ impl Translator<'_, '_> {
         )
     }
 
-    fn replace_frame(&mut self, function: Value, args: Values, results: Results) -> Step<()> {
+    /// Requires a table whose `__call` is a Lua function, as in `return Class(x)`.
+    fn replace_frame_by_handler(
+        &mut self,
+        table: Value,
+        args: Values,
+        results: Results,
+    ) -> Step<()> {
+        let Values::Known(args) = args else {
+            return self.miss();
+        };
+        let mut cases = Cases::new();
+        for entry in self.site().entries {
+            let args = Values::Known([&[table], &args[..]].concat());
+            cases = cases.when(entry.receiver.is_table(), move |t| {
+                t.require_object(table)?;
+                t.require_shape(table, entry.receiver)?;
+                let handler = t.handler_of(table, entry, Metamethod::Call)?;
+                if !handler.is_kind(Kind::Closure) {
+                    return t.miss();
+                }
+                let handler = t.constant(handler);
+                t.replace_frame(handler, args, Callee::Handler, results)
+            });
+        }
+        self.choose(cases)
+    }
+
+    fn replace_frame(
+        &mut self,
+        function: Value,
+        args: Values,
+        callee: Callee,
+        results: Results,
+    ) -> Step<()> {
         match args {
             Values::Known(args) => {
-                let invoke = self.call_site(Callee::Operand, results, true);
+                let invoke = self.call_site(callee, results, true);
                 self.b.terminate(
                     Op::TailInvoke(invoke),
                     &[&[function], &args[..]].concat(),

@@ -28,6 +28,13 @@ impl Generator<'_> {
             ExprKind::Paren(inner) => self.describe(*inner),
             ExprKind::Variable(id) => {
                 let variable = self.variable(*id);
+                match &variable.literal {
+                    Some(Constant::String(text)) => {
+                        return Some((NameKind::Constant, text.clone()));
+                    }
+                    Some(_) => return None,
+                    None => {}
+                }
                 let is_local = variable.depth == self.depth;
                 let kind = if is_local {
                     NameKind::Local
