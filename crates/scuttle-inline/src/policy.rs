@@ -14,7 +14,8 @@ pub struct Limits {
     /// The largest body for a site that runs at least once in each call of the compiled function.
     /// A rarer site gets proportionally less.
     pub max_size: usize,
-    /// The size of all inlined bodies together.
+    /// The size of all inlined bodies together. Usual calls that are given a new object may use three
+    /// times as much.
     pub budget: usize,
     /// How deeply bodies nest.
     pub max_depth: usize,
@@ -39,6 +40,9 @@ impl Default for Limits {
 
 /// How much more a call is worth if inlining it may let an allocation be removed.
 const FRESH_OPERAND_BONUS: f64 = 4.0;
+
+/// The frequency from which a call counts as part of what the function usually does.
+const USUAL: f64 = 0.5;
 
 /// Combinators nest within themselves without being recursive. When a call is handed a new object,
 /// such as a closure, this many more copies may nest.
@@ -138,7 +142,14 @@ impl Limits {
         });
         let slack = FRESH_OPERAND_RECURSION * usize::from(call.site.has_fresh_operand());
         let is_small = size <= self.small_size;
-        let reserve = if is_small { self.budget / 2 } else { 0 };
+        let reserve = if call.site.has_fresh_operand() && call.frequency >= USUAL {
+            // One such call that stays makes real all that the other copies have removed.
+            self.budget.saturating_mul(2)
+        } else if is_small {
+            self.budget / 2
+        } else {
+            0
+        };
 
         if depth > self.max_depth {
             Err(Refusal::TooDeep)
