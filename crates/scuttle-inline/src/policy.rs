@@ -14,7 +14,7 @@ pub struct Limits {
     /// The largest body for a site that runs at least once in each call of the compiled function.
     /// A rarer site gets proportionally less.
     pub max_size: usize,
-    /// The size of all inlined bodies together. Usual calls that are given a new object may use three
+    /// The size of all inlined bodies together. Usual calls that are given a new object may use six
     /// times as much.
     pub budget: usize,
     /// How deeply bodies nest.
@@ -144,7 +144,7 @@ impl Limits {
         let is_small = size <= self.small_size;
         let reserve = if call.site.has_fresh_operand() && call.frequency >= USUAL {
             // One such call that stays makes real all that the other copies have removed.
-            self.budget.saturating_mul(2)
+            self.budget.saturating_mul(5)
         } else if is_small {
             self.budget / 2
         } else {

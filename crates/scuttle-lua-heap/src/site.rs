@@ -293,7 +293,7 @@ impl Heap {
                 self.sites.tenured += 1;
             } else if record.space == Space::Old && percent < UNTENURE_PERCENT {
                 record.space = Space::Young;
-                record.reversals = (record.reversals + 4).min(20);
+                record.reversals = (record.reversals + 7).min(20);
                 self.sites.tenured -= 1;
             } else {
                 continue;

@@ -101,6 +101,7 @@ impl Callees for Compilation<'_> {
             Some(Const::Heap(object)) => self.constants.value(object),
             _ => heap::Value::NIL,
         };
+        self.constants.makes_calls |= !known.is_kind(Kind::NativeFunction);
         let arguments = convention::arguments(b, &operands[1..]);
         let (conv, mut lead) = if let Some(closure) = known.as_closure() {
             let prototype = b.address(Prototype::of(closure).address());

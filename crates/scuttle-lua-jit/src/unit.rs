@@ -19,6 +19,8 @@ pub struct Constants {
     pub functions: Vec<Option<Prototype>>,
     pub shapes: Vec<Shape>,
     pub sites: Vec<Site>,
+    /// Whether it calls Lua functions that it has not inlined.
+    pub makes_calls: bool,
 }
 
 impl Constants {
@@ -159,20 +161,21 @@ impl Units {
     }
 
     /// Whether the function's own code, with all that it inlines, is too large to be worth copying.
-    /// The bound is higher if it allocates, since a caller might remove what it returns.
+    /// The bound is higher if it allocates, since a caller might remove what it returns, and
+    /// there is none if it also leaves no call through which that could escape.
     pub fn is_large(&self) -> bool {
         let code = self
             .units
             .get(&Entrance::Call)
             .and_then(|unit| unit.current());
         code.is_some_and(|code| {
-            let allocates = !code.payload().constants.sites.is_empty();
-            code.code().bytes().len()
-                > if allocates {
-                    LARGE_ALLOCATING_CODE
-                } else {
-                    LARGE_CODE
-                }
+            let constants = &code.payload().constants;
+            let bound = match (constants.sites.is_empty(), constants.makes_calls) {
+                (true, _) => LARGE_CODE,
+                (false, true) => LARGE_ALLOCATING_CODE,
+                (false, false) => usize::MAX,
+            };
+            code.code().bytes().len() > bound
         })
     }
 

@@ -142,7 +142,7 @@ impl Translator<'_, '_> {
         }
         if let Some(native) = self.sole_native(function, &site) {
             let function = self.require_same(function, native)?;
-            return match self.intrinsic(native, &args) {
+            return match self.intrinsic(native, &args, results) {
                 Some(values) => values.map(Returned::Known),
                 None => Ok(Returned::Shaped(self.invoke(
                     function,

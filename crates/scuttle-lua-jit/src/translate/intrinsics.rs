@@ -3,7 +3,7 @@
 //! Each is done only for the arguments that it has usually met; anything else stays a call.
 
 use super::{
-    Translator,
+    Results, Translator,
     choice::{Cases, Step},
     elements::Element,
     lists::MAX_KNOWN_LIST,
@@ -26,6 +26,7 @@ impl Translator<'_, '_> {
         &mut self,
         function: heap::Value,
         args: &[Value],
+        results: Results,
     ) -> Option<Step<Vec<Value>>> {
         let intrinsic = Intrinsic::of(function)?;
         let types = |index: usize| {
@@ -50,8 +51,11 @@ impl Translator<'_, '_> {
             (Intrinsic::TableInsert, &[table, value]) if is_table => {
                 self.insert(table, value).map(|()| Vec::new())
             }
-            (Intrinsic::TableUnpack, &[table]) if is_table => match self.seen.count {
-                Count::Always(count) if count <= MAX_KNOWN_LIST => self.unpack(table, count),
+            (Intrinsic::TableUnpack, &[table]) if is_table => match (results, self.seen.count) {
+                (Results::Padded(count), _) => self.unpack(table, Cond::Le, count),
+                (_, Count::Always(count)) if count <= MAX_KNOWN_LIST => {
+                    self.unpack(table, Cond::Eq, count)
+                }
                 _ => return None,
             },
             _ => self
@@ -347,9 +351,11 @@ impl Translator<'_, '_> {
         self.set_raw_element(table, key, value, Access::APPEND_GREW)
     }
 
-    fn unpack(&mut self, table: Value, expected: usize) -> Step<Vec<Value>> {
+    /// The first `expected` elements, a number that must stand in `relation` to the length.
+    fn unpack(&mut self, table: Value, relation: Cond, expected: usize) -> Step<Vec<Value>> {
         let (array, count) = self.array_of(table)?;
-        let as_expected = self.compare_with(Cond::Eq, count, expected as i64);
+        let wanted = self.b.i64(expected as i64);
+        let as_expected = self.b.compare(relation, wanted, count);
         self.require(as_expected)?;
         let load = |index| {
             let index = self.b.i64(index);
