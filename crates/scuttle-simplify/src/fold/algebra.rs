@@ -1,6 +1,6 @@
 //! Identities of arithmetic, comparisons, conversions and selections.
 
-use super::{Folded, Folder, constant, inst, value};
+use super::{Folded, Folder, inst, value};
 use scuttle_ir::{BinaryOp, Cond, Const, Conversion, Op, Type, UnaryOp, Value};
 
 const NOT: Op = Op::Unary(UnaryOp::Not);
@@ -81,8 +81,8 @@ impl Folder<'_> {
             (Sub, _) => inst(ADD, &[a, self.int(ty, right.wrapping_neg())]),
             (Add | Mul | And | Or | Xor, _) => {
                 let [x, inner] = self.operands(Op::Binary(op), a)?;
-                let both =
-                    constant::binary(op, self.function.as_const(inner)?, Const::Int(ty, right))?;
+                let both = Op::Binary(op)
+                    .evaluate(&[self.function.as_const(inner)?, Const::Int(ty, right)])?;
                 inst(Op::Binary(op), &[x, self.function.constant(both)])
             }
             _ => None,

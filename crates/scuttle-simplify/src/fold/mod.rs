@@ -1,7 +1,6 @@
 //! Rules that look at one instruction and the definitions of its operands.
 
 mod algebra;
-mod constant;
 mod tagged;
 
 use crate::facts::Facts;
@@ -54,15 +53,16 @@ impl Folder<'_> {
 
     fn evaluate(&self, op: Op, a: Value, b: Option<Value>) -> Option<Const> {
         let a = self.function.as_const(a)?;
-        let b = || self.function.as_const(b?);
-        match op {
-            Op::Unary(op) => constant::unary(op, a),
-            Op::Binary(op) => constant::binary(op, a, b()?),
-            Op::Checked(op, _) => constant::checked(op, a, b()?),
-            Op::Compare(cond) => constant::compare(cond, a, b()?).map(Const::Bool),
-            Op::Convert(conversion, to) => constant::convert(conversion, to, a),
-            _ => None,
-        }
+        let result = match b {
+            Some(b) => op.evaluate(&[a, self.function.as_const(b)?]),
+            None => op.evaluate(&[a]),
+        };
+        // A NaN is left for run time, so that its sign and payload are those of the machine.
+        result.filter(|&result| match result {
+            Const::F64(bits) => matches!(op, Op::Convert(..)) || !f64::from_bits(bits).is_nan(),
+            Const::Vector(..) => false,
+            _ => true,
+        })
     }
 
     /// The operation that defines `value`, if it has `N` operands.
