@@ -98,14 +98,14 @@ impl Optimizer {
         mut function: Function,
         callees: Option<&mut dyn Callees>,
     ) -> Result<Prepared, Error> {
-        let progress = self.session(&mut function, None, |session| {
+        let progress = self.job(&mut function, None, |job| {
             let Some(callees) = callees else {
                 return Ok(());
             };
-            if session.optimizer.options.is_enabled(Pass::Inline) {
-                session.inline_in_rounds(callees)?;
+            if job.optimizer.options.is_enabled(Pass::Inline) {
+                job.inline_in_rounds(callees)?;
             }
-            session.expand(callees)
+            job.expand(callees)
         })?;
         Ok(Prepared { function, progress })
     }
@@ -116,10 +116,10 @@ impl Optimizer {
             mut function,
             progress,
         } = prepared;
-        let outcome = self.session(&mut function, Some(progress), |session| {
-            session.steps(MAIN);
-            if let Some(remarks) = &mut session.optimizer.context.remarks {
-                settle_remarks(remarks, session.progress.earlier_remarks);
+        let outcome = self.job(&mut function, Some(progress), |job| {
+            job.steps(MAIN);
+            if let Some(remarks) = &mut job.optimizer.context.remarks {
+                settle_remarks(remarks, job.progress.earlier_remarks);
             }
             Ok(())
         });
@@ -138,12 +138,12 @@ impl Optimizer {
         passes: &[Pass],
         mut callees: Option<&mut dyn Callees>,
     ) -> Result<(), Error> {
-        let outcome = self.session(function, None, |session| {
+        let outcome = self.job(function, None, |job| {
             for &pass in passes {
-                session.progress.due[pass as usize] = true;
+                job.progress.due[pass as usize] = true;
                 match (pass, &mut callees) {
-                    (Pass::Inline, Some(callees)) => session.inline_once(*callees)?,
-                    _ => drop(session.pass(pass)),
+                    (Pass::Inline, Some(callees)) => job.inline_once(*callees)?,
+                    _ => drop(job.pass(pass)),
                 }
             }
             Ok(())
@@ -152,11 +152,11 @@ impl Optimizer {
     }
 
     /// Does `work` on a function, which is checked first if it has no `progress` yet.
-    fn session(
+    fn job(
         &mut self,
         function: &mut Function,
         progress: Option<Progress>,
-        work: impl FnOnce(&mut Session<'_>) -> Result<(), Error>,
+        work: impl FnOnce(&mut Job<'_>) -> Result<(), Error>,
     ) -> Result<Progress, Error> {
         let _span = tracing::debug_span!("optimize", function = function.name).entered();
         let start = Instant::now();
@@ -165,15 +165,15 @@ impl Optimizer {
             due: [true; PASSES],
             earlier_remarks: self.context.remarks.as_ref().map_or(0, Vec::len),
         });
-        let mut session = Session {
+        let mut job = Job {
             optimizer: self,
             function,
             progress,
             obstacles: None,
         };
-        let admitted = if is_new { session.admit() } else { Ok(()) };
-        let outcome = admitted.and_then(|()| work(&mut session));
-        let progress = session.progress;
+        let admitted = if is_new { job.admit() } else { Ok(()) };
+        let outcome = admitted.and_then(|()| work(&mut job));
+        let progress = job.progress;
         self.total_time += start.elapsed();
         outcome.map(|()| progress)
     }
@@ -213,14 +213,14 @@ impl Optimizer {
 }
 
 /// An optimizer at work on one function.
-struct Session<'a> {
+struct Job<'a> {
     optimizer: &'a mut Optimizer,
     function: &'a mut Function,
     progress: Progress,
     obstacles: Option<Obstacles>,
 }
 
-impl Session<'_> {
+impl Job<'_> {
     fn admit(&self) -> Result<(), Error> {
         let (size, limit) = (self.function.inst_count(), self.optimizer.options.max_size);
         if size > limit {
