@@ -25,7 +25,7 @@
 //!
 //! A barrier goes if the object is young and nothing may have collected since its allocation, or
 //! if the value is never young. At a merge that must hold on every edge. What holds for boxes,
-//! constants and long arrays comes from [`HeapFacts`](scuttle_ir::HeapFacts).
+//! constants and long arrays comes from [`HeapFacts`].
 //!
 //! The result depends on where collections can happen, so no pass that adds or moves an
 //! allocation or a box may follow. The cost is linear.
