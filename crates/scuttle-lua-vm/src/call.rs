@@ -65,8 +65,26 @@ impl Vm {
     /// so the caller must own nothing that needs dropping.
     pub fn call_yieldable(&mut self, func: usize, want: Want) -> LuaResult<usize> {
         self.enter_from_rust()?;
-        let finish = self.drive(self.thread.frames.len(), Ok(Step::call(func)), false);
+        let result = self.call_uncounted(func, want);
         self.thread.native_depth -= 1;
+        result
+    }
+
+    /// Calls the handler of an operator. The interpreter's own calls of one nest to the limit of the
+    /// value stack, so those for compiled code are not counted either: when native stack runs low,
+    /// the interpreter takes over.
+    pub(crate) fn call_handler(&mut self, handler: Value, args: &[Value]) -> LuaResult<Value> {
+        if self.thread.frame().kind != FrameKind::Compiled {
+            return self.call_value(handler, args);
+        }
+        let func = self.push(handler);
+        self.thread.push_all(args);
+        self.call_uncounted(func, Want::Exactly(1))?;
+        Ok(self.pop())
+    }
+
+    fn call_uncounted(&mut self, func: usize, want: Want) -> LuaResult<usize> {
+        let finish = self.drive(self.thread.frames.len(), Ok(Step::call(func)), false);
         let Finish::Returned(first) = finish? else {
             unreachable!("no tail call was asked for")
         };

@@ -180,6 +180,8 @@ impl Vm {
     ) -> LuaResult<Value> {
         let (a, b) = (self.slot(position), self.slot(position + 1));
         match self.binary_handler(Metamethod::Concat, a, b) {
+            // This call counts towards the limit on nesting, as it does in the interpreter.
+            Some(Resolved::Binary(handler, args)) => self.call_value(handler, &args),
             Some(resolved) => self.complete(resolved),
             None if is_text(a) => {
                 Err(self.operand_error("concatenate", b, is_first_step.then_some(operand + 1)))
@@ -222,8 +224,8 @@ impl Vm {
     pub(crate) fn complete(&mut self, resolved: Resolved) -> LuaResult<Value> {
         match resolved {
             Resolved::Value(value) => Ok(value),
-            Resolved::Binary(handler, args) => self.call_value(handler, &args),
-            Resolved::Ternary(handler, args) => self.call_value(handler, &args),
+            Resolved::Binary(handler, args) => self.call_handler(handler, &args),
+            Resolved::Ternary(handler, args) => self.call_handler(handler, &args),
         }
     }
 

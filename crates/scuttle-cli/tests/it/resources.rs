@@ -12,6 +12,19 @@ fn run(options: &'static [&'static str], source: &str, expected: &str) -> Run {
 }
 
 #[test]
+fn handlers_nest_as_deeply_in_compiled_code_as_in_the_interpreter() {
+    let source = "
+        local object = { x = 7 }
+        for _ = 1, 5000 do
+          local inner = object
+          object = setmetatable({}, { __index = function(_, key) return inner[key] end })
+        end
+        print(object.x, coroutine.wrap(function() return object.x end)())";
+    run(&["--no-jit"], source, "7\t7\n");
+    assert!(run(&[], source, "7\t7\n").count("compilations") > 0);
+}
+
+#[test]
 fn compiled_loops_run_out_of_heap_and_the_program_goes_on() {
     let source = r#"
         local function nest(list) return nest({ list }) end
