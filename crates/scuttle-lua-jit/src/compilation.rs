@@ -1,7 +1,6 @@
 //! What the bodies of one compilation share: names for the heap's contents, and assumptions.
 
 use crate::{
-    fields,
     flow::Flow,
     translate::Results,
     unit::{Constants, Payload},
@@ -9,7 +8,7 @@ use crate::{
 use rustc_hash::FxHashMap;
 use scuttle::{
     Attempt,
-    ir::{self, Allocation, Field, FunctionId, HeapRef},
+    ir::{self, Allocation, FunctionId, HeapRef},
 };
 use scuttle_lua_heap::{Assumption, Closure, Shape, Site, Space, Str, Table, Value};
 use scuttle_lua_vm::{Prototype, Vm};
@@ -59,7 +58,6 @@ pub struct Compilation<'v> {
     pub is_final: bool,
     attempt: &'v Attempt<'v, Payload>,
     objects: FxHashMap<u64, HeapRef>,
-    names: FxHashMap<Str, u32>,
     flows: FxHashMap<Prototype, Rc<Flow>>,
 }
 
@@ -82,7 +80,6 @@ impl<'v> Compilation<'v> {
             is_final,
             attempt,
             objects: FxHashMap::default(),
-            names: FxHashMap::default(),
             flows: FxHashMap::default(),
         }
     }
@@ -123,12 +120,6 @@ impl<'v> Compilation<'v> {
             ir::Space::Young
         };
         Allocation::new(self.shape(shape), ir::Site(site.bits()), space)
-    }
-
-    /// The field at `offset` that holds the value of `key`.
-    pub fn slot(&mut self, offset: i32, key: Str) -> Option<Field> {
-        let next = self.names.len() as u32;
-        fields::slot(offset, *self.names.entry(key).or_insert(next))
     }
 
     pub fn call_site(&mut self, site: CallSite) -> u32 {

@@ -1,7 +1,7 @@
 //! The heap's layout in the IR's terms.
 //!
-//! The low bits of a field's key are its offset in words. A table's slots also carry a number for
-//! their name, so that stores under different names are seen not to alias.
+//! A field's key is its offset in words. It must not also tell the names of slots apart: a removed
+//! object can be given a slot on a path that it never takes, and would then have one word twice.
 
 use scuttle::ir::{Field, Region, Regions, SHAPE_REGION, Type};
 use scuttle_lua_heap::layout;
@@ -30,8 +30,6 @@ pub const TABLES: Regions = Regions::only(SLOTS)
 pub const TABLES_AND_METATABLES: Regions = TABLES.with(METATABLES);
 pub const TRANSFER_BUFFER: Regions = Regions::only(TRANSFER);
 pub const ENTRIES: Regions = Regions::only(MACHINE);
-
-const NAME_SHIFT: u32 = 9;
 
 const fn at(offset: i32, ty: Type, region: Region) -> Field {
     Field::new(offset as u32 / 8, ty, region)
@@ -65,13 +63,9 @@ pub const fn capture(index: usize) -> Field {
     )
 }
 
-/// The slot at `offset` in a table or in its overflow object, for the key numbered `name`.
-pub const fn slot(offset: i32, name: u32) -> Option<Field> {
-    let word = offset as u32 / 8;
-    if word >> NAME_SHIFT != 0 || name.leading_zeros() < NAME_SHIFT {
-        return None;
-    }
-    Some(Field::new(name << NAME_SHIFT | word, Type::Tagged, SLOTS))
+/// The slot at `offset` in a table or in its overflow object.
+pub const fn slot(offset: i32) -> Field {
+    at(offset, Type::Tagged, SLOTS)
 }
 
 pub const fn transfer(index: usize) -> Field {
@@ -80,5 +74,5 @@ pub const fn transfer(index: usize) -> Field {
 
 /// The byte offset of the field with this key, or of its first element.
 pub const fn offset(key: u32) -> i32 {
-    8 * (key & ((1 << NAME_SHIFT) - 1)) as i32
+    8 * key as i32
 }

@@ -111,7 +111,7 @@ impl Translator<'_, '_> {
     ) -> Step<()> {
         let key = self.key(key);
         let slot = (usize::from(slot) < Shape::MAX_INLINE_SLOTS).then(|| Slot::inline(slot.into()));
-        match slot.and_then(|slot| self.place(table, slot, key)) {
+        match slot.map(|slot| self.place(table, slot)) {
             // Repeating the store, or the whole constructor, does no harm.
             Some((holder, field)) => self.b.store(field, holder, value),
             None => self.general_set(table, key, value)?,

@@ -14,14 +14,11 @@ use scuttle_lua_vm::feedback::{Entry, Types};
 const MAX_CHAIN: usize = 8;
 
 impl Translator<'_, '_> {
-    /// The object and the field that hold `key`, which `table` has in `slot`.
-    pub(super) fn place(&mut self, table: Value, slot: Slot, key: Str) -> Option<(Value, Field)> {
+    /// The object and the field that hold a `slot` of `table`.
+    pub(super) fn place(&mut self, table: Value, slot: Slot) -> (Value, Field) {
         match slot.place() {
-            SlotPlace::Inline(offset) => Some((table, self.cx.slot(offset, key)?)),
-            SlotPlace::Overflow(offset) => {
-                let field = self.cx.slot(offset, key)?;
-                Some((self.b.load(fields::EXT, table), field))
-            }
+            SlotPlace::Inline(offset) => (table, fields::slot(offset)),
+            SlotPlace::Overflow(offset) => (self.b.load(fields::EXT, table), fields::slot(offset)),
         }
     }
 
@@ -37,7 +34,7 @@ impl Translator<'_, '_> {
         if slot.is_none() && shape.is_shared() {
             return None;
         }
-        Some(match slot.and_then(|slot| self.place(table, slot, key)) {
+        Some(match slot.map(|slot| self.place(table, slot)) {
             Some((holder, field)) => self.b.load(field, holder),
             None => {
                 let key = self.constant(key.value());
@@ -274,8 +271,8 @@ impl Translator<'_, '_> {
         let is_direct = slot.map_or(shape.is_shared(), |slot| heap.may_cache_store(shape, slot));
         let place = slot
             .filter(|_| is_direct)
-            .and_then(|slot| self.place(table, slot, key));
-        if !is_direct || (slot.is_some() && place.is_none()) {
+            .map(|slot| self.place(table, slot));
+        if !is_direct {
             return self.general_set(table, key, value);
         }
         let store = move |t: &mut Translator<'_, '_>, (holder, field)| {
@@ -320,7 +317,7 @@ impl Translator<'_, '_> {
             .transition(shape, key)
             .filter(|transition| !transition.grows);
         let Some((transition, (holder, field))) =
-            transition.and_then(|it| Some((it, self.place(table, it.slot, key)?)))
+            transition.map(|it| (it, self.place(table, it.slot)))
         else {
             let key = self.constant(key.value());
             let stored = self.call(runtime::ADD_FIELD, &[table, key, value])[0];
