@@ -38,7 +38,7 @@ impl Subject {
 
     /// How many rewrites a run makes or, for an analysis, how many blocks it sees.
     pub fn count_rewrites(self, program: &[Function]) -> usize {
-        let options = Options::default().count_rewrites(true);
+        let options = Options::default().with_rewrite_counts(true);
         self.run_with(&mut program[0].clone(), program, options)
     }
 
@@ -48,8 +48,8 @@ impl Subject {
         };
         let mut limits = Limits::default();
         limits.budget = 10 * function.inst_count();
-        let options = options.verify(Verify::Never).max_size(usize::MAX);
-        let mut optimizer = Optimizer::new(options.inlining(limits));
+        let options = options.with_verify(Verify::Never).with_max_size(usize::MAX);
+        let mut optimizer = Optimizer::new(options.with_inlining(limits));
         let outcome = optimizer.run_passes(function, &[pass], Some(&mut Functions(program)));
         outcome.expect("nothing is verified or limited");
         let counts = optimizer.rewrite_counts();

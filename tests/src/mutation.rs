@@ -174,7 +174,7 @@ fn read_sir(checker: &mut Checker, text: &str) -> Fallible<bool> {
     let Ok(program) = Program::new(functions.clone()) else {
         header
             .recipe
-            .listing(&functions, Options::default().verify(Verify::EachPass))?;
+            .listing(&functions, Options::default().with_verify(Verify::EachPass))?;
         return Ok(true);
     };
     let parse =

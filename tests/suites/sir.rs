@@ -24,7 +24,9 @@ fn test(path: &Path) -> Result<(), Failed> {
     let text = fs::read_to_string(path)?;
     let (header, functions) = (Header::parse(&text)?, scuttle::ir::parse(&text)?);
     let actual = if header.runs.is_empty() {
-        let options = Options::default().verify(Verify::EachPass).remarks(true);
+        let options = Options::default()
+            .with_verify(Verify::EachPass)
+            .with_remarks(true);
         header.recipe.listing(&functions, options)?
     } else {
         outcomes(

@@ -170,9 +170,11 @@ impl Checker {
         } else {
             Verify::Never
         };
-        let mut optimizer = case
-            .recipe
-            .optimizer(Options::default().verify(verify).count_rewrites(true));
+        let mut optimizer = case.recipe.optimizer(
+            Options::default()
+                .with_verify(verify)
+                .with_rewrite_counts(true),
+        );
         let optimized = case.recipe.optimize(&case.program, &mut optimizer);
         let optimized = optimized.map_err(|error| Symptom::OptimizerFailed.with(error))?;
         if verify == Verify::Never {

@@ -70,10 +70,10 @@ impl Recipe {
     /// An optimizer with `options` and this recipe's switches.
     pub fn optimizer(&self, options: Options) -> Optimizer {
         let options = options
-            .disable(self.disabled.iter().copied())
-            .heap(self.heap.facts());
+            .with_disabled(self.disabled.iter().copied())
+            .with_heap(self.heap.facts());
         Optimizer::new(match self.fuel {
-            Some(fuel) => options.fuel(fuel),
+            Some(fuel) => options.with_fuel(fuel),
             None => options,
         })
     }

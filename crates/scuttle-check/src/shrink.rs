@@ -158,7 +158,7 @@ impl Shrinker<'_> {
 /// The function at `index` after each pass that changed it, up to any panic.
 fn stages(recipe: &Recipe, functions: &[Function], index: usize) -> Vec<(Pass, Function)> {
     let (sender, receiver) = mpsc::channel();
-    let mut optimizer = recipe.optimizer(Options::default().verify(Verify::Never));
+    let mut optimizer = recipe.optimizer(Options::default().with_verify(Verify::Never));
     optimizer.observe(move |pass, function| _ = sender.send((pass, function.clone())));
     _ = crate::Symptom::OptimizerFailed
         .catching(|| Ok(recipe.apply(&mut optimizer, functions, index)));

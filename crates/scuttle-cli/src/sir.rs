@@ -61,7 +61,7 @@ pub struct RunOptions {
 
 pub fn opt(options: &OptOptions) -> Result<ExitCode> {
     let (_, functions) = Source::load(&options.input.file)?;
-    let settings = checked_passes().remarks(options.remarks);
+    let settings = checked_passes().with_remarks(options.remarks);
     print(options.input.recipe().listing(&functions, settings)?)
 }
 
@@ -110,7 +110,7 @@ fn run_natively(options: &RunOptions, program: &Program, args: &[Argument]) -> R
 }
 
 fn checked_passes() -> scuttle::Options {
-    scuttle::Options::default().verify(Verify::EachPass)
+    scuttle::Options::default().with_verify(Verify::EachPass)
 }
 
 fn print(text: impl std::fmt::Display) -> Result<ExitCode> {

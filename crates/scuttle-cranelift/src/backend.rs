@@ -12,7 +12,7 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FinalizedRelocTarget, ir};
 use scuttle_deopt::{Intervals, IntervalsBuilder, Table};
-use scuttle_ir::{Function, HeapRef, InlineId, Inst};
+use scuttle_ir::{Function, InlineId, Inst};
 
 /// Cranelift, set up for this processor. Keep one to reuse its memory.
 pub struct Backend {
@@ -21,28 +21,25 @@ pub struct Backend {
 }
 
 /// What differs from one compilation to the next.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The compiled function that an exit tail-calls once the handler has returned. It has no
-    /// parameters, and the results of the function being compiled.
-    pub resume: Option<usize>,
-    /// Which guards and polls also fail when they need not.
-    pub forcing: Forcing,
+    pub(crate) resume: Option<usize>,
+    pub(crate) forcing: Forcing,
 }
 
 impl Options {
-    /// Options whose exits go on at `resume`.
-    pub fn resuming_at(resume: usize) -> Self {
-        Self {
-            resume: Some(resume),
-            ..Self::default()
-        }
+    /// Once the handler has returned, an exit tail-calls the compiled function at `address`, which
+    /// has no parameters and the results of the function being compiled. [`Backend::callback`]
+    /// makes one. Without this, a function that has an exit is refused.
+    #[must_use]
+    pub const fn with_resume(mut self, address: usize) -> Self {
+        self.resume = Some(address);
+        self
     }
 
-    /// These options, with `forcing`.
+    /// Sets which guards and polls also fail when they need not.
     #[must_use]
-    pub const fn forcing(mut self, forcing: Forcing) -> Self {
+    pub const fn with_forcing(mut self, forcing: Forcing) -> Self {
         self.forcing = forcing;
         self
     }
@@ -78,11 +75,6 @@ impl Compiled {
     /// The translation of each exit.
     pub fn table(&self) -> &Table {
         &self.metadata.table
-    }
-
-    /// The objects that the code or its exits mention, in the order of the constant pool.
-    pub fn heap_constants(&self) -> &[HeapRef] {
-        &self.metadata.heap_constants
     }
 }
 
@@ -130,7 +122,7 @@ impl Backend {
     /// If it still has an `invoke`, needs something that `model` or `options` lack, or is too large.
     ///
     /// # Panics
-    /// If `function` is not valid or `model` misuses the emitter.
+    /// If `function` is not valid or `model` misuses the emitter or lacks a method.
     pub fn compile(
         &mut self,
         function: &Function,
@@ -202,6 +194,7 @@ fn describe(
     let frame = code.buffer.frame_layout().expect("frames have a layout");
     Ok(Metadata {
         width: abi.width,
+        is_callback: false,
         frame_bytes: frame.frame_to_fp_offset,
         homes_offset: frame.stackslots[lowered.homes].offset,
         intervals: intervals(function, &lowered, code, size)?,

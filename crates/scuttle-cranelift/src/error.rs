@@ -11,6 +11,7 @@ pub enum Error {
     Host(String),
     /// The instruction is valid IR, but has no machine code.
     #[error("{inst} cannot be lowered: {why}")]
+    #[non_exhaustive]
     Unsupported {
         /// The instruction.
         inst: Inst,

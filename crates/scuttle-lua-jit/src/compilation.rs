@@ -56,7 +56,7 @@ pub struct Compilation<'v> {
     pub shows_closures: bool,
     /// Whether this is the last attempt, so that its code must do without new feedback.
     pub is_final: bool,
-    attempt: &'v Attempt<'v, Payload>,
+    attempt: &'v Attempt<Payload>,
     objects: FxHashMap<u64, HeapRef>,
     flows: FxHashMap<Prototype, Rc<Flow>>,
 }
@@ -64,7 +64,7 @@ pub struct Compilation<'v> {
 impl<'v> Compilation<'v> {
     pub fn new(
         vm: &'v mut Vm,
-        attempt: &'v Attempt<'v, Payload>,
+        attempt: &'v Attempt<Payload>,
         patience: usize,
         is_final: bool,
     ) -> Self {

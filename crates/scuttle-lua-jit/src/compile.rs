@@ -107,7 +107,7 @@ impl Jit {
         vm: &mut Vm,
         prototype: Prototype,
         entrance: Entrance,
-        attempt: &Attempt<'_, Payload>,
+        attempt: &Attempt<Payload>,
         is_final: bool,
     ) -> Result<Built, Error> {
         let mut cx = Compilation::new(vm, attempt, self.patience.as_ptr() as usize, is_final);
@@ -120,7 +120,7 @@ impl Jit {
         };
         let mut compiler = self.compiler.borrow_mut();
         // A compilation that failed may have left some behind.
-        compiler.optimizer().take_remarks();
+        compiler.optimizer_mut().take_remarks();
         if let Some(recorder) = &self.recorder {
             *recorder.history() = Default::default();
             recorder.history().record("input", &function);
@@ -149,12 +149,14 @@ impl Jit {
         let compiled = compiler.compile(
             prepared,
             &model,
-            &backend::Options::resuming_at(resume.address()).forcing(forcing),
+            &backend::Options::default()
+                .with_resume(resume.address())
+                .with_forcing(forcing),
         )?;
         if let Some(description) = &mut description {
             let functions = cx.constants.functions.iter();
             description.functions = functions.map(|it| it.map(report::source_of)).collect();
-            description.remarks = compiler.optimizer().take_remarks();
+            description.remarks = compiler.optimizer_mut().take_remarks();
             if let Some(recorder) = &self.recorder {
                 description.history = std::mem::take(&mut recorder.history());
             }

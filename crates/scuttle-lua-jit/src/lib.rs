@@ -69,8 +69,8 @@ impl Jit {
     pub fn new(options: Options) -> Result<Self, Error> {
         let optimizer = options
             .optimizer
-            .heap(model::heap_facts())
-            .inlining(tiering::inlining_limits());
+            .with_heap(model::heap_facts())
+            .with_inlining(tiering::inlining_limits());
         let mut compiler = Compiler::new(optimizer)?;
         let runtime = Runtime::new(tiering::exit_policy());
         let stubs = stubs::Stubs::new(&mut compiler, runtime.space())?;
@@ -78,7 +78,7 @@ impl Jit {
             .listener
             .as_ref()
             .is_some_and(|it| it.wants_history());
-        let recorder = wants_history.then(|| report::Recorder::observing(compiler.optimizer()));
+        let recorder = wants_history.then(|| report::Recorder::observing(compiler.optimizer_mut()));
         Ok(Self {
             compiler: RefCell::new(compiler),
             runtime,

@@ -16,7 +16,8 @@ use scuttle_lua_vm::{VM_HEAP, VM_STACK_LIMIT};
 /// `callee: tagged -> ptr`: where a call of any value starts.
 pub const ENTRY_OF: OpName = OpName::new("entry_of").unwrap();
 
-pub const ABI: Abi = Abi::new(Width::OneWord, 0, VM_STACK_LIMIT, crate::deopt::handle_exit);
+pub const ABI: Abi =
+    Abi::new(Width::OneWord, 0, crate::deopt::handle_exit).with_stack_limit(VM_STACK_LIMIT);
 
 const SMALL_BITS: i64 = 48;
 

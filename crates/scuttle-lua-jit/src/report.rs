@@ -134,7 +134,7 @@ pub struct Statistics {
 impl Jit {
     /// The totals so far.
     pub fn statistics(&self) -> Statistics {
-        let mut compiler = self.compiler.borrow_mut();
+        let compiler = self.compiler.borrow();
         Statistics {
             counts: self.runtime.statistics(),
             midtier_time: compiler.midtier_time(),

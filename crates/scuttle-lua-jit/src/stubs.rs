@@ -51,7 +51,7 @@ impl Stubs {
         let mut install = |function| -> Result<Code, Error> {
             let compiled =
                 compiler
-                    .backend()
+                    .backend_mut()
                     .compile(&function, &model, &backend::Options::default())?;
             Ok(space.install(compiled, |_| unreachable!("stubs name no objects"))?)
         };
@@ -62,8 +62,12 @@ impl Stubs {
             interpret: install(forwarding("interpret", &PARAMS, runtime::CALL))?,
             resume: install(forwarding("resume", &[], runtime::RESUME))?,
             leave_loop: install(leave_loop)?,
-            call: compiler.entry(space, ABI, &PARAMS, &RESULTS)?,
-            enter_loop: compiler.entry(space, ABI, &LOOP_PARAMS, &[])?,
+            call: compiler
+                .backend_mut()
+                .entry(space, ABI, &PARAMS, &RESULTS)?,
+            enter_loop: compiler
+                .backend_mut()
+                .entry(space, ABI, &LOOP_PARAMS, &[])?,
         })
     }
 }

@@ -53,9 +53,7 @@ pub fn inlining_limits() -> Limits {
 }
 
 pub fn exit_policy() -> Policy {
-    let mut policy = Policy::default();
-    policy.exit_limit = 16;
-    policy
+    Policy::default().with_exit_limit(16)
 }
 
 impl Jit {

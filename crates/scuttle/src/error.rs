@@ -8,6 +8,7 @@ use scuttle_ir::VerifyError;
 pub enum Error {
     /// The client's IR is invalid.
     #[error("`{function}` is invalid: {error}")]
+    #[non_exhaustive]
     Invalid {
         /// The function's name.
         function: String,
@@ -17,8 +18,9 @@ pub enum Error {
     /// The client gave the inliner something that it cannot use.
     #[error(transparent)]
     Callees(#[from] scuttle_inline::Error),
-    /// The function is larger than [`Options::max_size`](crate::Options::max_size).
+    /// The function is larger than [`Options::with_max_size`](crate::Options::with_max_size).
     #[error("the function has {size} instructions, and the limit is {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// Its instructions.
         size: usize,
@@ -32,6 +34,9 @@ pub enum Error {
     /// Something that the code assumes stopped being true while it was compiled.
     #[error("an assumption broke during compilation")]
     AssumptionBroken,
+    /// The unit was dropped while its code was compiled.
+    #[error("the unit was dropped during compilation")]
+    UnitDropped,
 }
 
 impl Error {
@@ -44,6 +49,7 @@ impl Error {
             #[cfg(feature = "native")]
             Self::Backend(_) => "backend",
             Self::AssumptionBroken => "assumption-broken",
+            Self::UnitDropped => "unit-dropped",
         }
     }
 

@@ -183,14 +183,14 @@ impl Optimizer {
         &self.options
     }
 
-    /// The remarks since the last call, if [`Options::remarks`] asked for them. Their origins refer
+    /// The remarks since the last call, if [`Options::with_remarks`] asked for them. Their origins refer
     /// to the caller-id table of the function that they were made about.
     pub fn take_remarks(&mut self) -> Vec<SourceRemark> {
         let remarks = self.context.remarks.as_mut();
         remarks.map(std::mem::take).unwrap_or_default()
     }
 
-    /// How often each kind of rewrite has been made, if [`Options::count_rewrites`] asked for it.
+    /// How often each kind of rewrite has been made, if [`Options::with_rewrite_counts`] asked for it.
     pub fn rewrite_counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let counts = self.context.fired.iter().flatten();
         counts.map(|(&name, &count)| (name, count))

@@ -5,7 +5,8 @@ use scuttle_inline::Limits;
 use scuttle_ir::HeapFacts;
 
 /// When IR is verified.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Verify {
     /// Never. Invalid IR from the client may then panic or be miscompiled.
     Never,
@@ -16,6 +17,16 @@ pub enum Verify {
 }
 
 /// How an [`Optimizer`](crate::Optimizer) works.
+///
+/// ```
+/// use scuttle::{Options, Pass, Verify};
+///
+/// let options = Options::default()
+///     .with_disabled([Pass::Peel])
+///     .with_verify(Verify::EachPass)
+///     .with_remarks(true);
+/// assert!(options.is_enabled(Pass::AllocSink) && !options.is_enabled(Pass::Peel));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) disabled: Vec<Pass>,
@@ -48,58 +59,58 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Turns `passes` off. Without [`Pass::Inline`], calls are only expanded.
+    /// Turns `passes` off, besides any that already are. Without [`Pass::Inline`], calls are only expanded.
     #[must_use]
-    pub fn disable(mut self, passes: impl IntoIterator<Item = Pass>) -> Self {
+    pub fn with_disabled(mut self, passes: impl IntoIterator<Item = Pass>) -> Self {
         self.disabled.extend(passes);
         self
     }
 
     /// Sets when IR is verified.
     #[must_use]
-    pub fn verify(mut self, verify: Verify) -> Self {
+    pub fn with_verify(mut self, verify: Verify) -> Self {
         self.verify = verify;
         self
     }
 
     /// Allows only so many optional rewrites in all of the optimizer's life, for bisection.
     #[must_use]
-    pub fn fuel(mut self, rewrites: u64) -> Self {
+    pub fn with_fuel(mut self, rewrites: u64) -> Self {
         self.fuel = Some(rewrites);
         self
     }
 
     /// Sets whether passes' remarks are kept.
     #[must_use]
-    pub fn remarks(mut self, keep: bool) -> Self {
+    pub fn with_remarks(mut self, keep: bool) -> Self {
         self.remarks = keep;
         self
     }
 
     /// Sets whether each kind of rewrite is counted.
     #[must_use]
-    pub fn count_rewrites(mut self, count: bool) -> Self {
+    pub fn with_rewrite_counts(mut self, count: bool) -> Self {
         self.counts = count;
         self
     }
 
     /// Sets the limits on inlining.
     #[must_use]
-    pub fn inlining(mut self, limits: Limits) -> Self {
+    pub fn with_inlining(mut self, limits: Limits) -> Self {
         self.inlining = limits;
         self
     }
 
     /// Refuses a function that arrives with more instructions than this. The default is 200,000.
     #[must_use]
-    pub fn max_size(mut self, instructions: usize) -> Self {
+    pub fn with_max_size(mut self, instructions: usize) -> Self {
         self.max_size = instructions;
         self
     }
 
     /// Sets what passes may assume about the client's heap. It must agree with the object model.
     #[must_use]
-    pub fn heap(mut self, facts: HeapFacts) -> Self {
+    pub fn with_heap(mut self, facts: HeapFacts) -> Self {
         self.heap = facts;
         self
     }

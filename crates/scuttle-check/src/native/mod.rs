@@ -196,13 +196,12 @@ impl Tools {
     ) -> Result<Rc<Entry>, Error> {
         let (abi, params) = (model.abi(), model.program.params());
         let key = (
-            (abi.width == Width::TwoWords, results.to_vec()),
+            (abi.width() == Width::TwoWords, results.to_vec()),
             params.clone(),
         );
         Ok(Rc::clone(match self.entries.entry(key) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
-            hash_map::Entry::Vacant(place) => place.insert(Rc::new(Entry::new(
-                &mut self.backend,
+            hash_map::Entry::Vacant(place) => place.insert(Rc::new(self.backend.entry(
                 runtime.space(),
                 abi,
                 &params,
@@ -264,7 +263,9 @@ impl Executable<'_> {
             let resume = self
                 .tools
                 .resumption(self.runtime, &self.model, &function.results)?;
-            let options = backend::Options::resuming_at(resume).forcing(self.forcing);
+            let options = backend::Options::default()
+                .with_resume(resume)
+                .with_forcing(self.forcing);
             let unit = self.runtime.unit();
             let attempt = unit.attempt().expect("a new unit has attempts left");
             attempt.assume(context::VALID);

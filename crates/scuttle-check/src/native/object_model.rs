@@ -56,12 +56,7 @@ impl SmallModel<'_> {
 
 impl ObjectModel for SmallModel<'_> {
     fn abi(&self) -> Abi {
-        Abi::new(
-            self.format.width,
-            at!(state),
-            at!(stack_limit),
-            context::exit,
-        )
+        Abi::new(self.format.width, at!(state), context::exit).with_stack_limit(at!(stack_limit))
     }
 
     fn immediate(&self, immediate: u64) -> TaggedBits {

@@ -93,11 +93,11 @@ impl Options {
             return Ok(None);
         }
         let optimizer = scuttle::Options::default()
-            .disable(self.disable.iter().copied())
-            .remarks(self.remarks || self.explain.is_some());
+            .with_disabled(self.disable.iter().copied())
+            .with_remarks(self.remarks || self.explain.is_some());
         let jit = Jit::new(scuttle_lua_jit::Options {
             optimizer: match self.fuel {
-                Some(rewrites) => optimizer.fuel(rewrites).count_rewrites(true),
+                Some(rewrites) => optimizer.with_fuel(rewrites).with_rewrite_counts(true),
                 None => optimizer,
             },
             stress_compile: self.stress.contains(&Stress::Compile),

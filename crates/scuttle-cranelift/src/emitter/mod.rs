@@ -102,6 +102,12 @@ pub struct Emitter<'f> {
     slot_address: Option<(ir::StackSlot, ir::Value)>,
 }
 
+impl std::fmt::Debug for Emitter<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Emitter").finish_non_exhaustive()
+    }
+}
+
 /// Accesses never trap, and promise no alignment.
 pub(crate) const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
 

@@ -1,8 +1,8 @@
 //! Guards, polls and the translations of exits.
 
-use super::Lowering;
 use super::plan::{Kind, exit_values};
 use super::tails::{Spill, Tail, Tails};
+use super::{Lowering, unsupported};
 use crate::runtime::metadata::{FORCED, Home};
 use crate::runtime::state::offsets;
 use crate::vocabulary::{bits_of, join, origin_of, repr_of, resume_code};
@@ -80,15 +80,17 @@ impl Lowering<'_> {
         self.e.bind(next);
     }
 
-    pub fn lower_poll(&mut self, inst: Inst, reason: Reason) {
+    pub fn lower_poll(&mut self, inst: Inst, reason: Reason) -> Result<(), Error> {
+        let Some(offset) = self.e.abi.stack_limit_offset else {
+            return unsupported(inst, "a poll needs `Abi::with_stack_limit`");
+        };
         let exit = self.forcible_exit(inst, reason);
         let context = self.e.context();
         let stack_pointer = self.e.cursor.ins().get_stack_pointer(types::I64);
-        let limit = self
-            .e
-            .load(Type::Ptr, context, self.e.abi.stack_limit_offset);
+        let limit = self.e.load(Type::Ptr, context, offset);
         let is_low = self.e.below(Word::of(stack_pointer), limit);
         self.e.jump_if(is_low, exit);
+        Ok(())
     }
 
     pub fn lower_deopt(&mut self, data: &InstData, reason: Reason) {

@@ -37,7 +37,7 @@ impl Lowering<'_> {
             }
 
             Op::Guard { expect, reason } => self.lower_guard(inst, expect, reason),
-            Op::Poll { reason, .. } => self.lower_poll(inst, reason),
+            Op::Poll { reason, .. } => self.lower_poll(inst, reason)?,
             Op::Deopt(reason) => self.lower_deopt(data, reason),
             Op::Call(call) => self.lower_call(inst, call)?,
             Op::TailCall => self.lower_tail_call(data),

@@ -2,7 +2,7 @@
 
 use super::plan::Kind;
 use super::{Lowering, unsupported};
-use crate::model::{Elements, Fill};
+use crate::layout::{Elements, Fill};
 use crate::{Address, Boxing, Error, Layout, Word};
 use scuttle_ir::{Allocation, Field, Inst, InstData, Op, Type, Value};
 use smallvec::SmallVec;

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{self, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use scuttle_ir::Type;
 
-/// A trampoline that calls any compiled function of one signature.
+/// A trampoline that calls any compiled function of one signature. [`Backend::entry`] makes it.
 #[derive(Debug)]
 pub struct Entry {
     placed: Placed,
@@ -20,30 +20,32 @@ pub struct Entry {
 
 type Trampoline = unsafe extern "C" fn(*mut u8, usize, *const u64, *mut u64);
 
-impl Entry {
-    /// Compiles a trampoline, in `space`, for functions from `params` to `results`.
+impl Backend {
+    /// A trampoline through which Rust calls the functions of `space` from `params` to `results`.
     ///
     /// # Errors
     /// If the system gives no executable memory, or the signature is beyond Cranelift's limits.
-    pub fn new(
-        backend: &mut Backend,
+    pub fn entry(
+        &mut self,
         space: &CodeSpace,
         abi: Abi,
         params: &[Type],
         results: &[Type],
-    ) -> Result<Self, Error> {
-        backend.context.clear();
-        build(&mut backend.context.func, abi.width, params, results);
-        let code = backend.generate("entry trampoline")?;
+    ) -> Result<Entry, Error> {
+        self.context.clear();
+        build(&mut self.context.func, abi.width, params, results);
+        let code = self.generate("entry trampoline")?;
         let words = |types: &[Type]| types.iter().map(|&ty| abi.width.words_of(ty)).sum();
-        Ok(Self {
+        Ok(Entry {
             placed: space.place(code.code_buffer())?,
             state_offset: abi.state_offset,
             argument_words: words(params),
             result_words: words(results),
         })
     }
+}
 
+impl Entry {
     /// Calls the function at `address` as a new [activation](crate::Activation). Each value takes
     /// [`Width::words_of`] words of `args` or `results`; narrow results are extended with zeros.
     ///

@@ -72,6 +72,8 @@ impl Cells {
 #[derive(Debug)]
 pub(crate) struct Metadata {
     pub width: Width,
+    /// It stands for no source function and holds no root, so stack walks pass over it.
+    pub is_callback: bool,
     /// From the stack pointer up to the frame pointer.
     pub frame_bytes: u32,
     /// From the stack pointer up to the first home.

@@ -18,7 +18,8 @@ impl Stacks {
         Self { space, suspended }
     }
 
-    /// [`StackState::switch_to`], remembering the stack that is left.
+    /// Notes that the client goes on in `next`, which is a new stack if it is the default. Gives
+    /// the stack that is left, and remembers it.
     pub fn switch(&self, state: &StackState, next: NativeStack) -> NativeStack {
         self.discard(next);
         let left = state.switch_to(next);

@@ -5,8 +5,8 @@ use std::cell::Cell;
 /// How many arguments a slow path can pass.
 pub(crate) const SLOW_ARGUMENTS: usize = 5;
 
-/// The 64 bytes that compiled code keeps in the client's context, at
-/// [`Abi::state_offset`](crate::Abi::state_offset). All zeros is the default.
+/// What compiled code keeps in the client's context, at the offset that the [`Abi`](crate::Abi)
+/// gives. All zeros is the default.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub struct StackState {
@@ -49,7 +49,7 @@ impl StackState {
 
     /// Notes that the client goes on in `stack`, and gives the one that it leaves.
     #[inline]
-    pub fn switch_to(&self, stack: NativeStack) -> NativeStack {
+    pub(crate) fn switch_to(&self, stack: NativeStack) -> NativeStack {
         self.stack.replace(stack)
     }
 
@@ -57,12 +57,6 @@ impl StackState {
     /// [`Forcing::Countdown`](crate::Forcing::Countdown). Zero makes none fail. It happens once.
     pub fn force_exit_at(&self, count: u64) {
         self.countdown.set(count);
-    }
-
-    /// The count given to [`force_exit_at`](Self::force_exit_at), less the guards and polls that
-    /// have been reached since. It wraps.
-    pub fn countdown(&self) -> u64 {
-        self.countdown.get()
     }
 }
 

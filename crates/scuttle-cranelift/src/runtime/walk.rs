@@ -47,7 +47,7 @@ impl<'a> Activation<'a> {
     /// If a frame's code has been freed.
     pub fn frames(self) -> impl Iterator<Item = Frame> + use<'a> {
         let space = self.space;
-        std::iter::successors(self.newest(), move |callee| {
+        let all = std::iter::successors(self.newest(), move |callee| {
             // SAFETY: every compiled frame starts with its caller's frame pointer and the address
             // that it returns to.
             let [frame_pointer, return_address] =
@@ -66,7 +66,8 @@ impl<'a> Activation<'a> {
                 return_address,
                 frame_pointer,
             })
-        })
+        });
+        all.filter(|frame| !frame.code.metadata().is_callback)
     }
 
     fn newest(self) -> Option<Frame> {

@@ -1,8 +1,11 @@
 //! Code memory, and what cannot be compiled.
 
 use crate::model::Model;
-use scuttle_cranelift::{Backend, Code, CodeSpace, Compiled, Error, Options, Width};
-use scuttle_ir::Function;
+use scuttle_cranelift::{
+    Abi, Backend, Code, CodeSpace, Compiled, Emitter, Error, Layout, ObjectModel, Options, Width,
+    Word,
+};
+use scuttle_ir::{Function, Shape, Space};
 
 fn compile(backend: &mut Backend, text: &str) -> Result<Compiled, Error> {
     let function: Function = text.parse().unwrap();
@@ -80,6 +83,42 @@ fn what_cannot_be_lowered_is_an_error() {
         refusal("poll exit s"),
         "the function has exits but no resume address"
     );
+}
+
+/// It has a header, and says nothing else.
+struct Terse;
+
+impl ObjectModel for Terse {
+    fn abi(&self) -> Abi {
+        Abi::new(Width::OneWord, 0, crate::vm::deoptimize)
+    }
+
+    fn layout(&self, _: Shape, _: bool) -> Layout {
+        Layout::header(1)
+    }
+
+    fn allocate(&self, e: &mut Emitter<'_>, _: Space, _: Word) -> Word {
+        e.context()
+    }
+}
+
+fn compile_tersely(body: &str) -> Result<Compiled, Error> {
+    let text = format!("function f {{\nb:\nframe s = @0:0 retry []\n{body}\nreturn\n}}");
+    Backend::new()?.compile(&text.parse().unwrap(), &Terse, &Options::default())
+}
+
+#[test]
+fn a_poll_is_refused_without_a_stack_limit() {
+    assert_eq!(
+        compile_tersely("poll exit s").unwrap_err().to_string(),
+        "i0 cannot be lowered: a poll needs `Abi::with_stack_limit`"
+    );
+}
+
+#[test]
+#[should_panic(expected = "needs `ObjectModel::initialize`")]
+fn a_header_is_never_left_unwritten() {
+    compile_tersely("o = alloc[1]").unwrap();
 }
 
 #[test]

@@ -99,7 +99,7 @@ impl Model {
 impl ObjectModel for Model {
     fn abi(&self) -> Abi {
         let (state, limit) = (offset_of!(Context, state), offset_of!(Context, stack_limit));
-        Abi::new(self.0, state as i32, limit as i32, vm::deoptimize)
+        Abi::new(self.0, state as i32, vm::deoptimize).with_stack_limit(limit as i32)
     }
 
     fn immediate(&self, immediate: u64) -> TaggedBits {

@@ -104,20 +104,16 @@ impl Context {
             let resume = install(&resume_stub(&function.results), Options::default());
             let code = install(
                 function,
-                Options::resuming_at(resume.address()).forcing(forcing),
+                Options::default()
+                    .with_resume(resume.address())
+                    .with_forcing(forcing),
             );
             let params: Vec<_> = function
                 .params()
                 .iter()
                 .map(|&it| function.ty(it))
                 .collect();
-            let entry = Entry::new(
-                &mut backend,
-                &space,
-                model.abi(),
-                &params,
-                &function.results,
-            );
+            let entry = backend.entry(&space, model.abi(), &params, &function.results);
             context.functions[at].set(code.address());
             context
                 .codes

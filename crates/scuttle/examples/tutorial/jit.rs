@@ -23,8 +23,7 @@ pub struct Jit {
 impl Jit {
     /// Compiles each of `functions` once it has been interpreted `threshold` times.
     pub fn new(functions: usize, threshold: u32, options: Options) -> Result<Self, Error> {
-        let mut policy = Policy::default();
-        policy.exit_limit = 1;
+        let policy = Policy::default().with_exit_limit(1);
         let (runtime, mut compiler) = (Runtime::new(policy), Compiler::new(options)?);
 
         let mut stub = ir::Function::new("resume", FunctionId(0), &[], &[Type::Tagged]);
@@ -32,13 +31,13 @@ impl Jit {
         let mut b = Builder::new(&mut stub, block);
         let result = call_runtime(&mut b, resume as *const (), &[]);
         b.ret(&[result]);
-        let stub = (compiler.backend()).compile(&stub, &Model, &backend::Options::default())?;
+        let stub = (compiler.backend_mut()).compile(&stub, &Model, &backend::Options::default())?;
 
         let unit = |_| (runtime.unit(), Cell::new(threshold));
         Ok(Self {
             units: (0..functions).map(unit).collect(),
             threshold,
-            entry: compiler.entry(
+            entry: compiler.backend_mut().entry(
                 runtime.space(),
                 Model.abi(),
                 &[Type::Tagged],
@@ -83,7 +82,7 @@ impl Vm {
         let mut compiler = self.jit.compiler.borrow_mut();
         let function = translate(&self.functions[function], function, &[Type::Tagged]);
         let prepared = compiler.prepare(function, Some(&mut &*self))?;
-        let options = backend::Options::resuming_at(self.jit.resume.address());
+        let options = backend::Options::default().with_resume(self.jit.resume.address());
         compiler.compile(prepared, &Model, &options)
     }
 }

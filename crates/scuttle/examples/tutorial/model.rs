@@ -14,7 +14,7 @@ pub struct Model;
 impl ObjectModel for Model {
     fn abi(&self) -> Abi {
         let (state, limit) = (offset_of!(Vm, state), offset_of!(Vm, stack_limit));
-        Abi::new(Width::OneWord, state as i32, limit as i32, jit::deoptimize)
+        Abi::new(Width::OneWord, state as i32, jit::deoptimize).with_stack_limit(limit as i32)
     }
 
     fn boxing(&self, _: Type) -> Boxing {

@@ -31,7 +31,7 @@ fn the_tutorial_runs() {
 #[test]
 fn the_loop_stops_allocating_only_with_both_inlining_and_sinking() {
     for disabled in [None, Some(Pass::Inline), Some(Pass::AllocSink)] {
-        let vm = vm(&PROGRAM, 1, Options::default().disable(disabled));
+        let vm = vm(&PROGRAM, 1, Options::default().with_disabled(disabled));
         assert_eq!(walk(&vm, 900), (404_550, true));
         assert_eq!(walk(&vm, 900), (404_550, disabled.is_some()));
     }

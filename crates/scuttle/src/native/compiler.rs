@@ -1,9 +1,9 @@
 //! From IR to machine code.
 
 use crate::{Error, Optimizer, Options, Prepared};
-use scuttle_cranelift::{self as backend, Abi, Backend, CodeSpace, Compiled, Entry, ObjectModel};
+use scuttle_cranelift::{self as backend, Backend, Compiled, ObjectModel};
 use scuttle_inline::Callees;
-use scuttle_ir::{Function, Type};
+use scuttle_ir::Function;
 use std::time::{Duration, Instant};
 
 /// An optimizer and a back end. It holds no code, and can be sent to another thread.
@@ -63,27 +63,19 @@ impl Compiler {
         Ok(compiled)
     }
 
-    /// A trampoline through which Rust calls functions of `space` from `params` to `results`.
-    ///
-    /// # Errors
-    /// If there is no executable memory, or the signature is too large.
-    pub fn entry(
-        &mut self,
-        space: &CodeSpace,
-        abi: Abi,
-        params: &[Type],
-        results: &[Type],
-    ) -> Result<Entry, Error> {
-        Ok(Entry::new(&mut self.backend, space, abi, params, results)?)
-    }
-
-    /// The back end, for stubs that need no optimizing and belong in no statistics.
-    pub fn backend(&mut self) -> &mut Backend {
+    /// The back end, for [entries](Backend::entry), [callbacks](Backend::callback) and other stubs,
+    /// which need no optimizing and belong in no statistics.
+    pub fn backend_mut(&mut self) -> &mut Backend {
         &mut self.backend
     }
 
-    /// The optimizer, for its remarks, its times and its observer.
-    pub fn optimizer(&mut self) -> &mut Optimizer {
+    /// The optimizer, for its counts and its times.
+    pub fn optimizer(&self) -> &Optimizer {
+        &self.optimizer
+    }
+
+    /// The optimizer, for its remarks and its observer.
+    pub fn optimizer_mut(&mut self) -> &mut Optimizer {
         &mut self.optimizer
     }
 

@@ -5,7 +5,8 @@ use scuttle_cranelift::{Code, TakenExit};
 use scuttle_deopt::{DecodeError, ExitId, Heap, RebuildError, Rebuilder, Rebuilt, Translation};
 
 /// What an exit says about the code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ExitKind {
     /// Nothing: it is the end of a loop, an interrupt or an error that is on its way out.
     Expected,

@@ -3,7 +3,7 @@
 //! Code is *current* while its unit offers it for calls. It is then *retired*: no longer offered,
 //! but perhaps still running. It is *freed* when a walk of the stacks finds no frame of it.
 
-use super::{Statistics, Unit, unit::UnitState};
+use super::{Policy, Statistics, Unit, unit::UnitState};
 use rustc_hash::FxHashMap;
 use scuttle_cranelift::{Code, CodeSpace, Stacks};
 use scuttle_deopt::ExitId;
@@ -16,25 +16,6 @@ use std::{
 /// The client's name for a fact that code relies on without testing it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Assumption(pub u64);
-
-/// When code is given up and compiled again.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Policy {
-    /// How many failed speculations retire a unit's first code. It doubles with each attempt.
-    pub exit_limit: u64,
-    /// How often one unit may be compiled. Exits do not retire the code of the last attempt.
-    pub max_attempts: u32,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            exit_limit: 8,
-            max_attempts: 16,
-        }
-    }
-}
 
 /// The compiled code of one thread. Each piece carries a payload `P` for the client.
 ///

@@ -1,12 +1,12 @@
 //! One thing that is compiled, perhaps several times.
 
 use super::runtime::{Installed, Record, Serial};
-use crate::{Assumption, Error, Runtime};
-use scuttle_cranelift::{Compiled, TaggedBits};
+use crate::{Assumption, Error, Policy, Runtime};
+use scuttle_cranelift::{Code, Compiled, TaggedBits};
 use scuttle_ir::HeapRef;
 use std::{
     cell::{Cell, RefCell},
-    rc::Rc,
+    rc::{Rc, Weak},
 };
 
 /// A function, or a way into one of its loops: its current code and how often it has been compiled.
@@ -23,6 +23,28 @@ pub(super) struct UnitState<P> {
     pub current: RefCell<Option<Installed<P>>>,
     attempts: Cell<u32>,
     given_up: Cell<bool>,
+}
+
+impl<P> UnitState<P> {
+    fn attempts_left(&self, policy: &Policy) -> u32 {
+        match self.given_up.get() {
+            true => 0,
+            false => policy.max_attempts - self.attempts.get(),
+        }
+    }
+
+    /// How many failed speculations retire the code of the latest attempt.
+    fn exit_limit(&self, policy: &Policy) -> Option<u64> {
+        let factor = 2u64.saturating_pow(self.attempts.get() - 1);
+        (self.attempts_left(policy) > 0).then(|| policy.exit_limit.saturating_mul(factor))
+    }
+
+    fn retire(&self, runtime: &Runtime<P>) {
+        let current = self.current.borrow().clone();
+        if let Some(current) = current {
+            runtime.retire(&current);
+        }
+    }
 }
 
 impl<P> Unit<P> {
@@ -47,18 +69,16 @@ impl<P> Unit<P> {
 
     /// How many more may be. The last is best compiled with little speculation.
     pub fn attempts_left(&self) -> u32 {
-        match self.state.given_up.get() {
-            true => 0,
-            false => self.runtime.0.policy.max_attempts - self.attempts(),
-        }
+        self.state.attempts_left(&self.runtime.0.policy)
     }
 
     /// Starts a compilation, unless the limit has been reached.
-    pub fn attempt(&self) -> Option<Attempt<'_, P>> {
+    pub fn attempt(&self) -> Option<Attempt<P>> {
         (self.attempts_left() > 0).then(|| {
             self.state.attempts.update(|attempts| attempts + 1);
             Attempt {
-                unit: self,
+                runtime: self.runtime.clone(),
+                unit: Rc::downgrade(&self.state),
                 serial: Some(self.runtime.0.registry.borrow_mut().add_dependent()),
             }
         })
@@ -71,15 +91,7 @@ impl<P> Unit<P> {
 
     /// Retires the current code, which the client must stop calling. Its frames go on.
     pub fn retire(&self) {
-        if let Some(current) = self.current() {
-            self.runtime.retire(&current);
-        }
-    }
-
-    /// How many failed speculations retire the code of the latest attempt.
-    fn exit_limit(&self) -> Option<u64> {
-        let factor = 2u64.saturating_pow(self.attempts() - 1);
-        (self.attempts_left() > 0).then(|| self.runtime.0.policy.exit_limit.saturating_mul(factor))
+        self.state.retire(&self.runtime);
     }
 }
 
@@ -89,19 +101,21 @@ impl<P> Drop for Unit<P> {
     }
 }
 
-/// A compilation in progress. It stays on the client's thread while the function is elsewhere.
+/// A compilation in progress. It stays on the client's thread while the function is elsewhere,
+/// and borrows nothing, so the program can go on meanwhile.
 #[derive(Debug)]
-pub struct Attempt<'u, P> {
-    unit: &'u Unit<P>,
+pub struct Attempt<P> {
+    runtime: Runtime<P>,
+    unit: Weak<UnitState<P>>,
     /// `None` once the code has taken it over.
     serial: Option<Serial>,
 }
 
-impl<P> Attempt<'_, P> {
+impl<P> Attempt<P> {
     /// Notes that the code relies on `assumption`, which holds at this moment.
     pub fn assume(&self, assumption: Assumption) {
         if let Some(serial) = self.serial {
-            let mut registry = self.unit.runtime.0.registry.borrow_mut();
+            let mut registry = self.runtime.0.registry.borrow_mut();
             registry.assume(serial, assumption);
         }
     }
@@ -109,7 +123,7 @@ impl<P> Attempt<'_, P> {
     /// Counts the attempt as failed, under `reason`: an [`Error::name`] or one of the client's own.
     pub fn fail(self, reason: &'static str) {
         tracing::debug!(reason, "cannot compile");
-        let mut statistics = self.unit.runtime.0.statistics.borrow_mut();
+        let mut statistics = self.runtime.0.statistics.borrow_mut();
         *statistics.failures.entry(reason).or_default() += 1;
     }
 
@@ -117,22 +131,19 @@ impl<P> Attempt<'_, P> {
     /// bits of each heap constant.
     ///
     /// # Errors
-    /// If an assumption has broken since it was made, or there is no executable memory. The attempt
-    /// is then counted as failed.
+    /// If an assumption has broken since it was made, the unit has been dropped, or there is no
+    /// executable memory. The attempt is then counted as failed.
     pub fn install(
         mut self,
         compiled: Compiled,
         payload: P,
         resolve: impl FnMut(HeapRef) -> TaggedBits,
     ) -> Result<Installed<P>, Error> {
-        let unit = self.unit;
-        let shared = &*unit.runtime.0;
-        let placed = shared.space.install(compiled, resolve);
-        let holds = |&serial: &Serial| shared.registry.borrow_mut().dependent(serial).is_some();
-        let (code, serial) = match (placed, self.serial.filter(holds)) {
-            (Ok(code), Some(serial)) => (code, serial),
-            (placed, _) => {
-                let error = placed.map_or_else(Error::from, |_| Error::AssumptionBroken);
+        let runtime = self.runtime.clone();
+        let shared = &*runtime.0;
+        let (code, serial, unit) = match self.place(compiled, resolve) {
+            Ok(placed) => placed,
+            Err(error) => {
                 self.fail(error.name());
                 return Err(error);
             }
@@ -146,16 +157,16 @@ impl<P> Attempt<'_, P> {
         statistics.interval_bytes += code.intervals().size_in_bytes() as u64;
         statistics.code_bytes += code.bytes().len() as u64;
 
-        unit.retire();
+        unit.retire(&runtime);
         let installed = Installed(Rc::new(Record {
             code,
             payload,
             serial,
-            unit: RefCell::new(Rc::downgrade(&unit.state)),
-            failures_left: Cell::new(unit.exit_limit()),
+            unit: RefCell::new(Rc::downgrade(&unit)),
+            failures_left: Cell::new(unit.exit_limit(&shared.policy)),
             exit_counts: RefCell::default(),
         }));
-        unit.state.current.replace(Some(installed.clone()));
+        unit.current.replace(Some(installed.clone()));
         let mut registry = shared.registry.borrow_mut();
         registry
             .installed
@@ -165,12 +176,25 @@ impl<P> Attempt<'_, P> {
         }
         Ok(installed)
     }
+
+    /// The checks come after `resolve`, which is the client's and may do anything.
+    fn place(
+        &self,
+        compiled: Compiled,
+        resolve: impl FnMut(HeapRef) -> TaggedBits,
+    ) -> Result<(Code, Serial, Rc<UnitState<P>>), Error> {
+        let shared = &*self.runtime.0;
+        let code = shared.space.install(compiled, resolve)?;
+        let holds = |&serial: &Serial| shared.registry.borrow_mut().dependent(serial).is_some();
+        let serial = self.serial.filter(holds).ok_or(Error::AssumptionBroken)?;
+        Ok((code, serial, self.unit.upgrade().ok_or(Error::UnitDropped)?))
+    }
 }
 
-impl<P> Drop for Attempt<'_, P> {
+impl<P> Drop for Attempt<P> {
     fn drop(&mut self) {
         if let Some(serial) = self.serial {
-            let mut registry = self.unit.runtime.0.registry.borrow_mut();
+            let mut registry = self.runtime.0.registry.borrow_mut();
             registry.remove_dependent(serial);
         }
     }

@@ -222,3 +222,29 @@ fn a_call_that_was_not_expanded_is_a_named_failure() {
     assert!(unit.attempt().is_none());
     assert_eq!(machine.runtime.statistics().failed_compilations(), 1);
 }
+
+#[test]
+fn an_attempt_outlives_its_unit_and_then_installs_nothing() {
+    let machine = Machine::new(1, 4);
+    let attempt = machine.runtime.unit().attempt().unwrap();
+    let outcome = attempt.install(machine.compile(GUARDED), GUARDED, |_| [0; 2]);
+    assert!(matches!(outcome, Err(Error::UnitDropped)));
+    let statistics = machine.runtime.statistics();
+    assert_eq!(statistics.compilations, 0);
+    assert_eq!(statistics.failures, [("unit-dropped", 1)].into());
+}
+
+#[test]
+fn a_walk_from_where_an_exit_resumes_meets_neither_the_dead_frame_nor_the_callback() {
+    let machine = Machine::new(1, 4);
+    let unit = machine.runtime.unit();
+    machine.install(&unit, GUARDED, &[]);
+    machine.callback.set(Some(Box::new(|machine| {
+        // SAFETY: the callback is the only compiled frame, and its call may collect.
+        let frames = unsafe { machine.runtime.stacks().all_frames(&machine.state) };
+        assert_eq!(frames.count(), 0);
+        assert_eq!(machine.free(), 1);
+    })));
+    assert_eq!(machine.call(&unit, 1), -1);
+    assert_eq!(machine.runtime.statistics().freed, 1);
+}

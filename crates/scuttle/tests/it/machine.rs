@@ -4,12 +4,9 @@
 
 use scuttle::{
     Assumption, Compiler, Deoptimizer, ExitKind, Installed, Options, Policy, Runtime, Unit,
-    backend::{
-        self, Abi, Answers, Boxing, Code, Compiled, Condition, Emitter, Entry, Forcing, Layout,
-        ObjectModel, StackState, Tagged, Width, Word,
-    },
+    backend::{self, Abi, Boxing, Code, Compiled, Entry, Forcing, ObjectModel, StackState, Width},
     deopt::{Heap, ObjectHeader, Place, Raw, Unboxed},
-    ir::{Allocation, Field, Shape, Space, Type},
+    ir::Type,
 };
 use std::{
     cell::{Cell, RefCell},
@@ -19,37 +16,14 @@ use std::{
 
 pub struct Model;
 
-macro_rules! no_heap {
-    ($(fn $name:ident($($ty:ty),*) $(-> $result:ty)?;)*) => {
-        $(fn $name(&self, $(_: $ty),*) $(-> $result)? {
-            panic!("the client has no heap")
-        })*
-    };
-}
-
 impl ObjectModel for Model {
     fn abi(&self) -> Abi {
         let limit = offset_of!(Machine, stack_limit);
-        Abi::new(Width::OneWord, 0, limit as i32, deoptimize)
+        Abi::new(Width::OneWord, 0, deoptimize).with_stack_limit(limit as i32)
     }
 
     fn boxing(&self, _: Type) -> Boxing {
         Boxing::Inline
-    }
-
-    no_heap! {
-        fn box_value(&mut Emitter<'_>, Type, Word) -> Tagged;
-        fn unbox(&mut Emitter<'_>, Type, Tagged) -> Word;
-        fn is_box(&mut Emitter<'_>, Type, Tagged, Answers) -> Condition;
-        fn is_object(&mut Emitter<'_>, Tagged, Answers) -> Condition;
-        fn field_offset(Field) -> i32;
-        fn element_offset(Field) -> i32;
-        fn length(&mut Emitter<'_>, Word) -> Word;
-        fn shape_of(&mut Emitter<'_>, Word) -> Word;
-        fn set_shape(&mut Emitter<'_>, Word, Shape);
-        fn layout(Shape, bool) -> Layout;
-        fn allocate(&mut Emitter<'_>, Space, Word) -> Word;
-        fn initialize(&mut Emitter<'_>, Word, Allocation, Option<Word>);
     }
 }
 
@@ -96,32 +70,22 @@ pub struct Machine {
     resume: Code,
 }
 
-const RESUME: &str = "function resume -> i64 {
-    b():
-      context = context
-      answer = load_raw[i64 64] context
-      return answer
-    }";
-
-fn compile(compiler: &mut Compiler, text: &str, options: &backend::Options) -> Compiled {
-    let prepared = compiler.prepare(text.parse().unwrap(), None).unwrap();
-    compiler.compile(prepared, &Model, options).unwrap()
-}
-
 impl Machine {
     pub fn new(exit_limit: u64, max_attempts: u32) -> Self {
-        let mut policy = Policy::default();
-        (policy.exit_limit, policy.max_attempts) = (exit_limit, max_attempts);
+        let policy = Policy::default()
+            .with_exit_limit(exit_limit)
+            .with_max_attempts(max_attempts);
         let runtime = Runtime::new(policy);
         let mut compiler = Compiler::new(Options::default()).unwrap();
-        let resume = compile(&mut compiler, RESUME, &backend::Options::default());
-        let entry = compiler.entry(runtime.space(), Model.abi(), &[Type::I64], &[Type::I64]);
+        let (backend, space, int) = (compiler.backend_mut(), runtime.space(), &[Type::I64]);
+        let resume = backend.callback(space, Model.abi(), resume as *const () as usize, &[], int);
+        let entry = backend.entry(space, Model.abi(), int, int);
         Self {
             state: StackState::default(),
             answer: Cell::new(0),
             call_back,
             stack_limit: 0,
-            resume: runtime.space().install(resume, |_| [0; 2]).unwrap(),
+            resume: resume.unwrap(),
             entry: entry.unwrap(),
             runtime,
             compiler: RefCell::new(compiler),
@@ -132,11 +96,15 @@ impl Machine {
     }
 
     pub fn options(&self) -> backend::Options {
-        backend::Options::resuming_at(self.resume.address()).forcing(Forcing::Countdown)
+        backend::Options::default()
+            .with_resume(self.resume.address())
+            .with_forcing(Forcing::Countdown)
     }
 
     pub fn compile(&self, text: &str) -> Compiled {
-        compile(&mut self.compiler.borrow_mut(), text, &self.options())
+        let mut compiler = self.compiler.borrow_mut();
+        let prepared = compiler.prepare(text.parse().unwrap(), None).unwrap();
+        compiler.compile(prepared, &Model, &self.options()).unwrap()
     }
 
     /// The payload is the text, and heap constant `n` has the bits `n`.
@@ -173,6 +141,12 @@ impl Machine {
             .free_retired(unsafe { self.runtime.stacks().all_frames(&self.state) });
         self.runtime.statistics().freed
     }
+}
+
+/// Runs the callback, and answers for the exit.
+extern "C" fn resume(machine: &Machine) -> i64 {
+    call_back(machine);
+    machine.answer.get()
 }
 
 /// Runs the callback and reports an error.

@@ -82,7 +82,11 @@ fn optimized(optimizer: &mut Optimizer, root: &str) -> Function {
 }
 
 fn counting() -> Optimizer {
-    Optimizer::new(Options::default().count_rewrites(true).remarks(true))
+    Optimizer::new(
+        Options::default()
+            .with_rewrite_counts(true)
+            .with_remarks(true),
+    )
 }
 
 fn count(optimizer: &Optimizer, rewrite: &str) -> u64 {
@@ -120,8 +124,11 @@ fn feedback_decides_what_no_pass_can_prove() {
 #[test]
 fn any_pass_can_be_off_and_calls_are_still_expanded() {
     for &pass in Pass::ALL {
-        let mut optimizer =
-            Optimizer::new(Options::default().disable([pass]).verify(Verify::EachPass));
+        let mut optimizer = Optimizer::new(
+            Options::default()
+                .with_disabled([pass])
+                .with_verify(Verify::EachPass),
+        );
         let text = optimized(&mut optimizer, NESTED).to_string();
         assert!(!text.contains("= invoke"), "{pass}");
         assert!(optimizer.time_in(pass).is_zero(), "{pass}");
@@ -133,7 +140,11 @@ fn every_amount_of_fuel_leaves_valid_code() {
     let mut unlimited = counting();
     let best = optimized(&mut unlimited, NESTED).to_string();
     for fuel in 0..=unlimited.fuel_used() {
-        let mut optimizer = Optimizer::new(Options::default().fuel(fuel).verify(Verify::EachPass));
+        let mut optimizer = Optimizer::new(
+            Options::default()
+                .with_fuel(fuel)
+                .with_verify(Verify::EachPass),
+        );
         let text = optimized(&mut optimizer, NESTED).to_string();
         assert_eq!(optimizer.fuel_used(), fuel);
         assert!(fuel < unlimited.fuel_used() || text == best);
@@ -170,7 +181,9 @@ fn the_observer_sees_the_named_passes_that_change_something() {
 
 #[test]
 fn invalid_and_oversized_input_is_refused_by_name() {
-    let options = Options::default().verify(Verify::Input).max_size(3);
+    let options = Options::default()
+        .with_verify(Verify::Input)
+        .with_max_size(3);
     let refusal = |function| {
         Optimizer::new(options.clone())
             .prepare(function, None)
@@ -186,7 +199,16 @@ fn invalid_and_oversized_input_is_refused_by_name() {
         ("invalid-ir", true)
     );
     let large = refusal(NESTED.parse().unwrap());
-    assert!(matches!(large, Error::TooLarge { size: 7, limit: 3 }) && !large.is_client_bug());
+    assert!(
+        matches!(
+            large,
+            Error::TooLarge {
+                size: 7,
+                limit: 3,
+                ..
+            }
+        ) && !large.is_client_bug()
+    );
 }
 
 #[test]
