@@ -40,11 +40,8 @@ fn encode(exits: u32) -> Table {
         };
         for depth in unchanged as usize..3 {
             slots[depth][rng.usize(..SLOTS)] = source(&mut rng);
-            let header = FrameHeader {
-                function: depth as u32,
-                position: state % 64,
-                resume: u32::from(depth < 2),
-            };
+            let header =
+                FrameHeader::new(depth as u32, state % 64).with_resume(u32::from(depth < 2));
             let parent = depth.checked_sub(1).and_then(|outer| frames[outer]);
             frames[depth] = Some(builder.frame(parent, header, &slots[depth]));
             if depth == 1 {

@@ -106,7 +106,7 @@ fn compare(program: &str, twins: &[generate::Twins], rounds: usize) -> Result<Ve
 }
 
 fn sink(function: &mut Function) -> Plan {
-    let plan = plan(function, Options::new(), &mut Fuel::unlimited());
+    let plan = plan(function, &Options::default(), &mut Fuel::unlimited());
     plan.apply(function);
     plan
 }

@@ -85,7 +85,7 @@ impl Layout for Function {
     fn edge_args(&self, block: BlockId, edge: usize) -> impl Iterator<Item = ValueId> {
         let phis = &self.blocks[self.blocks[block.index()].successors[edge]].phis;
         let inputs = phis.iter().flat_map(|phi| &phi.1);
-        inputs.filter_map(move |&(from, value)| (block == from).then_some(value.into()))
+        inputs.filter_map(move |&(from, value)| (block.index() == from).then_some(value.into()))
     }
 }
 
@@ -156,7 +156,7 @@ impl SinkAllocations for Function {
         let target = self.blocks[block.index()].successors[edge];
         assert_eq!(self.blocks[target].phis.len(), args.len());
         for ((_, inputs), arg) in self.blocks[target].phis.iter_mut().zip(args) {
-            inputs.retain(|input| block != input.0);
+            inputs.retain(|input| block.index() != input.0);
             inputs.push((block.index(), arg.index()));
         }
     }
@@ -170,23 +170,23 @@ impl SinkAllocations for Function {
             successors: vec![target],
         });
         let inputs = self.blocks[target].phis.iter_mut().flat_map(|p| &mut p.1);
-        (inputs.filter(|input| block == input.0)).for_each(|input| input.0 = between);
+        (inputs.filter(|input| block.index() == input.0)).for_each(|input| input.0 = between);
         between.into()
     }
 
     fn replace_operand(&mut self, inst: InstId, old: ValueId, new: ValueId) {
         let operands = self.insts[inst.index()].1.iter_mut();
-        (operands.filter(|used| old == **used)).for_each(|used| *used = new.index());
+        (operands.filter(|used| old.index() == **used)).for_each(|used| *used = new.index());
     }
 
     fn splice(&mut self, block: BlockId, inserted: &[(InstId, InstId)], removed: &[InstId]) {
         let (mut inserted, mut removed) = (inserted.iter().peekable(), removed.iter().peekable());
         let code = &mut self.blocks[block.index()].code;
         for inst in std::mem::take(code) {
-            while let Some((_, new)) = inserted.next_if(|pair| pair.0 == inst) {
+            while let Some((_, new)) = inserted.next_if(|pair| pair.0.index() == inst) {
                 code.push(new.index());
             }
-            if removed.next_if(|&&gone| gone == inst).is_none() {
+            if removed.next_if(|&&gone| gone.index() == inst).is_none() {
                 code.push(inst);
             }
         }

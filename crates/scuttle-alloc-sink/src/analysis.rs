@@ -210,9 +210,10 @@ impl<'a, I: Ir> Analysis<'a, I> {
     }
 
     pub fn note_holder(&mut self, holder: Obj, value: Val) {
-        if let Val::Object(child) = value
-            && self.held.insert((holder, child))
-        {
+        let Val::Object(child) = value else {
+            return;
+        };
+        if self.held.insert((holder, child)) {
             self.objects[child].holders.push(holder);
         }
     }

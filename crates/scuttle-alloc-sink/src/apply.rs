@@ -9,7 +9,7 @@ use core::ops::Range;
 use index_vec::{IndexVec, index_vec};
 use scuttle_dominance::Edge;
 use scuttle_traits::{
-    BlockId, Content, Description, InstId, Layout, ObjectName, SinkAllocations, StateId, ValueId,
+    BlockId, Content, Description, InstId, Layout, ObjectId, SinkAllocations, StateId, ValueId,
 };
 
 /// Edits, and the tables that give their ids meaning.
@@ -27,7 +27,7 @@ struct Applier<'a, I: SinkAllocations> {
     edits: &'a Edits,
     phis: IndexVec<PhiId, Option<ValueId>>,
     made: IndexVec<MadeId, Option<(InstId, ValueId)>>,
-    names: IndexVec<Obj, Option<ObjectName>>,
+    names: IndexVec<Obj, Option<ObjectId>>,
 }
 
 pub(crate) fn apply<I: SinkAllocations + Layout>(
@@ -130,8 +130,8 @@ impl<I: SinkAllocations + Layout> Applier<'_, I> {
         }
     }
 
-    fn name(&mut self, object: Obj) -> ObjectName {
-        *self.names[object].get_or_insert_with(|| self.ir.make_name())
+    fn name(&mut self, object: Obj) -> ObjectId {
+        *self.names[object].get_or_insert_with(|| self.ir.make_object_id())
     }
 
     fn content(&mut self, value: Val) -> Content {
@@ -210,12 +210,10 @@ impl<I: SinkAllocations + Layout> Applier<'_, I> {
             let objects = described
                 .iter()
                 .zip(&names)
-                .map(|((object, content), (name, own))| Description {
-                    name: *name,
-                    allocation: rewrite.allocations[*object],
-                    shape: rewrite.shapes[content.shape],
-                    length: content.length,
-                    fields: &fields[own.clone()],
+                .map(|((object, content), (id, own))| {
+                    let (allocation, shape) =
+                        (rewrite.allocations[*object], rewrite.shapes[content.shape]);
+                    Description::new(*id, allocation, shape, content.length, &fields[own.clone()])
                 });
             let state = state_of(&states, exit.state);
             (self.ir).rewrite_exit(exit.inst, state, |value| look_up(&slots, value), objects);

@@ -283,7 +283,7 @@ impl<I: Ir> Analysis<'_, I> {
                         (None, None) => (Fate::Removed, Cause::plain(Reason::NeverEscapes)),
                     };
                     let remark = Remark::new(object.allocation, fate, cause.reason);
-                    cause.inst.map_or(remark, |inst| remark.caused_by(inst))
+                    cause.inst.map_or(remark, |inst| remark.with_cause(inst))
                 });
         remarks.collect()
     }

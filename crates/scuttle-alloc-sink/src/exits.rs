@@ -50,10 +50,10 @@ impl Exits {
 impl<I: Ir> Analysis<'_, I> {
     #[inline]
     pub fn describe_exit(&mut self, heap: &Heap, inst: InstId) -> Result<(), OverBudget> {
-        if self.exits.is_some()
-            && let Some(state) = self.ir.exit_state(inst)
-            && let Some(mut exits) = self.exits.take()
-        {
+        let Some(state) = self.exits.as_ref().and_then(|_| self.ir.exit_state(inst)) else {
+            return Ok(());
+        };
+        if let Some(mut exits) = self.exits.take() {
             self.describe(&mut exits, heap, inst, state)?;
             self.exits = Some(exits);
         }

@@ -62,7 +62,7 @@
 //! # What it leaves alone
 //!
 //! - An object that escapes on nearly every path, unless that spares objects in it or a loop's stores.
-//! - Arrays with a variable length or index, and objects with more than [`Options::max_fields`].
+//! - Arrays with a variable length or index, and objects with more than [`Options::with_max_fields`].
 //! - A removed object that meets another shape or an existing value at a merge. It never copies
 //!   code; [`Plan::obstacles`] lists the merges where peeling or tail duplication would help.
 //! - Boxes. It forwards them through fields and unboxes them for free, but leaves one that has lost
@@ -153,13 +153,26 @@ trait Ir: Layout + FrameStates + RemovableObjects {}
 impl<I: Layout + FrameStates + RemovableObjects> Ir for I {}
 
 /// Limits on what [`plan`] attempts.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
+    max_fields: u32,
+    steps_per_inst: u32,
+}
+
+impl Options {
     /// The most fields, and the most elements, that a removed object may have. By default 32.
-    pub max_fields: u32,
+    #[must_use]
+    pub const fn with_max_fields(mut self, count: u32) -> Self {
+        self.max_fields = count;
+        self
+    }
+
     /// The work that the analysis may do for each instruction. By default 200.
-    pub steps_per_inst: u32,
+    #[must_use]
+    pub const fn with_steps_per_inst(mut self, steps: u32) -> Self {
+        self.steps_per_inst = steps;
+        self
+    }
 }
 
 impl Default for Options {
@@ -202,7 +215,7 @@ impl<Shape, Field> Plan<Shape, Field> {
         &self.obstacles.escaped
     }
 
-    /// Edits `ir`, which must not have changed since it was planned for. Returns whether it did.
+    /// Edits `ir`, which must be as it was when the plan was made. Returns whether it changed.
     pub fn apply<I>(&self, ir: &mut I) -> bool
     where
         I: Layout + SinkAllocations<Shape = Shape, Field = Field>,

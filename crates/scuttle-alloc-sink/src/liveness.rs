@@ -118,9 +118,8 @@ impl Liveness {
             for result in ir.results(inst) {
                 self.homes[result] = Some(block);
             }
-            if let Some(state) = ir.exit_state(inst)
-                && previous.replace(state) != Some(state)
-            {
+            let is_another = |&state: &StateId| previous.replace(state) != Some(state);
+            if let Some(state) = ir.exit_state(inst).filter(is_another) {
                 self.scan_state(ir, state, User::Block(block));
             }
         }

@@ -164,18 +164,18 @@ impl<I: Ir> Analysis<'_, I> {
                 "alloc-sink: a back edge to {block} has nothing for {anchor:?}"
             );
             phi.args.extend(arg);
-            if let Anchor::Field(holder, _) = *anchor
-                && !header.carries(holder)
-            {
-                self.findings.promoted.push(holder);
+            if let Anchor::Field(holder, _) = *anchor {
+                let is_promoted = !header.carries(holder);
+                self.findings.promoted.extend(is_promoted.then_some(holder));
             }
         }
         self.headers.insert(block, header);
         for (anchor, level, assumed) in check.lessons {
-            if let Anchor::Existence(object) = anchor
-                && sides[1].heap.content(object).is_none()
-            {
-                self.findings.escaped.push((object, edge));
+            if let Anchor::Existence(object) = anchor {
+                let has_escaped = sides[1].heap.content(object).is_none();
+                self.findings
+                    .escaped
+                    .extend(has_escaped.then_some((object, edge)));
             }
             self.learn(block, anchor, level, assumed)?;
         }

@@ -162,10 +162,8 @@ impl<I: Ir> Analysis<'_, I> {
         let level = (walk.is_header.then(|| self.level(round.block, anchor))).flatten();
         let resolved = || (tuple.iter().zip(round.heaps())).map(|(&it, heap)| heap.resolve(it));
         let first = round.arrivals[0].heap.resolve(tuple[0]);
-        if let Val::Object(object) = tuple[0]
-            && level.is_none()
-            && tuple.iter().all(|&value| value == tuple[0])
-        {
+        let is_unchanged = |_: &Obj| level.is_none() && tuple.iter().all(|&it| it == tuple[0]);
+        if let Some(object) = tuple[0].object().filter(is_unchanged) {
             // An object that only this anchor brings into a loop is probably replaced there.
             let is_rooted = self.is_rooted(round, object)?;
             if is_rooted || !walk.is_header {

@@ -14,9 +14,9 @@ pub enum Reason {
     Stored,
     /// An element is accessed at an index that is not a constant within the array.
     VariableIndex,
-    /// Its length is not a constant up to [`Options::max_fields`](crate::Options::max_fields).
+    /// Its length is not a constant up to [the limit](crate::Options::with_max_fields).
     VariableLength,
-    /// More than [`Options::max_fields`](crate::Options::max_fields) of its fields are written.
+    /// More than [the limit](crate::Options::with_max_fields) of its fields are written.
     TooManyFields,
     /// Two fields that share memory are accessed.
     Overlap,
@@ -48,12 +48,16 @@ impl fmt::Display for Reason {
             Self::VariableLength => "has no small constant length",
             Self::TooManyFields => "has too many fields",
             Self::Overlap => "is accessed through overlapping fields",
-            Self::MergesWithOther => "merges with a value that is not a removed object",
-            Self::MergesWithOtherShape => "merges with an object of another shape",
-            Self::EscapedOnOtherPath => "has escaped on another path to a merge",
-            Self::MergesWithAlias => "has a second reference on only some paths to a merge",
+            Self::MergesWithOther => "shares a variable with another value where paths meet",
+            Self::MergesWithOtherShape => {
+                "shares a variable with an object of another shape where paths meet"
+            }
+            Self::EscapedOnOtherPath => {
+                "has escaped on another path, and is used after the paths meet"
+            }
+            Self::MergesWithAlias => "has a second reference on only some of the paths that meet",
             Self::Barred => "is needed where nothing may be allocated",
-            Self::TooManyDescriptions => "would make exits too large",
+            Self::TooManyDescriptions => "would take too much to rebuild at exits",
             Self::OverBudget => "is beyond the budget of the analysis",
             Self::OutOfFuel => "was refused fuel",
         })

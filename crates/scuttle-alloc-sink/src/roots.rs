@@ -62,9 +62,8 @@ impl<I: Ir> Analysis<'_, I> {
     }
 
     pub fn is_rooted(&mut self, round: &Round<'_>, object: Obj) -> Result<bool, OverBudget> {
-        if let (number, answer) = self.objects[object].rooted
-            && number == round.number
-        {
+        let (number, answer) = self.objects[object].rooted;
+        if number == round.number {
             return Ok(answer);
         }
         if !round.is_everywhere(object) {

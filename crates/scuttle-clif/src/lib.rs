@@ -14,10 +14,10 @@
 //! cursor.insert_block(next);
 //! cursor.ins().return_(&[seven]);
 //!
-//! let tree = scuttle_dominance::DominatorTree::new(&Clif(&function));
+//! let tree = scuttle_dominance::DominatorTree::new(&Clif::new(&function));
 //! assert_eq!(tree.preorder().len(), 2);
 //!
-//! sink_code(&mut function, Default::default());
+//! sink_code(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.layout.block_insts(next).count(), 2);
 //! ```
 //!
@@ -29,17 +29,43 @@
 mod edits;
 mod queries;
 
+pub use scuttle_code_sink::{Options, Reason};
+pub use scuttle_traits::{Fuel, Remark};
+
 use cranelift_codegen::ir::Function;
-use scuttle_code_sink::{Options, Plan};
-use scuttle_traits::Fuel;
 
-/// A valid Cranelift function with a body, as Scuttle's query traits see it.
+/// A Cranelift function as Scuttle's query traits see it.
+///
+/// Ids are the numbers of Cranelift's entities: `BlockId::from_raw(block.as_u32())` one way and
+/// `Block::from_u32(id.raw())` the other.
 #[derive(Clone, Copy, Debug)]
-pub struct Clif<'a>(pub &'a Function);
+pub struct Clif<'a>(&'a Function);
 
-/// Sinks the code of a valid `function` that has a body, and returns the plan with its remarks.
-pub fn sink_code(function: &mut Function, options: Options) -> Plan {
-    let plan = scuttle_code_sink::plan(&Clif(function), options, &mut Fuel::unlimited());
+impl<'a> Clif<'a> {
+    /// A view of `function`, which must pass Cranelift's verifier.
+    ///
+    /// # Panics
+    /// If `function` has no blocks.
+    pub fn new(function: &'a Function) -> Self {
+        assert!(
+            function.layout.entry_block().is_some(),
+            "the function has no body"
+        );
+        Self(function)
+    }
+}
+
+/// Sinks the code of `function`, which must pass Cranelift's verifier, and says what it decided.
+/// Each instruction that moves takes one unit of `fuel`.
+///
+/// # Panics
+/// If `function` has no blocks.
+pub fn sink_code(
+    function: &mut Function,
+    options: &Options,
+    fuel: &mut Fuel,
+) -> Vec<Remark<Reason>> {
+    let plan = scuttle_code_sink::plan(&Clif::new(function), options, fuel);
     plan.apply(&mut edits::Editor::new(function));
-    plan
+    plan.remarks().to_vec()
 }

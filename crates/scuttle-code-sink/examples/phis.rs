@@ -67,7 +67,7 @@ impl Layout for Function {
     fn edge_args(&self, block: BlockId, edge: usize) -> impl Iterator<Item = ValueId> {
         let phis = &self.blocks[self.blocks[block.index()].successors[edge]].phis;
         let inputs = phis.iter().flat_map(|phi| &phi.1);
-        inputs.filter_map(move |&(from, value)| (block == from).then_some(value.into()))
+        inputs.filter_map(move |&(from, value)| (block.index() == from).then_some(value.into()))
     }
 }
 
@@ -104,7 +104,7 @@ impl MoveCode for Function {
     fn set_edge_arg(&mut self, block: BlockId, edge: usize, index: usize, value: ValueId) {
         let target = self.blocks[block.index()].successors[edge];
         let inputs = self.blocks[target].phis[index].1.iter_mut();
-        (inputs.filter(|input| block == input.0)).for_each(|input| input.1 = value.index());
+        (inputs.filter(|input| block.index() == input.0)).for_each(|input| input.1 = value.index());
     }
 
     fn set_insts(&mut self, block: BlockId, insts: &[InstId]) {
@@ -119,7 +119,7 @@ impl MoveCode for Function {
         self.set_insts(between.into(), &[insts, &[jump.into()]].concat());
         self.blocks[between].successors.push(target);
         let inputs = self.blocks[target].phis.iter_mut().flat_map(|p| &mut p.1);
-        (inputs.filter(|input| block == input.0)).for_each(|input| input.0 = between);
+        (inputs.filter(|input| block.index() == input.0)).for_each(|input| input.0 = between);
     }
 }
 // The adapter ends here.
@@ -149,7 +149,7 @@ fn main() {
     };
     function.blocks[1].phis.push((3, vec![(0, 0), (1, 4)]));
 
-    let plan = plan(&function, Options::new(), &mut Fuel::unlimited());
+    let plan = plan(&function, &Options::default(), &mut Fuel::unlimited());
     for remark in plan.remarks() {
         println!("{} {}: {}", remark.subject, remark.fate, remark.reason);
     }

@@ -9,6 +9,7 @@ use scuttle_traits::{BlockId, Fuel, InstId, MoveCode, Remark};
 
 /// Where instructions go, and why.
 #[derive(Clone, Debug, Default)]
+#[must_use = "a plan changes nothing until it is applied"]
 pub struct Plan {
     /// The original of each copy.
     copies: Vec<InstId>,
@@ -51,8 +52,8 @@ impl Plan {
         &self.remarks
     }
 
-    /// Edits the function that the plan was made for.
-    pub fn apply(&self, ir: &mut impl MoveCode) {
+    /// Edits `ir`, which must be as it was when the plan was made. Returns whether it changed.
+    pub fn apply(&self, ir: &mut impl MoveCode) -> bool {
         let copies: Vec<_> = self.copies.iter().map(|&of| ir.duplicate(of)).collect();
         let inst = |item| match item {
             Item::Original(inst) => inst,
@@ -77,6 +78,7 @@ impl Plan {
         if !self.deferred.is_empty() {
             ir.defer(&self.deferred);
         }
+        !self.is_empty()
     }
 
     pub(crate) fn new(

@@ -15,7 +15,7 @@
 //!       return x
 //!     }".parse()?;
 //!
-//! let plan = plan(&function, Options::new(), &mut scuttle_traits::Fuel::unlimited());
+//! let plan = plan(&function, &Options::default(), &mut scuttle_traits::Fuel::unlimited());
 //! plan.apply(&mut function);
 //!
 //! assert!(function.to_string().contains("b2:\n  v2 = load[i64 0] v0\n  return v2"));
@@ -64,7 +64,11 @@ use scuttle_traits::{FrameStates, Fuel, HasEffects, Layout, Motion};
 const WEIGHINGS: usize = 4;
 
 /// Decides where the instructions of `ir` go. Each one that moves takes one unit of `fuel`.
-pub fn plan(ir: &impl Sinkable, options: Options, fuel: &mut Fuel) -> Plan {
+pub fn plan(
+    ir: &(impl Layout + FrameStates + HasEffects + Motion),
+    options: &Options,
+    fuel: &mut Fuel,
+) -> Plan {
     let listing = listing::Listing::new(ir);
     let mut uses = uses::Uses::new(ir, &listing, options);
     if uses.candidates.is_empty() {
@@ -82,53 +86,48 @@ pub fn plan(ir: &impl Sinkable, options: Options, fuel: &mut Fuel) -> Plan {
     Plan::new(&listing, &uses, &placement, fuel)
 }
 
-/// Everything that the pass asks of an IR. It is implemented for any type that has the parts.
-pub trait Sinkable: Layout + FrameStates + HasEffects + Motion {}
+/// Everything that the pass asks of an IR.
+trait Ir: Layout + FrameStates + HasEffects + Motion {}
 
-impl<Ir: Layout + FrameStates + HasEffects + Motion> Sinkable for Ir {}
+impl<I: Layout + FrameStates + HasEffects + Motion> Ir for I {}
 
-/// Which kinds of move are allowed. By default all are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Which kinds of move [`plan`] may make. By default it may make all.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
-    split_edges: bool,
-    duplicate: bool,
-    defer: bool,
+    edge_splitting: bool,
+    duplication: bool,
+    deferral: bool,
 }
 
 impl Options {
-    /// Allows every kind of move.
-    pub const fn new() -> Self {
-        Self {
-            split_edges: true,
-            duplicate: true,
-            defer: true,
-        }
-    }
-
     /// Whether blocks may be added on edges. Without that, the control-flow graph stays as it is.
     #[must_use]
-    pub const fn split_edges(mut self, allow: bool) -> Self {
-        self.split_edges = allow;
+    pub const fn with_edge_splitting(mut self, allow: bool) -> Self {
+        self.edge_splitting = allow;
         self
     }
 
     /// Whether instructions may be copied.
     #[must_use]
-    pub const fn duplicate(mut self, allow: bool) -> Self {
-        self.duplicate = allow;
+    pub const fn with_duplication(mut self, allow: bool) -> Self {
+        self.duplication = allow;
         self
     }
 
     /// Whether work may be left to exits.
     #[must_use]
-    pub const fn defer(mut self, allow: bool) -> Self {
-        self.defer = allow;
+    pub const fn with_deferral(mut self, allow: bool) -> Self {
+        self.deferral = allow;
         self
     }
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self::new()
+        Self {
+            edge_splitting: true,
+            duplication: true,
+            deferral: true,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The reachable instructions in one numbered list, and points between them.
 
-use crate::Sinkable;
+use crate::Ir;
 use alloc::{vec, vec::Vec};
 use core::ops::BitOr;
 use index_vec::{IndexVec, index_vec};
@@ -103,7 +103,7 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub fn new(ir: &impl Sinkable) -> Self {
+    pub fn new(ir: &impl Ir) -> Self {
         let tree = DominatorTree::new(ir);
         let unreachable = Extent {
             first: Line::new(0),
@@ -130,7 +130,7 @@ impl Listing {
     }
 
     /// Returns whether the block defines a derived pointer.
-    fn add_block(&mut self, ir: &impl Sinkable, block: BlockId) -> bool {
+    fn add_block(&mut self, ir: &impl Ir, block: BlockId) -> bool {
         let mut has_derived = false;
         let mut define = |value, definition| {
             self.definitions[value] = definition;
@@ -169,7 +169,7 @@ impl Listing {
     }
 
     /// Takes any pointer that an edge supplies to be derived, which saves iterating over loops.
-    fn find_derived(&mut self, ir: &impl Sinkable) {
+    fn find_derived(&mut self, ir: &impl Ir) {
         self.can_move_collections = false;
         let is_derived = |value, inherits: bool| match ir.value_kind(value) {
             ValueKind::Pointer => inherits,

@@ -3,7 +3,7 @@
 use crate::listing::{Listing, Point};
 use crate::route::{COLD, COOL, Router};
 use crate::uses::{Candidate, CandidateId, Demand, Exits, InstanceId, Use, User, Uses};
-use crate::{Reason, Sinkable};
+use crate::{Ir, Reason};
 use alloc::vec::Vec;
 use index_vec::IndexVec;
 use smallvec::SmallVec;
@@ -65,7 +65,7 @@ impl Cover {
 }
 
 impl Placement {
-    pub fn compute(&mut self, router: &Router<impl Sinkable>, uses: &Uses) {
+    pub fn compute(&mut self, router: &Router<impl Ir>, uses: &Uses) {
         self.decisions.clear();
         self.instances.clear();
         self.rewired.clear();
@@ -91,7 +91,7 @@ impl Placement {
 
     fn decide(
         &mut self,
-        router: &Router<impl Sinkable>,
+        router: &Router<impl Ir>,
         id: CandidateId,
         candidate: &Candidate,
     ) -> Option<Reason> {
@@ -156,7 +156,7 @@ impl Placement {
     /// `defer`, they need not serve the exits.
     fn cold_cover(
         &self,
-        router: &Router<impl Sinkable>,
+        router: &Router<impl Ir>,
         id: CandidateId,
         candidate: &Candidate,
         single: Point,
@@ -170,7 +170,7 @@ impl Placement {
             goals.add(listing, point)?;
         }
         let results = || router.ir.results(listing.rows[candidate.line].inst).count();
-        if goals.0.len() + usize::from(defer) < 2 || !router.options.duplicate || results() != 1 {
+        if goals.0.len() + usize::from(defer) < 2 || !router.options.duplication || results() != 1 {
             return None;
         }
         let mut cover = Cover::default();

@@ -9,7 +9,7 @@
 //! - a value that anything but a fellow traveller uses drains into the sink;
 //! - an instruction feeds the producers that move along with it, as they stay if it does.
 
-use crate::Sinkable;
+use crate::Ir;
 use crate::cut::{Network, Node, UNLIMITED};
 use crate::listing::{Definition, Line, Listing};
 use crate::place::{Instance, Placement};
@@ -23,7 +23,7 @@ use scuttle_traits::{BlockId, ValueId, ValueKind};
 /// Takes the last freedom that it used from each candidate whose move costs too much, and returns
 /// whether there was one.
 pub(crate) fn refuse_costly(
-    router: &Router<impl Sinkable>,
+    router: &Router<impl Ir>,
     placement: &Placement,
     uses: &mut Uses,
 ) -> bool {
@@ -63,8 +63,8 @@ struct ValueNodes {
     moved: Option<(Node, Node)>,
 }
 
-struct Builder<'a, Ir> {
-    router: &'a Router<'a, Ir>,
+struct Builder<'a, I> {
+    router: &'a Router<'a, I>,
     placement: &'a Placement,
     uses: &'a Uses,
     network: Network,
@@ -72,7 +72,7 @@ struct Builder<'a, Ir> {
     moves: Vec<(CandidateId, Node)>,
 }
 
-impl<Ir: Sinkable> Builder<'_, Ir> {
+impl<I: Ir> Builder<'_, I> {
     /// Producers must be added before their users.
     fn add_move(&mut self, id: CandidateId) {
         let (router, placement) = (self.router, self.placement);

@@ -3,7 +3,7 @@
 use crate::listing::{Clobbers, Listing, Point};
 use crate::paths::Paths;
 use crate::uses::Candidate;
-use crate::{Options, Reason, Sinkable};
+use crate::{Ir, Options, Reason};
 use core::cell::OnceCell;
 use scuttle_dominance::{Edge, Frequencies};
 use scuttle_traits::BlockId;
@@ -13,16 +13,16 @@ pub(crate) const COLD: f64 = 0.25;
 /// The share that is worth a new block, or an instruction of which no second copy runs.
 pub(crate) const COOL: f64 = 0.5;
 
-pub(crate) struct Router<'a, Ir> {
-    pub ir: &'a Ir,
+pub(crate) struct Router<'a, I> {
+    pub ir: &'a I,
     pub listing: &'a Listing,
-    pub options: Options,
+    pub options: &'a Options,
     paths: OnceCell<Paths>,
     frequencies: OnceCell<Frequencies>,
 }
 
-impl<'a, Ir: Sinkable> Router<'a, Ir> {
-    pub fn new(ir: &'a Ir, listing: &'a Listing, options: Options) -> Self {
+impl<'a, I: Ir> Router<'a, I> {
+    pub fn new(ir: &'a I, listing: &'a Listing, options: &'a Options) -> Self {
         Self {
             ir,
             listing,
@@ -49,10 +49,8 @@ impl<'a, Ir: Sinkable> Router<'a, Ir> {
         let limit = self.paths().limit(home, goal.block, candidate.fears);
         let deepest = limit.unwrap_or(goal.block);
         let block = self.paths().outside_later_loops(candidate.line, deepest);
-        if let Some(edge) = goal.as_edge()
-            && limit.is_none()
-            && self.is_worth_splitting(home, edge, block)
-        {
+        let edge = goal.as_edge().filter(|_| limit.is_none());
+        if edge.is_some_and(|edge| self.is_worth_splitting(home, edge, block)) {
             return Ok(goal);
         }
         if block != home {
@@ -83,7 +81,7 @@ impl<'a, Ir: Sinkable> Router<'a, Ir> {
 
     fn is_worth_splitting(&self, home: BlockId, edge: Edge, otherwise: BlockId) -> bool {
         let listing = self.listing;
-        if !self.options.split_edges || !self.ir.can_split(edge.from, edge.index as usize) {
+        if !self.options.edge_splitting || !self.ir.can_split(edge.from, edge.index as usize) {
             return false;
         }
         let target = listing.target(edge);

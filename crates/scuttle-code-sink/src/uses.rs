@@ -1,7 +1,7 @@
 //! Finds the instructions that might move, and what the others ask of them.
 
 use crate::listing::{Clobbers, Definition, Line, Listing, Point, Row};
-use crate::{Options, Sinkable};
+use crate::{Ir, Options};
 use alloc::{vec, vec::Vec};
 use core::{iter, ops::Range};
 use index_vec::{IndexVec, index_vec};
@@ -135,7 +135,7 @@ pub(crate) struct Uses {
 }
 
 impl Uses {
-    pub fn new(ir: &impl Sinkable, listing: &Listing, options: Options) -> Self {
+    pub fn new(ir: &impl Ir, listing: &Listing, options: &Options) -> Self {
         let status = |row: &Row| {
             let collects = row.clobbers.collects && row.safepoints != Safepoints::Boxes;
             let is_open = row.is_free && !collects && row.safepoints != Safepoints::Reliant;
@@ -183,9 +183,9 @@ impl Uses {
 
     fn candidate(
         &mut self,
-        ir: &impl Sinkable,
+        ir: &impl Ir,
         listing: &Listing,
-        options: Options,
+        options: &Options,
         line: Line,
         after: Clobbers,
     ) -> Candidate {
@@ -204,14 +204,14 @@ impl Uses {
             fears,
             after,
             can_move: !row.clobbers.collects || listing.can_move_collections,
-            can_defer: options.defer && is_fearless && ir.can_defer(row.inst),
+            can_defer: options.deferral && is_fearless && ir.can_defer(row.inst),
             is_deferred: ir.is_deferred(row.inst),
             is_refused: false,
             operands: start as u32..self.operands.len() as u32,
         }
     }
 
-    fn read_edges(&mut self, ir: &impl Sinkable, listing: &Listing, row: &Row) {
+    fn read_edges(&mut self, ir: &impl Ir, listing: &Listing, row: &Row) {
         let from = row.block;
         for index in 0..listing.tree.successors(from).len() as u32 {
             let point = listing.on_edge(Edge { from, index });
@@ -221,7 +221,7 @@ impl Uses {
         }
     }
 
-    fn read_operands(&mut self, ir: &impl Sinkable, listing: &Listing, line: Line) {
+    fn read_operands(&mut self, ir: &impl Ir, listing: &Listing, line: Line) {
         let (inst, point) = (listing.rows[line].inst, listing.before(line));
         for (index, value) in (0..).zip(ir.operands(inst)) {
             self.read_use(listing, value, User::Fixed(inst), index, point);
@@ -231,9 +231,10 @@ impl Uses {
     #[inline]
     fn read_use(&mut self, listing: &Listing, value: ValueId, user: User, index: u32, at: Point) {
         self.fixed.keep_until(value, at.line);
-        if let Definition::Result(line) = listing.definitions[value]
-            && let Status::Open(head) = &mut self.status[line]
-        {
+        let Definition::Result(line) = listing.definitions[value] else {
+            return;
+        };
+        if let Status::Open(head) = &mut self.status[line] {
             if at.edge.is_none() && line >= listing.extents[at.block].first {
                 self.status[line] = Status::Fixed;
             } else {
@@ -243,7 +244,7 @@ impl Uses {
     }
 
     /// Reads each frame state once, on behalf of all the exits that reach it.
-    fn read_exits(&mut self, ir: &impl Sinkable, listing: &Listing, exits: &[(Line, StateId)]) {
+    fn read_exits(&mut self, ir: &impl Ir, listing: &Listing, exits: &[(Line, StateId)]) {
         let mut groups: IndexVec<StateId, Option<Exits>> = index_vec![None; ir.state_bound()];
         let mut parents_first = Vec::new();
         for &(line, state) in exits.iter().rev() {

@@ -1,8 +1,8 @@
 //! Rebuilds two inlined frames and a removed cycle in a heap that knows nothing else of Scuttle.
 
 use scuttle_deopt::{
-    FrameHeader, Heap, Location, Machine, ObjectHeader, ObjectId, Origin, Place, Raw, Rebuilder,
-    Repr, Source, TableBuilder, Unboxed,
+    FrameHeader, Heap, Location, Machine, ObjectHeader, ObjectId, Origin, Place, Rebuilder, Repr,
+    Source, TableBuilder, Unboxed,
 };
 use std::{convert::Infallible, error::Error};
 
@@ -49,10 +49,6 @@ impl Heap for Arena {
             fields[place.key as usize] = value;
         }
     }
-
-    fn store_raw(&mut self, _: usize, _: Place, _: Raw) {
-        unreachable!("pairs have only tagged fields");
-    }
 }
 
 /// The registers that an exit has saved.
@@ -76,11 +72,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         (Place::field(1, Repr::Tagged), pair),
     ];
     let object = builder.object(ObjectId(0), ObjectHeader::default(), &fields);
-    let header = |function, position| FrameHeader {
-        function,
-        position,
-        resume: 0,
-    };
+    let header = FrameHeader::new;
     let nil = Source::Location(Repr::Tagged, Location(0));
     let caller = builder.frame(None, header(1, 12), &[nil, pair]);
     let callee = builder.frame(Some(caller), header(2, 3), &[pair, Source::Dead]);

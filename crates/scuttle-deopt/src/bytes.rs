@@ -25,11 +25,11 @@ pub(crate) fn put_step(out: &mut Vec<u8>, from: u32, to: u32) {
 
 /// Maps 0, -1, 1, -2 and so on to 0, 1, 2, 3.
 pub(crate) fn zigzag(value: i64) -> u64 {
-    (value << 1 ^ value >> 63).cast_unsigned()
+    ((value << 1) ^ (value >> 63)) as u64
 }
 
 pub(crate) fn unzigzag(value: u64) -> i64 {
-    (value >> 1).cast_signed() ^ -(value & 1).cast_signed()
+    (value >> 1) as i64 ^ -((value & 1) as i64)
 }
 
 #[inline]

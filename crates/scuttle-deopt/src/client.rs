@@ -24,8 +24,10 @@ pub trait Machine {
     }
 }
 
-/// A value that needs a box to become tagged.
+/// A value that needs a box to become tagged. A heap is only asked for the kinds that its own
+/// compiler has put in a table.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Unboxed {
     /// True or false.
     Bool(bool),
@@ -52,7 +54,7 @@ impl Unboxed {
             Repr::F64 => Self::F64(f64::from_bits(raw.word())),
             Repr::F32x4 => Self::F32x4(lanes().map(f32::from_bits)),
             Repr::F64x2 => Self::F64x2([raw.word(), (raw.bits() >> 64) as u64].map(f64::from_bits)),
-            Repr::I32x4 => Self::I32x4(lanes().map(u32::cast_signed)),
+            Repr::I32x4 => Self::I32x4(lanes().map(|lane| lane as i32)),
             Repr::Tagged | Repr::I8 | Repr::I16 | Repr::I32 | Repr::Ptr => return None,
         })
     }
@@ -66,10 +68,10 @@ impl From<Unboxed> for Raw {
         };
         match value {
             Unboxed::Bool(value) => Self::new(Repr::Bool, value.into()),
-            Unboxed::I64(value) => Self::new(Repr::I64, value.cast_unsigned().into()),
+            Unboxed::I64(value) => Self::new(Repr::I64, (value as u64).into()),
             Unboxed::F64(value) => Self::new(Repr::F64, value.to_bits().into()),
             Unboxed::F32x4(lanes) => Self::new(Repr::F32x4, pack(lanes.map(f32::to_bits))),
-            Unboxed::I32x4(lanes) => Self::new(Repr::I32x4, pack(lanes.map(i32::cast_unsigned))),
+            Unboxed::I32x4(lanes) => Self::new(Repr::I32x4, pack(lanes.map(|lane| lane as u32))),
             Unboxed::F64x2(lanes) => {
                 let [low, high] = lanes.map(|lane| u128::from(lane.to_bits()));
                 Self::new(Repr::F64x2, high << 64 | low)
@@ -117,5 +119,11 @@ pub trait Heap {
     fn store_tagged(&mut self, object: Self::Value, place: Place, value: Self::Value);
 
     /// Writes a field that is not tagged. `value` has the representation of `place`.
-    fn store_raw(&mut self, object: Self::Value, place: Place, value: Raw);
+    ///
+    /// # Panics
+    /// The default does. It is for heaps whose fields are all tagged, where it is never called.
+    fn store_raw(&mut self, object: Self::Value, place: Place, value: Raw) {
+        let _ = (object, value);
+        panic!("a heap with the untagged {place:?} must implement `store_raw`");
+    }
 }

@@ -183,7 +183,7 @@ impl TableBuilder {
         let described: usize = objects.iter().map(|object| object.size).sum();
         let size = frame.size + described + results.len();
         self.require(size <= MAX_EXIT_SIZE, EncodeError::ExitTooLarge);
-        if self.exits.is_multiple_of(GROUP) {
+        if self.exits % GROUP == 0 {
             self.groups.push(self.rows.len() as u32);
             self.last_row = Row::default();
         }
@@ -266,7 +266,7 @@ impl TableBuilder {
         sorted.clear();
         sorted.extend_from_slice(objects);
         sorted.sort_unstable_by_key(|object| object.id);
-        if let Some([twice, _]) = sorted.array_windows().find(|[a, b]| a.id == b.id) {
+        if let Some([twice, _]) = sorted.windows(2).find(|pair| pair[0].id == pair[1].id) {
             self.require(false, EncodeError::DescribedTwice(twice.id.0));
         }
         let mut record = self.start_record();

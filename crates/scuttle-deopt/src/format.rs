@@ -67,7 +67,7 @@ pub(crate) fn put_constant(out: &mut Vec<u8>, raw: Raw) {
     out.push(raw.repr() as u8);
     let low = match raw.repr() {
         Repr::F64 => raw.word().swap_bytes(),
-        Repr::I64 => zigzag(raw.word().cast_signed()),
+        Repr::I64 => zigzag(raw.word() as i64),
         _ => raw.word(),
     };
     put(out, low);
@@ -79,7 +79,7 @@ pub(crate) fn put_constant(out: &mut Vec<u8>, raw: Raw) {
 pub(crate) fn read_constant(reader: &mut Reader, repr: Repr) -> Result<Raw, DecodeError> {
     let low = match (repr, reader.u64()?) {
         (Repr::F64, low) => low.swap_bytes(),
-        (Repr::I64, low) => unzigzag(low).cast_unsigned(),
+        (Repr::I64, low) => unzigzag(low) as u64,
         (_, low) => low,
     };
     let high = if is_wide(repr) { reader.u64()? } else { 0 };

@@ -75,7 +75,9 @@ impl IntervalsBuilder {
                 .get_or_insert(EncodeError::IntervalOutOfOrder(start));
         }
         self.last_start = start;
-        self.intervals.pop_if(|last| last.start == start);
+        if self.intervals.last().is_some_and(|it| it.start == start) {
+            self.intervals.pop();
+        }
         if self
             .intervals
             .last()

@@ -51,10 +51,9 @@ pub use encode::{FrameRef, ObjectRef, TableBuilder};
 pub use error::{DecodeError, EncodeError, MAX_EXIT_SIZE, RebuildError};
 pub use intervals::{InlinedFrame, Intervals, IntervalsBuilder};
 pub use model::{
-    ComputedId, ExitId, FrameHeader, Location, ObjectHeader, ObjectId, Origin, Place, Raw, Repr,
-    Source,
+    ComputedId, ExitId, FrameHeader, Location, ObjectHeader, Origin, Place, Raw, Repr, Source,
 };
 pub use rebuild::{Output, Rebuilder, Rebuilt};
-pub use scuttle_traits::Space;
+pub use scuttle_traits::{ObjectId, Space};
 pub use table::Table;
 pub use translation::{Computation, Frame, Object, Reading, Translation};

@@ -3,10 +3,11 @@
 //! Functions, positions, shapes, sites, field keys, reasons and operations are numbers that mean
 //! something only to the compiler and its client. Small numbers take less room.
 
-use scuttle_traits::Space;
+use scuttle_traits::{ObjectId, Space};
 
 /// How a value is represented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Repr {
     /// The client's own value, in one or two words.
     Tagged,
@@ -34,7 +35,7 @@ pub enum Repr {
 
 impl Repr {
     /// Every representation, in the order of their discriminants.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: &'static [Self] = &[
         Self::Tagged,
         Self::Bool,
         Self::I8,
@@ -105,10 +106,6 @@ impl Raw {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location(pub u32);
 
-/// The name of a removed object. Each exit that reaches it has its own description of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectId(pub u32);
-
 /// The name of a [`Computation`](crate::Computation) within one table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ComputedId(pub(crate) u32);
@@ -122,6 +119,7 @@ pub struct ExitId(pub u32);
 /// A `bool`, `i64`, `f64` or vector that is the source of a frame's slot or of a tagged field is
 /// boxed when the exit is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Source {
     /// Nothing will read it.
     Dead,
@@ -163,6 +161,7 @@ impl Source {
 
 /// Which interpreter frame a list of slots belongs to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct FrameHeader {
     /// The function that the frame runs.
     pub function: u32,
@@ -172,8 +171,27 @@ pub struct FrameHeader {
     pub resume: u32,
 }
 
+impl FrameHeader {
+    /// A frame of `function` at `position`, whose resume code is zero.
+    pub const fn new(function: u32, position: u32) -> Self {
+        Self {
+            function,
+            position,
+            resume: 0,
+        }
+    }
+
+    /// This frame, going on as `resume` says.
+    #[must_use]
+    pub const fn with_resume(mut self, resume: u32) -> Self {
+        self.resume = resume;
+        self
+    }
+}
+
 /// What has to be allocated for a removed object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct ObjectHeader {
     /// Its shape at the exit.
     pub shape: u32,
@@ -185,8 +203,42 @@ pub struct ObjectHeader {
     pub length: Option<u32>,
 }
 
+impl ObjectHeader {
+    /// A young object of `shape` from site zero, which is not an array.
+    pub const fn new(shape: u32) -> Self {
+        Self {
+            shape,
+            site: 0,
+            space: Space::Young,
+            length: None,
+        }
+    }
+
+    /// This object, from `site`.
+    #[must_use]
+    pub const fn with_site(mut self, site: u32) -> Self {
+        self.site = site;
+        self
+    }
+
+    /// This object, in `space`.
+    #[must_use]
+    pub const fn with_space(mut self, space: Space) -> Self {
+        self.space = space;
+        self
+    }
+
+    /// This object as an array, if there is a `length`.
+    #[must_use]
+    pub const fn with_length(mut self, length: Option<u32>) -> Self {
+        self.length = length;
+        self
+    }
+}
+
 /// A field or an element of a removed object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Place {
     /// The name of the field, or of the array's elements.
     pub key: u32,
@@ -207,6 +259,20 @@ impl Place {
             repr,
             index: None,
         }
+    }
+
+    /// This place, in `region`.
+    #[must_use]
+    pub const fn with_region(mut self, region: u8) -> Self {
+        self.region = region;
+        self
+    }
+
+    /// This place as an element, if there is an `index`.
+    #[must_use]
+    pub const fn with_index(mut self, index: Option<u32>) -> Self {
+        self.index = index;
+        self
     }
 
     /// Whether the place lies within an object with this header.

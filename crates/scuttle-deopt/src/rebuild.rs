@@ -38,7 +38,7 @@ enum Deferred {
     Object(usize),
 }
 
-/// A value beside the frames.
+/// A value beside the frames. There will be no other cases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output<V> {
     /// Nothing will read it.

@@ -96,7 +96,7 @@ impl Table {
         let (mut groups, mut exits) = (Vec::new(), 0);
         let (mut reader, mut row) = (Reader(rows), Row::default());
         while !reader.0.is_empty() {
-            if (exits as usize).is_multiple_of(GROUP) {
+            if exits as usize % GROUP == 0 {
                 groups.push((rows.len() - reader.0.len()) as u32);
                 row = Row::default();
             }

@@ -86,6 +86,7 @@ pub struct Computation<'a> {
 
 /// What a source holds, as far as can be told without allocating in the client's heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reading {
     /// Nothing.
     Dead,

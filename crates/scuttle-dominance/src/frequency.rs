@@ -106,7 +106,7 @@ struct Sweep<'a> {
 impl Sweep<'_> {
     fn run(mut self) -> Frequencies {
         let (tree, loops) = (self.tree, self.loops);
-        let mut side_entries = self.side_entries();
+        let mut side_entries = self.side_entries().into_iter().peekable();
         let mut open = None;
         for (position, &block) in loops.order().iter().enumerate() {
             while let Some(id) = open.filter(|&id| !loops.contains(id, block)) {
@@ -120,7 +120,7 @@ impl Sweep<'_> {
                 }
             }
             if let Some(id) = loops.headed_by(block) {
-                while let Some((_, edge)) = side_entries.pop_if(|entry| entry.0 == position) {
+                while let Some((_, edge)) = side_entries.next_if(|entry| entry.0 == position) {
                     inflow += self.flow(edge);
                 }
                 let entered = saturate(inflow);
@@ -144,7 +144,7 @@ impl Sweep<'_> {
         entered.filter(|&id| self.loops.header(id) != to)
     }
 
-    /// The edges that enter loops at the side, with the position of the header, last ones first.
+    /// The edges that enter loops at the side, in the order of their headers' positions.
     fn side_entries(&self) -> Vec<(usize, Edge)> {
         let mut entries = Vec::new();
         if self.loops.loops().all(|id| self.loops.is_reducible(id)) {
@@ -157,7 +157,7 @@ impl Sweep<'_> {
                 }
             }
         }
-        entries.sort_unstable_by(|a, b| b.cmp(a));
+        entries.sort_unstable();
         entries
     }
 
@@ -180,9 +180,10 @@ impl Sweep<'_> {
     /// How often `block` runs for one run of the header of the smallest open loop that holds it.
     fn relative(&mut self, block: BlockId) -> f64 {
         let mut top = self.loops.innermost(block);
-        while let Some(id) = top
-            && let Scale::Closed { outer, factor } = self.scales[id]
-        {
+        while let Some(id) = top {
+            let Scale::Closed { outer, factor } = self.scales[id] else {
+                break;
+            };
             self.path.push((id, factor));
             top = outer;
         }

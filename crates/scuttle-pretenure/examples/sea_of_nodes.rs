@@ -1,5 +1,6 @@
 //! Pretenures in an IR that has phis and no blocks, and knows nothing of Scuttle.
 
+use scuttle_pretenure::{Options, plan};
 use scuttle_traits::{
     DataFlow, Fuel, InstId, ObjectOp, Objects, Space, Tenure, ValueGraph, ValueId,
 };
@@ -90,7 +91,7 @@ fn main() {
         (Op::Put("parent"), vec![5, 0]),
     ]);
 
-    let plan = scuttle_pretenure::plan(&graph, &mut Fuel::unlimited());
+    let plan = plan(&graph, &Options::default(), &mut Fuel::unlimited());
     for remark in plan.remarks() {
         println!("{} {}: {}", remark.subject, remark.fate, remark.reason);
     }

@@ -69,15 +69,18 @@ impl Cycles {
                 search.stack.push((value, 0));
             }
             Mark::Open(position) => {
-                while search.boundaries.pop_if(|last| *last > position).is_some() {}
+                while search.boundaries.last() > Some(&position) {
+                    search.boundaries.pop();
+                }
             }
             Mark::New | Mark::Done(_) => {}
         }
     }
 
     fn leave(&mut self, merge: ValueId, search: &mut Search) {
-        let is_own = |last: &mut u32| self.marks[merge] == Mark::Open(*last);
-        if let Some(start) = search.boundaries.pop_if(is_own) {
+        let is_own = |&last: &u32| self.marks[merge] == Mark::Open(last);
+        if let Some(start) = search.boundaries.last().copied().filter(is_own) {
+            search.boundaries.pop();
             for member in search.open.drain(start as usize..) {
                 self.marks[member] = Mark::Done(self.ends.next_idx());
                 self.members.push(member);

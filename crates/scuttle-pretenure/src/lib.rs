@@ -15,7 +15,7 @@
 //!       return reading
 //!     }".parse()?;
 //!
-//! let plan = scuttle_pretenure::plan(&function, &mut scuttle_traits::Fuel::unlimited());
+//! let plan = scuttle_pretenure::plan(&function, &Default::default(), &mut scuttle_traits::Fuel::unlimited());
 //! plan.apply(&mut function);
 //!
 //! let text = function.to_string();
@@ -51,12 +51,37 @@ use core::fmt;
 use scuttle_traits::{Fuel, InstId, Objects, Remark, Tenure, ValueGraph};
 
 /// Decides which allocations of `ir` to tenure. Each takes one unit of `fuel`.
-pub fn plan(ir: &(impl ValueGraph + Objects), fuel: &mut Fuel) -> Plan {
-    graph::Graph::new(ir).map_or_else(Plan::default, |graph| spread::run(&graph, fuel))
+pub fn plan(ir: &(impl ValueGraph + Objects), options: &Options, fuel: &mut Fuel) -> Plan {
+    graph::Graph::new(ir).map_or_else(Plan::default, |graph| spread::run(&graph, options, fuel))
+}
+
+/// Which rules [`plan`] follows. By default it follows all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    loaded_arrays: bool,
+}
+
+impl Options {
+    /// Whether an array that is loaded from an old object counts as part of it. Turn this off if
+    /// old objects often refer to short-lived arrays.
+    #[must_use]
+    pub const fn with_loaded_arrays(mut self, follow: bool) -> Self {
+        self.loaded_arrays = follow;
+        self
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            loaded_arrays: true,
+        }
+    }
 }
 
 /// The allocations to tenure, and why.
 #[derive(Clone, Debug, Default)]
+#[must_use = "a plan changes nothing until it is applied"]
 pub struct Plan {
     tenured: Vec<InstId>,
     /// The stores whose object may be one of `tenured`.
@@ -80,10 +105,11 @@ impl Plan {
         &self.remarks
     }
 
-    /// Edits the function that the plan was made for.
-    pub fn apply(&self, ir: &mut impl Tenure) {
+    /// Edits `ir`, which must be as it was when the plan was made. Returns whether it changed.
+    pub fn apply(&self, ir: &mut impl Tenure) -> bool {
         self.tenured.iter().for_each(|&inst| ir.tenure(inst));
         self.stores.iter().for_each(|&s| ir.restore_barrier(s));
+        !self.is_empty()
     }
 }
 

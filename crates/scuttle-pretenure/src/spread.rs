@@ -2,12 +2,12 @@
 
 use crate::cycles::{Cycles, Group};
 use crate::graph::{Graph, Source};
-use crate::{Plan, Reason};
+use crate::{Options, Plan, Reason};
 use alloc::{vec, vec::Vec};
 use index_vec::{IndexVec, index_vec};
 use scuttle_traits::{Fate, Fuel, InstId, Remark, ValueId};
 
-pub(crate) fn run(graph: &Graph, fuel: &mut Fuel) -> Plan {
+pub(crate) fn run(graph: &Graph, options: &Options, fuel: &mut Fuel) -> Plan {
     let mut spread = Spread {
         graph,
         fuel,
@@ -22,7 +22,9 @@ pub(crate) fn run(graph: &Graph, fuel: &mut Fuel) -> Plan {
     graph.roots.iter().for_each(|&root| spread.mark_old(root));
     while let Some(value) = spread.pending.pop() {
         spread.follow_stores(value);
-        spread.follow_loads(value);
+        if options.loaded_arrays {
+            spread.follow_loads(value);
+        }
         spread.follow_merges(value, &cycles);
     }
     spread.finish()
@@ -139,7 +141,7 @@ impl Spread<'_> {
     }
 
     fn remark(&mut self, allocation: InstId, fate: Fate, reason: Reason, store: InstId) {
-        let remark = Remark::new(allocation, fate, reason).caused_by(store);
+        let remark = Remark::new(allocation, fate, reason).with_cause(store);
         self.plan.remarks.push(remark);
     }
 
@@ -148,9 +150,10 @@ impl Spread<'_> {
         let old = graph.roots.iter().chain(&self.tenured).copied().collect();
         for sometimes_old in graph.with_merges(old) {
             for store in graph.stores.of(sometimes_old) {
-                if let Source::Young(inst) = graph.sources[store.value]
-                    && !core::mem::replace(&mut self.facts[store.value].is_decided, true)
-                {
+                let Source::Young(inst) = graph.sources[store.value] else {
+                    continue;
+                };
+                if !core::mem::replace(&mut self.facts[store.value].is_decided, true) {
                     self.remark(inst, Fate::Kept, Reason::StoredInMixedMerge, store.inst);
                 }
             }

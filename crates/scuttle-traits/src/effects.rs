@@ -43,18 +43,21 @@ impl Regions {
 
     /// This set and `region`.
     #[inline]
+    #[must_use]
     pub const fn with(self, region: Region) -> Self {
         self.union(Self::only(region))
     }
 
     /// This set but `region`.
     #[inline]
+    #[must_use]
     pub const fn without(self, region: Region) -> Self {
         Self(self.0 & !Self::only(region).0)
     }
 
     /// The regions in either set.
     #[inline]
+    #[must_use]
     pub const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -124,6 +127,7 @@ impl Effects {
 
     /// These effects, and reading `regions`.
     #[inline]
+    #[must_use]
     pub const fn reading(mut self, regions: Regions) -> Self {
         self.reads = self.reads.union(regions);
         self
@@ -131,6 +135,7 @@ impl Effects {
 
     /// These effects, and writing `regions`.
     #[inline]
+    #[must_use]
     pub const fn writing(mut self, regions: Regions) -> Self {
         self.writes = self.writes.union(regions);
         self
@@ -138,6 +143,7 @@ impl Effects {
 
     /// These effects, and perhaps leaving the function.
     #[inline]
+    #[must_use]
     pub const fn exiting(mut self) -> Self {
         self.may_exit = true;
         self
@@ -145,6 +151,7 @@ impl Effects {
 
     /// These effects, and perhaps running the collector.
     #[inline]
+    #[must_use]
     pub const fn collecting(mut self) -> Self {
         self.may_collect = true;
         self
@@ -152,6 +159,7 @@ impl Effects {
 
     /// These effects, on an instruction that must stay where it is.
     #[inline]
+    #[must_use]
     pub const fn pinned(mut self) -> Self {
         self.pinned = true;
         self

@@ -25,11 +25,9 @@ pub use budget::{Budget, Fuel, OverBudget};
 pub use effects::{Effects, HasEffects, Region, Regions};
 pub use exits::FrameStates;
 pub use flow::{ControlFlow, DataFlow, Layout};
-pub use ids::{BlockId, InstId, StateId, ValueId};
+pub use ids::{BlockId, InstId, ObjectId, StateId, ValueId};
 pub use motion::{Motion, MoveCode, Safepoints, ValueKind};
 pub use objects::{ObjectOp, Objects, Space};
 pub use remark::{Fate, Remark};
-pub use removal::{
-    Content, Description, Evaluation, Known, ObjectName, RemovableObjects, SinkAllocations,
-};
+pub use removal::{Content, Description, Evaluation, Known, RemovableObjects, SinkAllocations};
 pub use tenure::{Tenure, ValueGraph};

@@ -3,7 +3,8 @@
 use crate::{InstId, ValueId};
 use core::{fmt::Debug, hash::Hash};
 
-/// The generation in which an object is allocated.
+/// The generation in which an object is allocated. There will be no other cases: a heap with more
+/// spaces chooses among them by shape or site.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Space {
     /// The nursery.

@@ -55,7 +55,7 @@ impl<Reason> Remark<Reason> {
 
     /// This remark, blaming `cause`.
     #[must_use]
-    pub const fn caused_by(mut self, cause: InstId) -> Self {
+    pub const fn with_cause(mut self, cause: InstId) -> Self {
         self.cause = Some(cause);
         self
     }

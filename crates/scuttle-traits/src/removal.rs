@@ -1,6 +1,6 @@
 //! What allocation sinking asks of an IR beyond [`Objects`], and the edits that it makes.
 
-use crate::{BlockId, InstId, Objects, StateId, ValueId};
+use crate::{BlockId, InstId, ObjectId, Objects, StateId, ValueId};
 
 /// What an operand has turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,24 +70,21 @@ pub trait RemovableObjects: Objects {
     }
 }
 
-/// The IR's name for a removed object, which exits describe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ObjectName(pub u32);
-
-/// What a frame's slot or a described field holds.
+/// What a frame's slot or a described field holds. There will be no other cases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     /// A value.
     Value(ValueId),
     /// A removed object, which the same exit describes.
-    Removed(ObjectName),
+    Removed(ObjectId),
 }
 
 /// A removed object at one point of the program.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Description<'a, Shape, Field> {
     /// What slots and other descriptions call it.
-    pub name: ObjectName,
+    pub id: ObjectId,
     /// An allocation that it comes from, which gives its site and space.
     pub allocation: InstId,
     /// Its present shape.
@@ -96,6 +93,25 @@ pub struct Description<'a, Shape, Field> {
     pub length: Option<u32>,
     /// Each field, or element at an index, that may differ from its default.
     pub fields: &'a [(Field, Option<u32>, Content)],
+}
+
+impl<'a, Shape, Field> Description<'a, Shape, Field> {
+    /// The description with these parts.
+    pub const fn new(
+        id: ObjectId,
+        allocation: InstId,
+        shape: Shape,
+        length: Option<u32>,
+        fields: &'a [(Field, Option<u32>, Content)],
+    ) -> Self {
+        Self {
+            id,
+            allocation,
+            shape,
+            length,
+            fields,
+        }
+    }
 }
 
 /// The edits of allocation sinking.
@@ -158,8 +174,8 @@ pub trait SinkAllocations: Objects {
     fn replace_values(&mut self, replacements: &[(ValueId, ValueId)]);
 
     /// Makes a name that no exit uses yet.
-    fn make_name(&mut self) -> ObjectName {
-        panic!("an IR with frame states must implement `make_name`");
+    fn make_object_id(&mut self) -> ObjectId {
+        panic!("an IR with frame states must implement `make_object_id`");
     }
 
     /// Copies `state` under `parent`. A slot changes if `content` gives something for its value.

@@ -22,8 +22,7 @@ fn finish(object: &str) -> String {
 #[track_caller]
 fn assert_all_removed(body: &str) {
     let mut function = function(body);
-    let mut options = Options::default();
-    options.steps_per_inst = 40;
+    let options = Options::default().with_steps_per_inst(40);
     let plan = plan(&function, &options, &mut Fuel::unlimited());
     let survivor = plan.remarks().iter().find(|it| it.fate != Fate::Removed);
     assert_eq!(survivor, None);
@@ -131,8 +130,7 @@ fn descriptions_do_not_grow_with_the_square_of_a_nest() {
 #[test]
 fn a_plan_over_budget_changes_nothing() {
     let function = function(&format!("o = alloc[1]\n{}", finish("o")));
-    let mut options = Options::default();
-    options.steps_per_inst = 0;
+    let options = Options::default().with_steps_per_inst(0);
     let plan = plan(&function, &options, &mut Fuel::unlimited());
     assert!(plan.is_empty());
     assert_eq!(plan.remarks()[0].reason, Reason::OverBudget);

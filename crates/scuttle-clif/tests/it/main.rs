@@ -9,8 +9,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::{dominator_tree, flowgraph::ControlFlowGraph, settings, verify_function};
 use fastrand::Rng;
-use scuttle_clif::{Clif, sink_code};
-use scuttle_code_sink::Options;
+use scuttle_clif::{Clif, Fuel, Options, sink_code};
 use scuttle_dominance::DominatorTree;
 use scuttle_traits::BlockId;
 use std::collections::{BTreeSet, HashMap};
@@ -140,7 +139,7 @@ fn dominators_agree_with_cranelifts() {
     for function in (0..300).map(generate) {
         let cfg = ControlFlowGraph::with_function(&function);
         let theirs = dominator_tree::DominatorTree::with_function(&function, &cfg);
-        let ours = DominatorTree::new(&Clif(&function));
+        let ours = DominatorTree::new(&Clif::new(&function));
         for block in function.layout.blocks() {
             let found = ours.immediate_dominator(BlockId::from_raw(block.as_u32()));
             let expected = theirs.idom(block).map(Block::as_u32);
@@ -156,8 +155,8 @@ fn sunk_functions_verify_and_compute_the_same() {
     for before in (0..600).map(generate) {
         verify_function(&before, &flags).unwrap();
         let mut after = before.clone();
-        let plan = sink_code(&mut after, Options::new());
-        fired.extend(plan.remarks().iter().filter_map(|r| r.reason.rewrite()));
+        let remarks = sink_code(&mut after, &Options::default(), &mut Fuel::unlimited());
+        fired.extend(remarks.iter().filter_map(|r| r.reason.rewrite()));
         verify_function(&after, &flags).unwrap_or_else(|e| panic!("{e}\n{before}\n{after}"));
         for path in 0..4 {
             let (expected, found) = (run(&before, path), run(&after, path));

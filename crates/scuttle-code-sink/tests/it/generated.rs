@@ -186,7 +186,7 @@ fn every_path_sees_the_same_values() {
         let before = parse(&function(&mut random));
         let mut after = before.clone();
         for mut fuel in [Fuel::new(random.u64(..12)), Fuel::unlimited()] {
-            let plan = sink(&mut after, Options::new(), &mut fuel);
+            let plan = sink(&mut after, &Options::default(), &mut fuel);
             let rewrites = plan.remarks().iter().filter_map(|r| r.reason.rewrite());
             rewrites.for_each(|name| *fired.entry(name).or_insert(0) += 1);
         }

@@ -15,7 +15,7 @@ fn parse(text: &str) -> Function {
     function
 }
 
-fn sink(function: &mut Function, options: Options, fuel: &mut Fuel) -> Plan {
+fn sink(function: &mut Function, options: &Options, fuel: &mut Fuel) -> Plan {
     let before = function.to_string();
     let plan = plan(function, options, fuel);
     plan.apply(function);
@@ -32,12 +32,16 @@ fn reasons(plan: &Plan) -> String {
 /// Expects the reasons of the remarks, and then the whole function.
 fn check(text: &str, expected: Expect) {
     let mut function = parse(text);
-    let plan = sink(&mut function, Options::new(), &mut Fuel::unlimited());
+    let plan = sink(&mut function, &Options::default(), &mut Fuel::unlimited());
     expected.assert_eq(&format!("{}\n{function}", reasons(&plan)));
 }
 
 /// Expects no change, for these reasons.
 fn check_kept(text: &str, expected: &str) {
-    let plan = sink(&mut parse(text), Options::new(), &mut Fuel::unlimited());
+    let plan = sink(
+        &mut parse(text),
+        &Options::default(),
+        &mut Fuel::unlimited(),
+    );
     assert_eq!((reasons(&plan).as_str(), plan.is_empty()), (expected, true));
 }

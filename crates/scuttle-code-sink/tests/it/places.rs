@@ -315,13 +315,16 @@ fn options_turn_each_kind_of_move_off() {
           frame s = @0:0 retry [y]
           deopt exit s
         }";
-    let all = Options::new();
+    let all = Options::default;
     for (text, options) in [
-        (ON_EDGE, all.split_edges(false)),
-        (&TWO_COLD_USES.replace("HOT", "99"), all.duplicate(false)),
-        (only_exit, all.defer(false)),
+        (ON_EDGE, all().with_edge_splitting(false)),
+        (
+            &TWO_COLD_USES.replace("HOT", "99"),
+            all().with_duplication(false),
+        ),
+        (only_exit, all().with_deferral(false)),
     ] {
-        assert!(!sink(&mut parse(text), all, &mut Fuel::unlimited()).is_empty());
-        assert!(sink(&mut parse(text), options, &mut Fuel::unlimited()).is_empty());
+        assert!(!sink(&mut parse(text), &all(), &mut Fuel::unlimited()).is_empty());
+        assert!(sink(&mut parse(text), &options, &mut Fuel::unlimited()).is_empty());
     }
 }

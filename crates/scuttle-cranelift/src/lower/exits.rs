@@ -283,11 +283,8 @@ impl Lowering<'_> {
         let missing: SmallVec<[FrameState; 4]> = missing.collect();
         for &state in missing.iter().rev() {
             let data = &self.function[state];
-            let header = FrameHeader {
-                function: data.function.0,
-                position: data.position.0,
-                resume: resume_code(data.resume),
-            };
+            let header = FrameHeader::new(data.function.0, data.position.0)
+                .with_resume(resume_code(data.resume));
             let slots: SmallVec<[Source; 16]> = data
                 .slots
                 .iter()
@@ -302,19 +299,14 @@ impl Lowering<'_> {
     }
 
     fn describe_object(&mut self, object: &VirtualObject) -> ObjectRef {
-        let header = ObjectHeader {
-            shape: object.allocation.shape.0,
-            site: object.allocation.site.0,
-            space: object.allocation.space,
-            length: object.length,
-        };
+        let header = ObjectHeader::new(object.allocation.shape.0)
+            .with_site(object.allocation.site.0)
+            .with_space(object.allocation.space)
+            .with_length(object.length);
         let fields = object.fields.iter().map(|&(place, slot)| {
-            let place = Place {
-                key: place.field.key,
-                region: place.field.region.index(),
-                repr: repr_of(place.field.ty),
-                index: place.index,
-            };
+            let place = Place::field(place.field.key, repr_of(place.field.ty))
+                .with_region(place.field.region.index())
+                .with_index(place.index);
             (place, self.slot_source(slot))
         });
         let fields: SmallVec<[_; 8]> = fields.collect();

@@ -158,6 +158,7 @@ impl<F: FnMut(usize, &mut [TaggedBits]) -> u64> scuttle_deopt::Heap for Rebuildi
             Unboxed::F32x4(_) => (Type::F32x4, None),
             Unboxed::F64x2(_) => (Type::F64x2, None),
             Unboxed::I32x4(_) => (Type::I32x4, None),
+            _ => panic!("{value:?} has no type in the IR"),
         };
         let body = self.tagged(Raw::from(value).bits());
         let inline = constant.and_then(|constant| self.0.immediate_box(constant));

@@ -110,11 +110,7 @@ impl Generator {
     }
 
     fn frame(&mut self) -> (FrameHeader, Vec<Source>) {
-        let header = FrameHeader {
-            function: self.number(),
-            position: self.number(),
-            resume: self.number(),
-        };
+        let header = FrameHeader::new(self.number(), self.number()).with_resume(self.number());
         (
             header,
             (0..self.rng.u8(..20)).map(|_| self.slot(true)).collect(),
@@ -122,19 +118,16 @@ impl Generator {
     }
 
     fn object(&mut self, id: u32) -> (ObjectId, ObjectHeader, Fields) {
-        let header = ObjectHeader {
-            shape: self.number(),
-            site: self.number(),
-            space: [Space::Young, Space::Old][self.rng.usize(..2)],
-            length: self.rng.bool().then(|| self.number()),
-        };
+        let header = ObjectHeader::new(self.number())
+            .with_site(self.number())
+            .with_space([Space::Young, Space::Old][self.rng.usize(..2)])
+            .with_length(self.rng.bool().then(|| self.number()));
         let fields = (0..self.rng.u8(..5)).map(|_| {
-            let place = Place {
-                key: self.number(),
-                region: self.rng.u8(..),
-                repr: Repr::ALL[self.rng.usize(..16).saturating_sub(5)],
-                index: header.length.and_then(|length| length.checked_sub(1)),
-            };
+            let (key, region) = (self.number(), self.rng.u8(..));
+            let repr = Repr::ALL[self.rng.usize(..16).saturating_sub(5)];
+            let place = Place::field(key, repr)
+                .with_region(region)
+                .with_index(header.length.and_then(|length| length.checked_sub(1)));
             match place.repr {
                 Repr::Tagged => (place, self.slot(true)),
                 repr => (place, self.source(repr, false)),

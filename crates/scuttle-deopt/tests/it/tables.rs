@@ -91,10 +91,7 @@ fn what_cannot_be_rebuilt_is_refused() {
         objects: vec![(ObjectId(4), ObjectHeader::default(), fields); copies],
         ..Exit::with_slots(&[])
     };
-    let element = Place {
-        index: Some(0),
-        ..Place::field(0, Repr::Ptr)
-    };
+    let element = Place::field(0, Repr::Ptr).with_index(Some(0));
     assert_eq!(refusal(Exit::with_slots(&[pointer])), EncodeError::Mismatch);
     assert_eq!(
         refusal(with_fields(vec![(Place::field(0, Repr::I64), pointer)], 1)),

@@ -76,7 +76,9 @@ impl Search<'_> {
     fn hide_edges(&mut self) {
         let mut ancestors: Vec<usize> = Vec::new();
         for (from, (block, parent)) in self.tree.search_order().enumerate() {
-            while ancestors.pop_if(|last| *last != parent).is_some() {}
+            while ancestors.last().is_some_and(|&last| last != parent) {
+                ancestors.pop();
+            }
             ancestors.push(from);
             for &successor in self.tree.successors(block) {
                 let to = self.tree.search_index(successor);

@@ -5,14 +5,31 @@ mod headers;
 use crate::{DominatorTree, Edge};
 use alloc::{vec, vec::Vec};
 use core::iter;
-use index_vec::{IndexVec, index_vec};
+use index_vec::{Idx, IndexVec, index_vec};
 use scuttle_traits::BlockId;
 
-index_vec::define_index_type! {
-    /// A loop. Ids follow a preorder of the forest, so a loop comes before those in it.
-    pub struct LoopId = u32;
-    DEBUG_FORMAT = "loop{}";
-    DISPLAY_FORMAT = "loop{}";
+/// A loop. Ids follow a preorder of the forest, so a loop comes before those in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LoopId(u32);
+
+impl LoopId {
+    /// A number below [`LoopForest::len`], for looking up a table.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Idx for LoopId {
+    #[inline]
+    fn from_usize(index: usize) -> Self {
+        Self(u32::try_from(index).expect("fewer than 2^32 loops"))
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        self.index()
+    }
 }
 
 /// The loops of a graph and how they nest.
@@ -57,11 +74,7 @@ impl LoopForest {
             order: order.to_vec(),
             ..Self::default()
         };
-        let is_header = |&to: &BlockId| {
-            let last = tree.predecessors(to).next_back();
-            last.is_some_and(|from| tree.is_back_edge(from, to))
-        };
-        let count = order.iter().filter(|block| is_header(block)).count();
+        let count = order.iter().filter(|&&block| tree.is_header(block)).count();
         if count > 0 {
             forest.lay_out(tree, &headers::find(tree), count);
         }
@@ -72,7 +85,7 @@ impl LoopForest {
     fn lay_out(&mut self, tree: &DominatorTree, nesting: &[headers::Nesting], count: usize) {
         let filler = Loop {
             parent: None,
-            jump: LoopId::new(0),
+            jump: LoopId(0),
             depth: 0,
             loop_count: 0,
             start: 0,
@@ -98,7 +111,7 @@ impl LoopForest {
                 id: id + 1,
                 position: position + 1,
             };
-            let id = LoopId::from_raw(id);
+            let id = LoopId(id);
             self.innermost[block] = Some(id);
             self.loops[id] = Loop {
                 parent,
@@ -137,7 +150,7 @@ impl LoopForest {
 
     /// Every loop, outer ones before those in them.
     pub fn loops(&self) -> impl DoubleEndedIterator<Item = LoopId> + ExactSizeIterator + use<> {
-        (0..self.loops.len()).map(LoopId::new)
+        (0..self.loops.len() as u32).map(LoopId)
     }
 
     /// The reachable blocks, ordered so that each loop is contiguous and starts with its header,
@@ -185,9 +198,9 @@ impl LoopForest {
 
     /// The loops whose parent is this one.
     pub fn children(&self, id: LoopId) -> impl Iterator<Item = LoopId> {
-        let after = |id: LoopId| id + self.loops[id].loop_count as usize;
+        let after = |id: LoopId| LoopId(id.0 + self.loops[id].loop_count);
         let inside = move |child: LoopId| (child < after(id)).then_some(child);
-        iter::successors(inside(id + 1), move |&child| inside(after(child)))
+        iter::successors(inside(LoopId(id.0 + 1)), move |&child| inside(after(child)))
     }
 
     /// Whether the loop holds no other.
@@ -225,7 +238,7 @@ impl LoopForest {
     /// Whether `inner` is `outer` or lies in it. Takes constant time.
     #[inline]
     pub fn contains_loop(&self, outer: LoopId, inner: LoopId) -> bool {
-        inner.raw().wrapping_sub(outer.raw()) < self.loops[outer].loop_count
+        inner.0.wrapping_sub(outer.0) < self.loops[outer].loop_count
     }
 
     /// The largest loop that holds `to` but not `from`. Takes logarithmic time.

@@ -66,8 +66,8 @@ impl Span {
 
 impl Node {
     const UNREACHABLE: Self = Self {
-        parent: BlockId::from_raw_unchecked(0),
-        jump: BlockId::from_raw_unchecked(0),
+        parent: BlockId::from_raw(0),
+        jump: BlockId::from_raw(0),
         depth: 0,
         subtree: Span {
             start: u32::MAX,
@@ -228,6 +228,13 @@ impl DominatorTree {
     pub fn is_back_edge(&self, from: BlockId, to: BlockId) -> bool {
         self.is_reachable(from)
             && self.node(to).reverse_postorder <= self.node(from).reverse_postorder
+    }
+
+    /// Whether a [back edge](Self::is_back_edge) leads to `block`, which then heads a loop.
+    #[inline]
+    pub fn is_header(&self, block: BlockId) -> bool {
+        let last = self.incoming(block).last();
+        last.is_some_and(|edge| self.is_back_edge(edge.from, block))
     }
 
     /// The target of each edge that leaves `block`.

@@ -63,6 +63,8 @@ fn depths_and_the_order_follow_from_containment() {
         for from in graph.blocks() {
             let around = loops.loops().filter(|&id| loops.contains(id, from));
             assert_eq!(loops.block_depth(from) as usize, around.count());
+            let is_header = loops.headed_by(from).is_some();
+            assert_eq!(tree.is_header(from), is_header);
             for &to in tree.successors(from) {
                 assert_eq!(position(to) <= position(from), tree.is_back_edge(from, to));
                 let entered = |&id: &LoopId| loops.contains(id, to) && !loops.contains(id, from);
@@ -83,6 +85,6 @@ fn copes_with_a_deep_nest() {
     for id in loops.loops() {
         assert_eq!(loops.header(id).index(), id.index());
         let entered = loops.outermost_entered(exit, loops.header(id));
-        assert_eq!(entered, Some(LoopId::new(0)));
+        assert_eq!(entered, loops.loops().next());
     }
 }

@@ -119,7 +119,7 @@ fn copes_with_a_long_ladder_in_either_order() {
         let tree = DominatorTree::new(&Graph::ladder(STEPS, rung_first));
         for step in 1..STEPS {
             let (left, right) = (BlockId::new(2 * step + 1), BlockId::new(2 * step + 2));
-            assert_eq!(tree.immediate_dominator(left), Some(left - 2));
+            assert_eq!(tree.immediate_dominator(left), Some((2 * step - 1).into()));
             let common = tree.nearest_common_dominator(left, right);
             assert_eq!(common, Some(BlockId::new(0)));
         }

@@ -6,7 +6,7 @@ use crate::{
 };
 use rustc_hash::FxHashSet;
 use scuttle_traits::{
-    BlockId, Content, Description, Evaluation, InstId, Known, ObjectName, RemovableObjects,
+    BlockId, Content, Description, Evaluation, InstId, Known, ObjectId, RemovableObjects,
     SinkAllocations, StateId, ValueId,
 };
 
@@ -339,8 +339,8 @@ impl SinkAllocations for Function {
         self.resolve_aliases();
     }
 
-    fn make_name(&mut self) -> ObjectName {
-        ObjectName(self.add_virtual().as_u32())
+    fn make_object_id(&mut self) -> ObjectId {
+        ObjectId(self.add_virtual().as_u32())
     }
 
     fn copy_state(
@@ -372,7 +372,7 @@ impl SinkAllocations for Function {
         }
         exit.objects.extend(objects.map(|object| {
             VirtualObject {
-                id: VirtualId::from_u32(object.name.0),
+                id: VirtualId::from_u32(object.id.0),
                 allocation: self.allocation_like(object.allocation, object.shape),
                 length: object.length,
                 fields: (object.fields.iter())

@@ -2,13 +2,14 @@
 
 use expect_test::{Expect, expect};
 use scuttle_ir::{Fuel, Function, Inst, Op, Space, verify};
+use scuttle_pretenure::Options;
 use std::fmt::Write;
 
 fn run(body: &str, fuel: &mut Fuel) -> (Function, String) {
     let text = format!("function f {{\nentry(c: bool, other: tagged):\n{body}\n}}");
     let mut function: Function = text.parse().unwrap();
     verify(&function).unwrap();
-    let plan = scuttle_pretenure::plan(&function, fuel);
+    let plan = scuttle_pretenure::plan(&function, &Options::default(), fuel);
     plan.apply(&mut function);
     verify(&function).unwrap();
     let mut report = String::new();

@@ -16,7 +16,7 @@
 //!         BlockId::new(0)
 //!     }
 //!     fn successors(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
-//!         (block < self.0).then(|| block + 1).into_iter()
+//!         [BlockId::new(block.index() + 1)].into_iter()
 //!     }
 //! }
 //!
@@ -33,7 +33,7 @@ mod body;
 mod objects;
 mod violation;
 
-pub use violation::{Entity, Fault, Violation};
+pub use violation::Violation;
 
 use crate::{
     BlockId, ControlFlow, FrameStates, HasEffects, Layout, Motion, Objects, RemovableObjects,
@@ -41,7 +41,7 @@ use crate::{
 };
 use alloc::{vec, vec::Vec};
 use body::Body;
-use violation::Query;
+use violation::{Entity, Fault, Query};
 
 /// Checks what `scuttle-dominance` asks for.
 ///

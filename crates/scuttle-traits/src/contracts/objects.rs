@@ -41,9 +41,10 @@ pub(super) fn check_classes(
     for &inst in insts {
         let op = ir.classify(inst);
         check_class(ir, inst, op)?;
-        if let ObjectOp::Load { field, .. } | ObjectOp::Store { field, .. } = op
-            && !fields.contains(&field)
-        {
+        if let ObjectOp::Load { field, .. } | ObjectOp::Store { field, .. } = op {
+            if fields.contains(&field) {
+                continue;
+            }
             let agrees =
                 |&other| ir.fields_overlap(field, other) == ir.fields_overlap(other, field);
             Query::new("Objects::fields_overlap")

@@ -1,25 +1,45 @@
 //! How a broken contract is reported.
 
 use crate::{BlockId, InstId, StateId, ValueId};
-use alloc::vec::Vec;
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
 use core::fmt;
 
-/// A method whose answer breaks its contract. Where two answers disagree, either may be the wrong one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+/// A method that breaks its contract. Where two answers disagree, either may be the wrong one.
+///
+/// It is displayed as a sentence, whose wording may change.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
-    /// The method, as in `"Layout::edge_args"`.
-    pub method: &'static str,
-    /// What it was asked about.
-    pub argument: Option<Entity>,
-    /// What is wrong with its answer.
-    pub fault: Fault,
+    method: &'static str,
+    problem: String,
 }
 
+impl Violation {
+    /// Blames `method`. The `problem` continues a sentence that starts with its name.
+    pub fn new(method: &'static str, problem: impl fmt::Display) -> Self {
+        let problem = problem.to_string();
+        Self { method, problem }
+    }
+
+    /// The method, as in `"Layout::edge_args"`.
+    pub fn method(&self) -> &'static str {
+        self.method
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` {}", self.method, self.problem)
+    }
+}
+
+impl core::error::Error for Violation {}
+
 /// Something that a method is asked about or answers with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Entity {
+#[derive(Clone, Copy)]
+pub(super) enum Entity {
     /// A block.
     Block(BlockId),
     /// An edge, by its block and its index there.
@@ -33,10 +53,8 @@ pub enum Entity {
 }
 
 /// The rule that an answer breaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant explains its fields")]
-pub enum Fault {
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
     /// `id` is not below `bound`, which the IR gives for ids of its kind.
     OutOfBounds { id: Entity, bound: usize },
     /// Two calls gave different answers.
@@ -85,11 +103,10 @@ impl Query {
         Self { method, argument }
     }
 
-    pub fn require(self, holds: bool, fault: Fault) -> Result<(), Violation> {
-        holds.then_some(()).ok_or(Violation {
-            method: self.method,
-            argument: self.argument,
-            fault,
+    pub fn require(self, holds: bool, fault: impl fmt::Display) -> Result<(), Violation> {
+        holds.then_some(()).ok_or_else(|| match self.argument {
+            Some(argument) => Violation::new(self.method, format_args!("of {argument} {fault}")),
+            None => Violation::new(self.method, fault),
         })
     }
 
@@ -145,13 +162,9 @@ impl fmt::Display for Entity {
     }
 }
 
-impl fmt::Display for Violation {
+impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` ", self.method)?;
-        if let Some(argument) = self.argument {
-            write!(f, "of {argument} ")?;
-        }
-        match self.fault {
+        match *self {
             Fault::OutOfBounds { id, bound } => {
                 write!(f, "gives {id}, which is not below its bound of {bound}")
             }
@@ -178,5 +191,3 @@ impl fmt::Display for Violation {
         }
     }
 }
-
-impl core::error::Error for Violation {}

@@ -205,8 +205,8 @@ impl Objects for Answers {
     }
 
     fn constant_index(&self, value: ValueId) -> Option<i64> {
-        assert!(value < self.value_bound());
-        (value == CONSTANT).then_some(0)
+        assert!(value.index() < self.value_bound());
+        (value.index() == CONSTANT).then_some(0)
     }
 
     fn fields_overlap(&self, a: u8, b: u8) -> bool {

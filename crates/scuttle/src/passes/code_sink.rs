@@ -4,13 +4,12 @@ use scuttle_code_sink::{Options, plan};
 use scuttle_ir::{Function, PassContext};
 
 pub(super) fn run(function: &mut Function, context: &mut PassContext) -> bool {
-    let plan = plan(function, Options::new(), &mut context.fuel);
+    let plan = plan(function, &Options::default(), &mut context.fuel);
     for remark in plan.remarks() {
         context.remark(super::Pass::CodeSink.name(), function, remark);
         if let Some(rewrite) = remark.reason.rewrite() {
             context.count(rewrite, 1);
         }
     }
-    plan.apply(function);
-    !plan.is_empty()
+    plan.apply(function)
 }
