@@ -1,6 +1,6 @@
 //! Exact liveness, to judge code motion by. It shares nothing with the pass's estimate.
 
-use scuttle_ir::{Block, Cfg, Function, Slot, ValueDef};
+use scuttle_ir::{Block, Function, Slot, ValueDef, pass::Cfg};
 
 /// The block that each instruction is in.
 pub fn homes(function: &Function) -> Vec<Option<Block>> {

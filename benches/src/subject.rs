@@ -1,6 +1,6 @@
 //! What is measured on the generated shapes, and how it is run.
 
-use scuttle::inline::Limits;
+use scuttle::inline;
 use scuttle::{Optimizer, Options, Pass, Verify};
 use scuttle_check::model::Functions;
 use scuttle_dominance::{DominatorTree, Frequencies, Frontiers, LoopForest};
@@ -46,7 +46,7 @@ impl Subject {
         let Self::Pass(pass) = self else {
             return analyse(function);
         };
-        let mut limits = Limits::default();
+        let mut limits = inline::Options::default();
         limits.budget = 10 * function.inst_count();
         let options = options.with_verify(Verify::Never).with_max_size(usize::MAX);
         let mut optimizer = Optimizer::new(options.with_inlining(limits));

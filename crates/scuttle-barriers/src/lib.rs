@@ -10,7 +10,7 @@
 //!   store[tagged 0] v0, v1
 //!   return
 //! }".parse()?;
-//! scuttle_barriers::run(&mut function, &mut Default::default());
+//! scuttle_barriers::run(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.to_string(), "function f @0 {
 //! b0(v0: tagged):
 //!   v1 = alloc[1]
@@ -47,8 +47,14 @@ pub const REWRITES: &[&str] = &[
     "barriers.poll",
 ];
 
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
 /// Removes needless barriers, limit checks and polls, and tells whether there were any.
-pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
+    let Options {} = options;
     let before = context.fuel.used();
     let tree = DominatorTree::new(function);
     for &block in tree.preorder() {

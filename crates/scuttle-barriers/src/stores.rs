@@ -3,8 +3,8 @@
 use crate::{loops::Loops, may_collect};
 use scuttle_dominance::DominatorTree;
 use scuttle_ir::{
-    Block, Const, Function, HeapFacts, Inst, Kinds, Op, PassContext, ScopedFacts, Space, Type,
-    Value,
+    Block, Const, Function, HeapFacts, Inst, Kinds, Op, PassContext, Space, Type, Value,
+    pass::ScopedFacts,
 };
 
 /// A stretch of execution without a collection. Points in one epoch have none between them.

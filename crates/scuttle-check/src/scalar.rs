@@ -131,7 +131,7 @@ impl Scalar {
                 (UnaryOp::Sqrt, a) => a.sqrt(),
                 (UnaryOp::Floor, a) => a.floor(),
                 (UnaryOp::Ceil, a) => a.ceil(),
-                (UnaryOp::Not, _) => unreachable!("the verifier refuses `not` of a float"),
+                _ => unreachable!("the verifier refuses `{op}` of a float"),
             });
         }
         match op {
@@ -197,6 +197,7 @@ impl Scalar {
             BinaryOp::Shl => a << shift,
             BinaryOp::Shr => a >> shift,
             BinaryOp::UShr => (unsigned_a >> shift) as i128,
+            _ => panic!("`{op}` has no definition here"),
         })
     }
 
@@ -211,6 +212,7 @@ impl Scalar {
             Cond::Ne => order.is_ne(),
             Cond::Lt | Cond::ULt => order.is_lt(),
             Cond::Le | Cond::ULe => order.is_le(),
+            _ => panic!("`{cond}` has no definition here"),
         })
     }
 
@@ -225,6 +227,7 @@ impl Scalar {
             Conversion::ZeroExtend | Conversion::Truncate | Conversion::Bitcast => {
                 Self::from_bits(to, self.bits())
             }
+            _ => panic!("`{conversion}` has no definition here"),
         }
     }
 

@@ -221,7 +221,7 @@ impl Edit {
     fn apply(self, function: &mut Function) -> Option<()> {
         match self {
             Self::Jump(block, edge) => {
-                let edge = function[block].edges[edge].clone().weighing(1);
+                let edge = function[block].edges[edge].clone().with_weight(1);
                 terminate(function, block, Op::Jump, &[]);
                 function[block].edges.push(edge);
             }
@@ -293,7 +293,7 @@ fn join(function: &mut Function, block: Block) -> Option<()> {
         return None;
     };
     let next = edge.target;
-    let is_alone = scuttle_ir::Cfg::new(function).incoming(next).len() == 1;
+    let is_alone = scuttle_ir::pass::Cfg::new(function).incoming(next).len() == 1;
     if !is_alone || !function[next].params.is_empty() {
         return None;
     }
@@ -307,7 +307,7 @@ fn join(function: &mut Function, block: Block) -> Option<()> {
 fn drop_unreached_objects(function: &mut Function) {
     for block in function.blocks() {
         for inst in function[block].insts.clone() {
-            let Some(Exit { state, objects }) = function[inst].exit.take() else {
+            let Some(Exit { state, objects, .. }) = function[inst].exit.take() else {
                 continue;
             };
             let mut exit = Exit::new(state);

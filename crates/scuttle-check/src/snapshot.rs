@@ -186,14 +186,7 @@ impl fmt::Display for Snapshot {
                 Token::Label(label) => write!(f, "{line}{label}")?,
                 Token::Frame(function, position, resume) => {
                     let (function, position) = (function.0, position.0);
-                    write!(f, "{line}frame @{function}:{position} ")?;
-                    match resume {
-                        Resume::Retry => f.write_str("retry")?,
-                        Resume::AfterCall => f.write_str("after_call")?,
-                        Resume::Unwind => f.write_str("unwind")?,
-                        Resume::Invoke => f.write_str("invoke")?,
-                        Resume::Client(code) => write!(f, "client {code}")?,
-                    }
+                    write!(f, "{line}frame @{function}:{position} {resume}")?;
                 }
                 Token::At(function, position) => write!(f, " @{}:{}", function.0, position.0)?,
                 Token::Constant(name, shape) if shape.0 == name.0 && !has_content => {}

@@ -98,12 +98,8 @@ impl Width {
     /// How many bytes a value of `ty` takes in memory.
     pub const fn size_of(self, ty: Type) -> u32 {
         match ty {
-            Type::Bool | Type::I8 => 1,
-            Type::I16 => 2,
-            Type::I32 => 4,
-            Type::I64 | Type::F64 | Type::Ptr => 8,
             Type::Tagged => 8 * self.words() as u32,
-            Type::F32x4 | Type::F64x2 | Type::I32x4 => 16,
+            _ => ty.largest_size(),
         }
     }
 

@@ -23,6 +23,7 @@ pub(crate) const fn resume_code(resume: Resume) -> u32 {
         Resume::Unwind => 2,
         Resume::Invoke => 3,
         Resume::Client(code) => FIRST_CLIENT_CODE + code as u32,
+        _ => panic!("this way to resume has no code"),
     }
 }
 
@@ -43,6 +44,7 @@ macro_rules! same_names {
         pub(crate) const fn repr_of(ty: Type) -> Repr {
             match ty {
                 $(Type::$name => Repr::$name,)*
+                _ => panic!("the type has no representation"),
             }
         }
 
@@ -69,7 +71,7 @@ pub(crate) const fn bits_of(constant: Const) -> Option<u128> {
         Const::Int(_, int) => int as u64 as u128,
         Const::F64(bits) => bits as u128,
         Const::Vector(_, bytes) => u128::from_le_bytes(bytes),
-        Const::Immediate(_) | Const::Heap(_) => return None,
+        _ => return None,
     })
 }
 

@@ -11,7 +11,7 @@
 //! b2:
 //!   return
 //! }".parse()?;
-//! scuttle_dead_code::run(&mut function, &mut Default::default());
+//! scuttle_dead_code::run(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.to_string(), "function f @0 {
 //! b0(v0: bool):
 //!   jump b1
@@ -34,7 +34,7 @@ mod descriptions;
 mod mark;
 
 use mark::Marks;
-use scuttle_ir::{Block, BlockData, Cfg, Function, PassContext};
+use scuttle_ir::{Block, BlockData, Function, PassContext, pass::Cfg};
 
 /// The name of every rewrite.
 pub const REWRITES: &[&str] = &[
@@ -44,8 +44,14 @@ pub const REWRITES: &[&str] = &[
     "dead-code.description",
 ];
 
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
 /// Removes dead code from `function`, and tells whether it had any in its reachable blocks.
-pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
+    let Options {} = options;
     let cfg = Cfg::new(function);
     clear_unreachable(function, cfg.order());
     let dropped_descriptions = descriptions::drop_unreached(function, cfg.order(), context);

@@ -1,6 +1,6 @@
 //! Finding what is needed.
 
-use scuttle_ir::{Block, Cfg, FrameState, Function, Inst, Op, Slot, Value, ValueDef};
+use scuttle_ir::{Block, FrameState, Function, Inst, Op, Slot, Value, ValueDef, pass::Cfg};
 
 /// The instructions, values and frame states that are needed.
 pub(crate) struct Marks {

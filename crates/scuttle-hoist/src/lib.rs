@@ -12,7 +12,7 @@
 //! b2:
 //!   return v3
 //! }".parse()?;
-//! scuttle_hoist::run(&mut function, &mut Default::default());
+//! scuttle_hoist::run(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.to_string(), "function f @0 -> f64 {
 //! b0(v0: f64):
 //!   v1 = sqrt v0
@@ -47,8 +47,14 @@ use scuttle_ir::{Block, Function, PassContext};
 /// The name of every rewrite.
 pub const REWRITES: &[&str] = &["hoist.invariant"];
 
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
 /// Hoists the invariants of `function`, and tells whether there were any.
-pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
+    let Options {} = options;
     let tree = DominatorTree::new(function);
     let loops = LoopForest::new(&tree);
     if loops.is_empty() {

@@ -6,6 +6,7 @@ use scuttle_ir::{
 
 /// Something that a call can reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Target {
     /// The source function, by which recursion is recognized.
     pub function: FunctionId,
@@ -13,14 +14,29 @@ pub struct Target {
     pub data: u64,
 }
 
+impl Target {
+    /// `function`, with zero for its data.
+    pub const fn new(function: FunctionId) -> Self {
+        Self { function, data: 0 }
+    }
+
+    /// Sets [`data`](Self::data).
+    #[must_use]
+    pub const fn with_data(mut self, data: u64) -> Self {
+        self.data = data;
+        self
+    }
+}
+
 impl From<FunctionId> for Target {
     fn from(function: FunctionId) -> Self {
-        Self { function, data: 0 }
+        Self::new(function)
     }
 }
 
 /// A fact about a callee that decides its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Test {
     /// It is this object.
     Constant(HeapRef),
@@ -30,7 +46,7 @@ pub enum Test {
 
 impl Test {
     /// The callee, if the test leaves only one.
-    pub(crate) fn constant(self) -> Option<HeapRef> {
+    pub const fn constant(self) -> Option<HeapRef> {
         match self {
             Self::Constant(callee) => Some(callee),
             Self::Shape(_) => None,
@@ -40,6 +56,7 @@ impl Test {
 
 /// A target that a site has reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Candidate {
     /// The target.
     pub target: Target,
@@ -49,8 +66,20 @@ pub struct Candidate {
     pub weight: u32,
 }
 
+impl Candidate {
+    /// `target`, to which a callee that passes `test` has led `weight` times.
+    pub const fn new(target: Target, test: Test, weight: u32) -> Self {
+        Self {
+            target,
+            test,
+            weight,
+        }
+    }
+}
+
 /// What to do with a callee that passes no candidate's test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Miss {
     /// None is expected: exit, to a [`Resume::Invoke`](scuttle_ir::Resume::Invoke) frame that has
     /// the function and position of the call.

@@ -9,8 +9,8 @@ use crate::{
 };
 use rustc_hash::FxHashMap;
 use scuttle_ir::{
-    Block, Builder, Cond, Const, Edge, Exit, FrameStateData, Function, Inst, Op, Origin, Reason,
-    Resume, Slot, Type, Value,
+    Block, Builder, Cond, Edge, Exit, FrameStateData, Function, Inst, Op, Origin, Reason, Resume,
+    Type, Value,
 };
 
 /// A target that is to be inlined.
@@ -107,14 +107,14 @@ fn tests(
     for (index, Arm { candidate, .. }) in arms.iter().enumerate() {
         let matches = match candidate.test {
             Test::Constant(expected) => {
-                let expected = builder.constant(Const::Heap(expected));
+                let expected = builder.heap(expected);
                 builder.same(callee, expected)
             }
             Test::Shape(expected) => {
                 let shape = *shape.get_or_insert_with(|| {
                     let is_object = builder.is_object(callee);
                     miss.unless(builder, is_object, narrow(weight_left), 0);
-                    builder.value(Op::ShapeOf { stable: true }, &[callee])
+                    builder.stable_shape_of(callee)
                 });
                 let expected = builder.shape(expected);
                 builder.compare(Cond::Eq, shape, expected)
@@ -128,8 +128,8 @@ fn tests(
             let (entry, next) = (builder.function.add_block(), builder.function.add_block());
             builder.branch(
                 matches,
-                Edge::new(entry, []).weighing(candidate.weight),
-                Edge::new(next, []).weighing(narrow(weight_left)),
+                Edge::new(entry, []).with_weight(candidate.weight),
+                Edge::new(next, []).with_weight(narrow(weight_left)),
             );
             builder.block = next;
             entries.push(entry);
@@ -159,8 +159,8 @@ impl Missed {
                 let next = builder.function.add_block();
                 builder.branch(
                     condition,
-                    Edge::new(next, []).weighing(hits),
-                    Edge::new(missed, []).weighing(misses),
+                    Edge::new(next, []).with_weight(hits),
+                    Edge::new(missed, []).with_weight(misses),
                 );
                 builder.block = next;
             }
@@ -170,13 +170,18 @@ impl Missed {
 
 /// An exit after which the interpreter makes the call.
 fn retry_call(function: &mut Function, host: &Host) -> Exit {
-    let mut exit = Exit::new(function.add_state(FrameStateData {
-        function: function[host.written.inline].function,
-        position: host.written.position,
-        resume: Resume::Invoke,
-        slots: host.operands.iter().copied().map(Slot::Value).collect(),
-        parent: host.exit.as_ref().map(|exit| exit.state),
-    }));
+    let (source, position) = (
+        function[host.written.inline].function,
+        host.written.position,
+    );
+    let frame = FrameStateData::new(
+        source,
+        position,
+        Resume::Invoke,
+        host.operands.iter().copied(),
+    );
+    let parent = host.exit.as_ref().map(|exit| exit.state);
+    let mut exit = Exit::new(function.add_state(frame.with_parent(parent)));
     if let Some(waiting) = &host.exit {
         exit.objects.clone_from(&waiting.objects);
     }

@@ -1,7 +1,7 @@
 //! Choosing calls, in rounds.
 
 use crate::{
-    CallSite, Callees, Candidate, Error, Feedback, Limits, Miss, Test,
+    CallSite, Callees, Candidate, Error, Feedback, Miss, Options, Test,
     dispatch::{Arm, Otherwise, Replacement, dispatch, stitch},
     policy::{Prospect, Refusal, obstacle},
 };
@@ -22,6 +22,7 @@ pub const REWRITES: &[&str] = &[PROVEN, MONOMORPHIC, POLYMORPHIC];
 
 /// Which calls a round may inline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Scope {
     /// Those whose callee is proven, that have had one target, or that no proof can help.
     Certain,
@@ -44,8 +45,7 @@ pub struct Round {
 /// The state of inlining into one function, kept from round to round.
 #[derive(Debug)]
 pub struct Inliner {
-    limits: Limits,
-    verifies: bool,
+    options: Options,
     spent: usize,
     sites: FxHashMap<Inst, Site>,
 }
@@ -78,20 +78,12 @@ struct Targets {
 
 impl Inliner {
     /// An inliner that has inlined nothing.
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(options: Options) -> Self {
         Self {
-            limits,
-            verifies: true,
+            options,
             spent: 0,
             sites: FxHashMap::default(),
         }
-    }
-
-    /// This inliner, taking bodies to be valid without verifying them.
-    #[must_use]
-    pub fn trusting(mut self) -> Self {
-        self.verifies = false;
-        self
     }
 
     /// Inlines the calls in `scope`, and those in the bodies that this brings in, best first.
@@ -300,7 +292,7 @@ impl Work<'_> {
         let mut arms = Vec::new();
         for candidate in candidates {
             let share = f64::from(candidate.weight.max(1)) / total;
-            if arms.len() < self.inliner.limits.max_targets {
+            if arms.len() < self.inliner.options.max_targets {
                 match self.body(inst, candidate, share, rewrite)? {
                     Ok(body) => {
                         arms.push(Arm {
@@ -340,17 +332,17 @@ impl Work<'_> {
         share: f64,
         rewrite: &'static str,
     ) -> Result<Result<Function, Refusal>, Error> {
-        let Inliner { limits, spent, .. } = &*self.inliner;
+        let Inliner { options, spent, .. } = &*self.inliner;
         let call = self.inliner.sites[&inst].prospect(self.function, inst, share);
         let admitted = (self.callees.size(target).ok_or(Refusal::NoBody))
-            .and_then(|size| limits.admit(&call, target, size, *spent));
+            .and_then(|size| options.admit(&call, target, size, *spent));
         let body = admitted.and_then(|()| {
             let body = self.callees.body(target, call.site, test.constant());
             body.ok_or(Refusal::NoBody)
         });
         let Ok(body) = body else { return Ok(body) };
 
-        if self.inliner.verifies {
+        if self.inliner.options.verification {
             verify(&body).map_err(|error| Error::InvalidBody {
                 name: body.name.clone(),
                 error: Box::new(error),

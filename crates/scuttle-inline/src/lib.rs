@@ -5,7 +5,7 @@
 //! has specialized to the call. [`expand`] turns the calls that remain into machine-level ones.
 //!
 //! ```
-//! use scuttle_inline::{CallSite, Callees, Inliner, Limits, Scope, Target, Test};
+//! use scuttle_inline::{CallSite, Callees, Inliner, Options, Scope, Target, Test};
 //! use scuttle_ir::{Builder, Function, FunctionId, HeapRef, InstData, PassContext, Value};
 //!
 //! struct Double;
@@ -33,7 +33,7 @@
 //!       result: i64 = invoke #1, n exit waiting at 7
 //!       return result
 //!     }".parse()?;
-//! let mut inliner = Inliner::new(Limits::default());
+//! let mut inliner = Inliner::new(Options::default());
 //! inliner.round(&mut function, &mut Double, &mut PassContext::default(), Scope::All)?;
 //! let text = function.to_string();
 //! assert!(text.contains("inlined in1 = @1 at 7") && !text.contains("invoke"));
@@ -56,7 +56,7 @@
 //!
 //! # Cost
 //!
-//! A round is linear in the function, plus the size of what it inlines, which [`Limits`] bound. It
+//! A round is linear in the function, plus the size of what it inlines, which [`Options`] bound. It
 //! leaves a jump at each call for a later pass to remove.
 
 #![forbid(unsafe_code)]
@@ -65,13 +65,14 @@ mod client;
 mod dispatch;
 mod expand;
 mod inliner;
+mod options;
 mod policy;
 mod splice;
 
 pub use client::{CallSite, Callees, Candidate, Feedback, Miss, Target, Test};
 pub use expand::expand;
 pub use inliner::{Inliner, REWRITES, Round, Scope};
-pub use policy::Limits;
+pub use options::Options;
 
 use scuttle_ir::{Inst, VerifyError};
 
@@ -81,6 +82,7 @@ use scuttle_ir::{Inst, VerifyError};
 pub enum Error {
     /// A body is not valid IR.
     #[error("the body of `{name}` is invalid: {error}")]
+    #[non_exhaustive]
     InvalidBody {
         /// The body's name.
         name: String,
@@ -89,12 +91,14 @@ pub enum Error {
     },
     /// A body's parameters, results or default value are not those that the call needs.
     #[error("the parameters, results or default value of `{name}` do not fit the call")]
+    #[non_exhaustive]
     BodySignature {
         /// The body's name.
         name: String,
     },
     /// An expansion does not give one value of the right type for each result.
     #[error("the expansion of {inst} does not give the call's results")]
+    #[non_exhaustive]
     ExpansionResults {
         /// The call.
         inst: Inst,

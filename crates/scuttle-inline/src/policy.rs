@@ -1,42 +1,8 @@
 //! Which calls are worth inlining.
 
-use crate::{CallSite, Target};
+use crate::{CallSite, Options, Target};
 use scuttle_ir::{Call, Function, Invoke, Op, Origin};
 use std::fmt;
-
-/// The limits on inlining into one function. Sizes are in instructions.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Limits {
-    /// A body up to this size is inlined however rarely it runs, and may use half as much again as
-    /// the budget.
-    pub small_size: usize,
-    /// The largest body for a site that runs at least once in each call of the compiled function.
-    /// A rarer site gets proportionally less.
-    pub max_size: usize,
-    /// The size of all inlined bodies together. Usual calls that are given a new object may use six
-    /// times as much.
-    pub budget: usize,
-    /// How deeply bodies nest.
-    pub max_depth: usize,
-    /// How many copies of a function may nest within one copy of it.
-    pub max_recursion: usize,
-    /// How many targets are inlined at one site.
-    pub max_targets: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            small_size: 60,
-            max_size: 800,
-            budget: 4000,
-            max_depth: 16,
-            max_recursion: 1,
-            max_targets: 4,
-        }
-    }
-}
 
 /// How much more a call is worth if inlining it may let an allocation be removed.
 const FRESH_OPERAND_BONUS: f64 = 4.0;
@@ -111,7 +77,6 @@ pub(crate) fn obstacle(body: &Function, site: CallSite<'_>) -> Option<Refusal> {
     let blocks = body.reverse_postorder();
     let mut insts = blocks.iter().flat_map(|&block| &body[block].insts);
     insts.find_map(|&inst| match body[inst].op {
-        Op::TailCall if !site.is_tail() => Some(Refusal::TailCallInBody),
         Op::Invoke(Invoke { observed, .. })
         | Op::TailInvoke(Invoke { observed, .. })
         | Op::Call(Call { observed, .. })
@@ -119,11 +84,19 @@ pub(crate) fn obstacle(body: &Function, site: CallSite<'_>) -> Option<Refusal> {
         {
             Some(Refusal::TooManyObserved)
         }
-        _ => None,
+        Op::Jump
+        | Op::Branch
+        | Op::Switch
+        | Op::Return
+        | Op::TailInvoke(_)
+        | Op::Deopt(_)
+        | Op::Unreachable => None,
+        // Any other way to end the body would also end the frame that waits for it.
+        op => (op.is_terminator() && !site.is_tail()).then_some(Refusal::TailCallInBody),
     })
 }
 
-impl Limits {
+impl Options {
     /// Whether to inline `target`, of `size`, when `spent` of the budget is gone.
     pub(crate) fn admit(
         &self,

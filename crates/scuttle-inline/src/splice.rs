@@ -1,8 +1,8 @@
 //! Copying a body into its caller.
 
 use scuttle_ir::{
-    Block, Builder, Const, Edge, Exit, FrameState, FrameStateData, Function, HeapRef, InlineId,
-    Inlined, Inst, Op, Origin, Slot, Type, Value, VirtualId,
+    Block, Builder, Const, Edge, Exit, FrameState, Function, HeapRef, InlineId, Inlined, Inst, Op,
+    Origin, Slot, Type, Value, VirtualId,
 };
 
 /// The call that bodies replace.
@@ -94,11 +94,8 @@ impl Copier<'_> {
                 Some(caller) => (self.origin(caller), row.tail),
                 None => (self.host.written, self.host.written_as_tail),
             };
-            self.inline_ids.push(self.function.add_inlined(Inlined {
-                function: row.function,
-                caller: Some(caller),
-                tail,
-            }));
+            let copy = Inlined::new(row.function, caller).with_tail(tail);
+            self.inline_ids.push(self.function.add_inlined(copy));
         }
     }
 
@@ -153,7 +150,7 @@ impl Copier<'_> {
         }
         for edge in &body[block].edges {
             let args: Vec<Value> = edge.args.iter().map(|&arg| self.value(arg)).collect();
-            let edge = Edge::new(self.blocks[edge.target.index()], args).weighing(edge.weight);
+            let edge = Edge::new(self.blocks[edge.target.index()], args).with_weight(edge.weight);
             self.function[copy].edges.push(edge);
         }
         None
@@ -257,17 +254,15 @@ impl Copier<'_> {
             .take_while(|state| self.states[state.index()].is_none())
             .collect();
         for state in missing.into_iter().rev() {
-            let data = &body[state];
-            let parent = match data.parent {
+            let mut copy = body[state].clone();
+            copy.parent = match copy.parent {
                 Some(parent) => self.states[parent.index()],
                 None => self.host.exit.as_ref().map(|exit| exit.state),
             };
-            let slots = data.slots.iter().map(|&slot| self.slot(slot)).collect();
-            self.states[state.index()] = Some(self.function.add_state(FrameStateData {
-                slots,
-                parent,
-                ..*data
-            }));
+            for slot in &mut copy.slots {
+                *slot = self.slot(*slot);
+            }
+            self.states[state.index()] = Some(self.function.add_state(copy));
         }
         self.states[innermost.index()].expect("it has been copied")
     }

@@ -1,8 +1,9 @@
 //! Appending instructions to a function.
 
 use crate::{
-    Allocation, BinaryOp, Block, Cond, Const, Conversion, Edge, Exit, Field, FrameState, Function,
-    Inst, Op, Origin, Reason, Shape, Type, UnaryOp, Value,
+    Allocation, BinaryOp, Block, Call, Cond, Const, Conversion, Edge, Effects, Exit, Field,
+    FrameState, FrameStateData, Function, HeapRef, Inst, Invoke, Kinds, Op, OpName, Origin, Reason,
+    Resume, Shape, Slot, Type, UnaryOp, Value,
 };
 
 /// Appends instructions to one block at a time.
@@ -20,39 +21,6 @@ pub struct Builder<'f> {
     pub origin: Origin,
 }
 
-impl Function {
-    /// The type that `op` gives for `args`, where it has exactly one result and that follows from
-    /// the operation. `None` also if an operand that it depends on is missing or unfit.
-    pub fn result_type(&self, op: Op, args: &[Value]) -> Option<Type> {
-        let arg = |at: usize| args.get(at).map(|&arg| self.ty(arg));
-        match op {
-            Op::Unary(_) | Op::Binary(_) | Op::Checked(..) | Op::InsertLane(_) => arg(0),
-            Op::Select => arg(1),
-            Op::ExtractLane(_) => Some(arg(0)?.lanes()?.1),
-            Op::Convert(_, ty) | Op::Splat(ty) | Op::Unbox(ty) => Some(ty),
-            Op::Compare(_) | Op::IsBox(_) | Op::IsObject | Op::Same => Some(Type::Bool),
-            Op::Box | Op::Alloc(_) => Some(Type::Tagged),
-            Op::Load(field) | Op::LoadRaw(field) => Some(field.ty),
-            Op::Length => Some(Type::I64),
-            Op::ShapeOf { .. } => Some(Type::I32),
-            Op::AddressOf | Op::Context | Op::Offset => Some(Type::Ptr),
-            _ => None,
-        }
-    }
-
-    /// The answer to [`Op::IsBox`] or [`Op::IsObject`] on `value`, if its definition gives it.
-    pub fn known_test(&self, test: Op, value: Value) -> Option<bool> {
-        if let Some(inner) = self.boxed(value) {
-            return Some(test == Op::IsBox(self.ty(inner)));
-        }
-        let is_object = match self.as_const(value) {
-            Some(constant) => matches!(constant, Const::Heap(_)),
-            None => matches!(self.producer(value)?.op, Op::Alloc(_)).then_some(true)?,
-        };
-        Some(is_object && test == Op::IsObject)
-    }
-}
-
 impl<'f> Builder<'f> {
     /// A builder at the end of `block`.
     pub fn new(function: &'f mut Function, block: Block) -> Self {
@@ -61,6 +29,23 @@ impl<'f> Builder<'f> {
             block,
             origin: Origin::default(),
         }
+    }
+
+    /// A builder at the end of the function's entry block.
+    pub fn at_entry(function: &'f mut Function) -> Self {
+        let entry = function.entry();
+        Self::new(function, entry)
+    }
+
+    /// Makes an outermost frame state at the builder's origin. `slots` are [`Slot`]s or [`Value`]s.
+    pub fn state(
+        &mut self,
+        resume: Resume,
+        slots: impl IntoIterator<Item: Into<Slot>>,
+    ) -> FrameState {
+        let source = self.function[self.origin.inline].function;
+        let state = FrameStateData::new(source, self.origin.position, resume, slots);
+        self.function.add_state(state)
     }
 
     /// Appends any instruction, exactly as given.
@@ -114,9 +99,19 @@ impl<'f> Builder<'f> {
         self.constant(Const::Int(Type::Ptr, address as i64))
     }
 
+    /// The tagged constant [`Const::Immediate`].
+    pub fn immediate(&mut self, bits: u64) -> Value {
+        self.constant(Const::Immediate(bits))
+    }
+
+    /// The tagged constant [`Const::Heap`].
+    pub fn heap(&mut self, object: HeapRef) -> Value {
+        self.constant(Const::Heap(object))
+    }
+
     /// The constant that [`Op::ShapeOf`] gives for `shape`.
     pub fn shape(&mut self, shape: Shape) -> Value {
-        self.constant(Const::int(Type::I32, shape.0.into()))
+        self.constant(shape.into())
     }
 
     /// Appends [`Op::Unary`].
@@ -163,6 +158,24 @@ impl<'f> Builder<'f> {
         self.value(Op::Select, &[condition, if_true, if_false])
     }
 
+    /// Appends [`Op::Splat`].
+    pub fn splat(&mut self, ty: Type, scalar: Value) -> Value {
+        self.value(Op::Splat(ty), &[scalar])
+    }
+
+    /// Appends [`Op::ExtractLane`].
+    ///
+    /// # Panics
+    /// If `vector` is not one.
+    pub fn extract_lane(&mut self, lane: u8, vector: Value) -> Value {
+        self.value(Op::ExtractLane(lane), &[vector])
+    }
+
+    /// Appends [`Op::InsertLane`].
+    pub fn insert_lane(&mut self, lane: u8, vector: Value, scalar: Value) -> Value {
+        self.value(Op::InsertLane(lane), &[vector, scalar])
+    }
+
     /// Appends [`Op::Box`].
     pub fn boxed(&mut self, value: Value) -> Value {
         self.value(Op::Box, &[value])
@@ -187,7 +200,8 @@ impl<'f> Builder<'f> {
     }
 
     fn test(&mut self, test: Op, value: Value) -> Value {
-        match self.function.known_test(test, value) {
+        let kinds = Kinds::of(self.function, value);
+        match Kinds::tested_by(test).and_then(|tested| kinds.decide(tested)) {
             Some(answer) => self.bool(answer),
             None => self.value(test, &[value]),
         }
@@ -220,24 +234,57 @@ impl<'f> Builder<'f> {
 
     /// Writes a field, with a barrier if it is tagged.
     pub fn store(&mut self, field: Field, object: Value, value: Value) {
-        self.effect(
-            Op::Store {
-                field,
-                barrier: field.ty == Type::Tagged,
-            },
-            &[object, value],
-        );
+        self.effect(Op::store(field), &[object, value]);
     }
 
     /// Writes an element, with a barrier if it is tagged.
     pub fn store_element(&mut self, field: Field, array: Value, index: Value, value: Value) {
-        self.effect(
-            Op::Store {
-                field,
-                barrier: field.ty == Type::Tagged,
-            },
-            &[array, index, value],
-        );
+        self.effect(Op::store(field), &[array, index, value]);
+    }
+
+    /// Appends [`Op::Length`].
+    pub fn length(&mut self, array: Value) -> Value {
+        self.value(Op::Length, &[array])
+    }
+
+    /// Appends an [`Op::ShapeOf`] that gives the present shape.
+    pub fn shape_of(&mut self, object: Value) -> Value {
+        self.value(Op::ShapeOf { stable: false }, &[object])
+    }
+
+    /// Appends an [`Op::ShapeOf`] that may give any shape that the object has had.
+    pub fn stable_shape_of(&mut self, object: Value) -> Value {
+        self.value(Op::ShapeOf { stable: true }, &[object])
+    }
+
+    /// Appends [`Op::SetShape`].
+    pub fn set_shape(&mut self, shape: Shape, object: Value) {
+        self.effect(Op::SetShape(shape), &[object]);
+    }
+
+    /// Appends [`Op::AddressOf`].
+    pub fn address_of(&mut self, object: Value) -> Value {
+        self.value(Op::AddressOf, &[object])
+    }
+
+    /// Appends [`Op::Context`].
+    pub fn context(&mut self) -> Value {
+        self.value(Op::Context, &[])
+    }
+
+    /// Appends [`Op::Offset`].
+    pub fn offset(&mut self, pointer: Value, bytes: Value) -> Value {
+        self.value(Op::Offset, &[pointer, bytes])
+    }
+
+    /// Appends [`Op::LoadRaw`].
+    pub fn load_raw(&mut self, field: Field, pointer: Value) -> Value {
+        self.value(Op::LoadRaw(field), &[pointer])
+    }
+
+    /// Appends [`Op::StoreRaw`].
+    pub fn store_raw(&mut self, field: Field, pointer: Value, value: Value) {
+        self.effect(Op::StoreRaw(field), &[pointer, value]);
     }
 
     /// Exits to `state` unless `condition` equals `expect`.
@@ -250,6 +297,57 @@ impl<'f> Builder<'f> {
                 Some(Exit::new(state)),
             );
         }
+    }
+
+    /// Appends [`Op::Poll`].
+    pub fn poll(&mut self, optional: bool, reason: Reason, state: FrameState) {
+        self.push(
+            Op::Poll { optional, reason },
+            &[],
+            &[],
+            Some(Exit::new(state)),
+        );
+    }
+
+    /// Appends [`Op::Call`], and gives a value of each of the types `results`. It takes an `exit`
+    /// exactly if [`Call::has_exit`].
+    pub fn call(
+        &mut self,
+        call: Call,
+        address: Value,
+        args: &[Value],
+        results: &[Type],
+        exit: Option<Exit>,
+    ) -> Vec<Value> {
+        let inst = self.push(Op::Call(call), &[&[address], args].concat(), results, exit);
+        self.function[inst].results.to_vec()
+    }
+
+    /// Appends [`Op::Invoke`], for which the frame `state` waits, and gives a value of each of the
+    /// types `results`.
+    pub fn invoke(
+        &mut self,
+        invoke: Invoke,
+        callee: Value,
+        args: &[Value],
+        results: &[Type],
+        state: FrameState,
+    ) -> Vec<Value> {
+        let (operands, exit) = ([&[callee], args].concat(), Exit::new(state));
+        let inst = self.push(Op::Invoke(invoke), &operands, results, Some(exit));
+        self.function[inst].results.to_vec()
+    }
+
+    /// Appends [`Op::Client`], and gives a value of each of the types `results`.
+    pub fn client(
+        &mut self,
+        name: OpName,
+        effects: Effects,
+        args: &[Value],
+        results: &[Type],
+    ) -> Vec<Value> {
+        let inst = self.push(Op::Client(name, effects), args, results, None);
+        self.function[inst].results.to_vec()
     }
 
     /// Ends the block with a terminator that has no exit.
@@ -266,6 +364,26 @@ impl<'f> Builder<'f> {
     /// Ends the block with [`Op::Branch`].
     pub fn branch(&mut self, condition: Value, if_true: Edge, if_false: Edge) {
         self.terminate(Op::Branch, &[condition], [if_true, if_false]);
+    }
+
+    /// Ends the block with [`Op::Switch`].
+    pub fn switch(&mut self, index: Value, edges: impl IntoIterator<Item = Edge>) {
+        self.terminate(Op::Switch, &[index], edges);
+    }
+
+    /// Ends the block with [`Op::TailCall`].
+    pub fn tail_call(&mut self, address: Value, args: &[Value]) {
+        self.terminate(Op::TailCall, &[&[address], args].concat(), []);
+    }
+
+    /// Ends the block with [`Op::TailInvoke`].
+    pub fn tail_invoke(&mut self, invoke: Invoke, callee: Value, args: &[Value]) {
+        self.terminate(Op::TailInvoke(invoke), &[&[callee], args].concat(), []);
+    }
+
+    /// Ends the block with [`Op::Unreachable`].
+    pub fn unreachable(&mut self) {
+        self.terminate(Op::Unreachable, &[], []);
     }
 
     /// Ends the block with [`Op::Return`].

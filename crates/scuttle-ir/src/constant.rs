@@ -1,9 +1,10 @@
 //! Constants. They are values without an instruction, so no pass has to place them.
 
-use crate::{HeapRef, Type};
+use crate::{HeapRef, Shape, Type};
 
 /// A value known at compile time. Floats are compared by their bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Const {
     /// True or false.
     Bool(bool),
@@ -42,5 +43,12 @@ impl Const {
             Self::F64(_) => Type::F64,
             Self::Immediate(_) | Self::Heap(_) => Type::Tagged,
         }
+    }
+}
+
+/// What [`Op::ShapeOf`](crate::Op::ShapeOf) gives for an object of this shape.
+impl From<Shape> for Const {
+    fn from(shape: Shape) -> Self {
+        Self::int(Type::I32, shape.0.into())
     }
 }

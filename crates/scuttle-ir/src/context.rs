@@ -38,11 +38,24 @@ impl PassContext {
     /// A context that keeps counts and remarks.
     pub fn recording() -> Self {
         Self {
-            fuel: Fuel::unlimited(),
             fired: Some(BTreeMap::new()),
             remarks: Some(Vec::new()),
-            heap: HeapFacts::default(),
+            ..Self::default()
         }
+    }
+
+    /// Sets [`fuel`](Self::fuel).
+    #[must_use]
+    pub fn with_fuel(mut self, fuel: Fuel) -> Self {
+        self.fuel = fuel;
+        self
+    }
+
+    /// Sets [`heap`](Self::heap).
+    #[must_use]
+    pub fn with_heap(mut self, heap: HeapFacts) -> Self {
+        self.heap = heap;
+        self
     }
 
     /// Asks to make one rewrite of the kind `name`, written `pass.rewrite`, and counts it.

@@ -1,20 +1,62 @@
 //! Names of things: those that a function owns, and those that the client gives meaning to.
 
-use cranelift_entity::entity_impl;
+use cranelift_entity::EntityRef;
 use scuttle_traits::{BlockId, InstId, StateId, ValueId};
+use std::fmt;
+
+/// An entity as the key of a table. It keeps Cranelift's traits off the public types, whose
+/// compatibility would otherwise be tied to Cranelift's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Key<Entity>(pub Entity);
 
 macro_rules! entity {
     ($(#[$doc:meta])* $name:ident, $prefix:literal $(, $id:ident)?) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(u32);
-        entity_impl!($name, $prefix);
 
         impl $name {
+            /// The entity with this number. It means something only in the function that made it.
+            #[inline]
+            pub const fn from_u32(number: u32) -> Self {
+                Self(number)
+            }
+
+            /// Its number. A function counts each kind of entity from zero.
+            #[inline]
+            pub const fn as_u32(self) -> u32 {
+                self.0
+            }
+
             /// The position in a table that has a row for each entity of this kind.
             #[inline]
             pub const fn index(self) -> usize {
                 self.0 as usize
+            }
+        }
+
+        impl EntityRef for Key<$name> {
+            #[inline]
+            fn new(index: usize) -> Self {
+                debug_assert!(index < u32::MAX as usize);
+                Self($name(index as u32))
+            }
+
+            #[inline]
+            fn index(self) -> usize {
+                self.0.index()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, concat!($prefix, "{}"), self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
             }
         }
         $(
@@ -76,7 +118,7 @@ pub struct Position(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Shape(pub u32);
 
-/// The client's name for a place that allocates. Copies of an instruction share it.
+/// The client's name for a place that allocates or calls. Copies of an instruction share it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site(pub u32);
 

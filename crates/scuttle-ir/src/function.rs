@@ -1,8 +1,8 @@
 //! A function: its blocks, instructions, values and frame states.
 
 use crate::{
-    Block, Const, Exit, FrameState, FrameStateData, FunctionId, Growth, InlineId, Inst, Op, Origin,
-    Slot, Type, Value, VirtualId,
+    Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin, Slot,
+    Type, Value, VirtualId, entities::Key, pass::Growth,
 };
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
@@ -24,11 +24,11 @@ pub struct Function {
     pub default_tagged: u64,
     /// How much of it has been copied. It is only a hint, and is not printed.
     pub growth: Growth,
-    blocks: PrimaryMap<Block, BlockData>,
-    insts: PrimaryMap<Inst, InstData>,
-    values: PrimaryMap<Value, (Type, ValueDef)>,
-    states: PrimaryMap<FrameState, FrameStateData>,
-    inlined: PrimaryMap<InlineId, Inlined>,
+    blocks: PrimaryMap<Key<Block>, BlockData>,
+    insts: PrimaryMap<Key<Inst>, InstData>,
+    values: PrimaryMap<Key<Value>, (Type, ValueDef)>,
+    states: PrimaryMap<Key<FrameState>, FrameStateData>,
+    inlined: PrimaryMap<Key<InlineId>, Inlined>,
     constants: FxHashMap<Const, Value>,
     virtual_bound: u32,
     has_aliases: bool,
@@ -70,9 +70,9 @@ impl Edge {
         }
     }
 
-    /// This edge, with another weight.
+    /// Sets [`weight`](Self::weight).
     #[must_use]
-    pub fn weighing(mut self, weight: u32) -> Self {
+    pub fn with_weight(mut self, weight: u32) -> Self {
         self.weight = weight;
         self
     }
@@ -111,7 +111,7 @@ impl InstData {
     }
 }
 
-/// Where a value comes from.
+/// Where a value comes from. The list is complete, and will not grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ValueDef {
     /// It is known at compile time.
@@ -126,6 +126,7 @@ pub enum ValueDef {
 
 /// A row of the caller-id table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Inlined {
     /// The source function.
     pub function: FunctionId,
@@ -133,6 +134,24 @@ pub struct Inlined {
     pub caller: Option<Origin>,
     /// The call was a tail call, so the caller's frame is gone.
     pub tail: bool,
+}
+
+impl Inlined {
+    /// A copy of `function` that stands for an ordinary call at `caller`.
+    pub const fn new(function: FunctionId, caller: Origin) -> Self {
+        Self {
+            function,
+            caller: Some(caller),
+            tail: false,
+        }
+    }
+
+    /// Sets [`tail`](Self::tail).
+    #[must_use]
+    pub const fn with_tail(mut self, tail: bool) -> Self {
+        self.tail = tail;
+        self
+    }
 }
 
 impl Function {
@@ -162,10 +181,7 @@ impl Function {
             caller: None,
             tail: false,
         });
-        let entry = function.add_block();
-        for &ty in params {
-            function.add_param(entry, ty);
-        }
+        function.add_block_with_params(params);
         function
     }
 
@@ -183,19 +199,19 @@ impl Function {
 
     /// Every block, reachable or not.
     pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + ExactSizeIterator + use<> {
-        self.blocks.keys()
+        self.blocks.keys().map(|key| key.0)
     }
 
     /// Every frame state, in use or not, parents first.
     pub fn states(
         &self,
     ) -> impl DoubleEndedIterator<Item = FrameState> + ExactSizeIterator + use<> {
-        self.states.keys()
+        self.states.keys().map(|key| key.0)
     }
 
     /// Every row of the caller-id table, callers first.
     pub fn inline_ids(&self) -> impl ExactSizeIterator<Item = InlineId> + use<> {
-        self.inlined.keys()
+        self.inlined.keys().map(|key| key.0)
     }
 
     /// How many blocks have been made.
@@ -225,22 +241,31 @@ impl Function {
 
     /// Makes an empty block.
     pub fn add_block(&mut self) -> Block {
-        self.blocks.push(BlockData::default())
+        self.blocks.push(BlockData::default()).0
+    }
+
+    /// Makes an empty block that has a parameter of each of `types`.
+    pub fn add_block_with_params(&mut self, types: &[Type]) -> Block {
+        let block = self.add_block();
+        for &ty in types {
+            self.add_param(block, ty);
+        }
+        block
     }
 
     /// Gives `block` one more parameter.
     pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
-        let value = self.values.push((ty, ValueDef::Param(block)));
+        let value = self.values.push((ty, ValueDef::Param(block))).0;
         self[block].params.push(value);
         value
     }
 
     /// Makes an instruction that is in no block yet and has no exit.
     pub fn add_inst(&mut self, op: Op, args: &[Value], results: &[Type], origin: Origin) -> Inst {
-        let inst = self.insts.next_key();
+        let inst = self.insts.next_key().0;
         let results = results
             .iter()
-            .map(|&ty| self.values.push((ty, ValueDef::Result(inst))))
+            .map(|&ty| self.values.push((ty, ValueDef::Result(inst))).0)
             .collect();
         self.insts.push(InstData {
             op,
@@ -250,12 +275,13 @@ impl Function {
             origin,
             deferred: false,
             small: false,
-        })
+        });
+        inst
     }
 
     /// Makes a frame state.
     pub fn add_state(&mut self, state: FrameStateData) -> FrameState {
-        self.states.push(state)
+        self.states.push(state).0
     }
 
     /// Makes a name for a removed object.
@@ -266,7 +292,7 @@ impl Function {
 
     /// Adds a row to the caller-id table.
     pub fn add_inlined(&mut self, inlined: Inlined) -> InlineId {
-        self.inlined.push(inlined)
+        self.inlined.push(inlined).0
     }
 
     /// The one value that stands for `constant`.
@@ -275,7 +301,7 @@ impl Function {
         *self
             .constants
             .entry(constant)
-            .or_insert_with(|| values.push((constant.ty(), ValueDef::Const(constant))))
+            .or_insert_with(|| values.push((constant.ty(), ValueDef::Const(constant))).0)
     }
 
     /// What a field of type `ty` holds in a new object.
@@ -292,13 +318,45 @@ impl Function {
     /// The type of `value`.
     #[inline]
     pub fn ty(&self, value: Value) -> Type {
-        self.values[value].0
+        self.values[Key(value)].0
+    }
+
+    /// The type that `op` gives for `args`, where it has exactly one result and that follows from
+    /// the operation. `None` also if an operand that it depends on is missing or unfit.
+    pub fn result_type(&self, op: Op, args: &[Value]) -> Option<Type> {
+        let arg = |at: usize| args.get(at).map(|&arg| self.ty(arg));
+        match op {
+            Op::Unary(_) | Op::Binary(_) | Op::Checked(..) | Op::InsertLane(_) => arg(0),
+            Op::Select => arg(1),
+            Op::ExtractLane(_) => Some(arg(0)?.lanes()?.1),
+            Op::Convert(_, ty) | Op::Splat(ty) | Op::Unbox(ty) => Some(ty),
+            Op::Compare(_) | Op::IsBox(_) | Op::IsObject | Op::Same => Some(Type::Bool),
+            Op::Box | Op::Alloc(_) => Some(Type::Tagged),
+            Op::Load(field) | Op::LoadRaw(field) => Some(field.ty),
+            Op::Length => Some(Type::I64),
+            Op::ShapeOf { .. } => Some(Type::I32),
+            Op::AddressOf | Op::Context | Op::Offset => Some(Type::Ptr),
+            _ => None,
+        }
     }
 
     /// Where `value` comes from.
     #[inline]
     pub fn def(&self, value: Value) -> ValueDef {
-        self.values[value].1
+        self.values[Key(value)].1
+    }
+
+    /// What `edge` passes for `value` if that is a parameter of its target, and else `value`.
+    #[inline]
+    pub fn passed_for(&self, edge: &Edge, value: Value) -> Value {
+        if self.def(value) != ValueDef::Param(edge.target) {
+            return value;
+        }
+        // Parameters are nearly always listed in the order in which they were made.
+        let params = &self[edge.target].params;
+        let position = params.binary_search(&value).ok();
+        let position = position.or_else(|| params.iter().position(|&param| param == value));
+        position.map_or(value, |position| edge.args[position])
     }
 
     /// The instruction that defines `value`, if one does.
@@ -368,7 +426,7 @@ impl Function {
     pub fn replace(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);
         if old != new {
-            self.values[old].1 = ValueDef::Alias(new);
+            self.values[Key(old)].1 = ValueDef::Alias(new);
             self.has_aliases = true;
         }
     }
@@ -389,16 +447,16 @@ impl Function {
         }
         let mut values = std::mem::take(&mut self.values);
         self.map_uses(|used| {
-            let ValueDef::Alias(mut root) = values[used].1 else {
+            let ValueDef::Alias(mut root) = values[Key(used)].1 else {
                 return used;
             };
-            while let ValueDef::Alias(next) = values[root].1 {
+            while let ValueDef::Alias(next) = values[Key(root)].1 {
                 root = next;
             }
             // Shortening the chain keeps many uses of one long chain linear.
             let mut link = used;
-            while let ValueDef::Alias(next) = values[link].1 {
-                values[link].1 = ValueDef::Alias(root);
+            while let ValueDef::Alias(next) = values[Key(link)].1 {
+                values[Key(link)].1 = ValueDef::Alias(root);
                 link = next;
             }
             root
@@ -415,7 +473,7 @@ impl Function {
         }
         for block in self.blocks.values_mut() {
             for &inst in &block.insts {
-                let data = &mut self.insts[inst];
+                let data = &mut self.insts[Key(inst)];
                 data.args.iter_mut().for_each(|arg| *arg = map(*arg));
                 if let Some(exit) = &mut data.exit {
                     exit.described_mut()
@@ -442,14 +500,14 @@ macro_rules! index {
 
             #[inline]
             fn index(&self, key: $key) -> &$data {
-                &self.$table[key]
+                &self.$table[Key(key)]
             }
         }
 
         impl IndexMut<$key> for Function {
             #[inline]
             fn index_mut(&mut self, key: $key) -> &mut $data {
-                &mut self.$table[key]
+                &mut self.$table[Key(key)]
             }
         }
     };

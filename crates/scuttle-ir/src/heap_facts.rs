@@ -33,6 +33,34 @@ impl Default for HeapFacts {
 }
 
 impl HeapFacts {
+    /// Sets [`quiet_boxes`](Self::quiet_boxes).
+    #[must_use]
+    pub const fn with_quiet_boxes(mut self, quiet_boxes: Kinds) -> Self {
+        self.quiet_boxes = quiet_boxes;
+        self
+    }
+
+    /// Sets [`small_int_bits`](Self::small_int_bits).
+    #[must_use]
+    pub const fn with_small_int_bits(mut self, small_int_bits: u8) -> Self {
+        self.small_int_bits = small_int_bits;
+        self
+    }
+
+    /// Sets [`old_constants`](Self::old_constants).
+    #[must_use]
+    pub const fn with_old_constants(mut self, old_constants: bool) -> Self {
+        self.old_constants = old_constants;
+        self
+    }
+
+    /// Sets [`longest_young_array`](Self::longest_young_array).
+    #[must_use]
+    pub const fn with_longest_young_array(mut self, longest_young_array: u32) -> Self {
+        self.longest_young_array = longest_young_array;
+        self
+    }
+
     /// Whether `value` is a [small](Self::small_int_bits) integer.
     pub fn is_small(&self, value: i64) -> bool {
         let magnitude = if value < 0 { !value } else { value };

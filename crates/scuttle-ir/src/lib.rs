@@ -6,17 +6,17 @@
 #![forbid(unsafe_code)]
 
 mod builder;
-mod cfg;
 mod constant;
 mod context;
-mod duplicate;
+mod derived;
+mod edit;
 mod entities;
 mod evaluate;
-mod facts;
 mod function;
 mod heap_facts;
+mod kinds;
 mod op;
-mod prune;
+pub mod pass;
 mod scalar;
 mod state;
 mod text;
@@ -25,22 +25,20 @@ mod types;
 mod verify;
 
 pub use builder::Builder;
-pub use cfg::Cfg;
 pub use constant::Const;
 pub use context::{PassContext, SourceRemark};
-pub use duplicate::{Duplicator, ForcedEdge, Growth, Motive, RegionId};
 pub use entities::{
     Block, FrameState, FunctionId, HeapRef, InlineId, Inst, Origin, Position, Reason, Shape, Site,
     Value, VirtualId,
 };
-pub use facts::{Kinds, ScopedFacts};
 pub use function::{BlockData, Edge, Function, Inlined, InstData, ValueDef};
 pub use heap_facts::HeapFacts;
+pub use kinds::Kinds;
 pub use op::{Accept, Allocation, Call, CallConv, Field, Invoke, Op, OpName, SHAPE_REGION};
 pub use scalar::{BinaryOp, Cond, Conversion, UnaryOp};
 pub use scuttle_traits::{Effects, Fate, Fuel, Region, Regions, Space};
 pub use state::{Exit, FrameStateData, Place, Resume, Slot, VirtualObject};
-pub use text::{FORMAT_VERSION, Location, ParseError, SourceMap, parse, parse_located};
+pub use text::{FORMAT_VERSION, Location, ParseError, SourceMap, parse, parse_located, print};
 pub use types::Type;
 pub use verify::{Fault, VerifyError, verify};
 
@@ -49,6 +47,7 @@ macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
         }

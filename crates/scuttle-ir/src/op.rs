@@ -11,6 +11,7 @@ pub const SHAPE_REGION: Region = Region::new(31);
 /// Fields overlap when their key and region are equal, whatever their types. A field of a new
 /// object holds zero or, if it is tagged, the function's [`default`](crate::Function::default_tagged).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Field {
     /// The client's name for it, which the object model turns into an offset.
     pub key: u32,
@@ -63,6 +64,7 @@ impl Allocation {
 
 /// How a call passes its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum CallConv {
     /// The platform's C convention, for calls into the runtime.
     Native,
@@ -73,6 +75,7 @@ pub enum CallConv {
 /// The statuses with which compiled code goes on after a call. The status is the first result,
 /// an `i64`; any other takes the call's exit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Accept {
     /// The call has no status.
     Any,
@@ -114,17 +117,24 @@ impl Call {
         }
     }
 
-    /// This call, exiting on a status outside `accept`.
+    /// Sets [`accept`](Self::accept).
     #[must_use]
-    pub const fn accepting(mut self, accept: Accept) -> Self {
+    pub const fn with_accept(mut self, accept: Accept) -> Self {
         self.accept = accept;
         self
     }
 
-    /// This call, exiting if the callee invalidated the calling code.
+    /// Sets [`may_invalidate`](Self::may_invalidate).
     #[must_use]
-    pub const fn invalidating(mut self) -> Self {
-        self.may_invalidate = true;
+    pub const fn with_may_invalidate(mut self, may_invalidate: bool) -> Self {
+        self.may_invalidate = may_invalidate;
+        self
+    }
+
+    /// Sets [`observed`](Self::observed).
+    #[must_use]
+    pub const fn with_observed(mut self, observed: u16) -> Self {
+        self.observed = observed;
         self
     }
 
@@ -141,7 +151,7 @@ impl Call {
 #[non_exhaustive]
 pub struct Invoke {
     /// The client's name for the call site, under which it finds its feedback.
-    pub site: u32,
+    pub site: Site,
     /// The memory that a callee may write.
     pub writes: Regions,
     /// As [`Call::observed`]. The inliner hands these values on to the calls of an inlined body.
@@ -150,12 +160,26 @@ pub struct Invoke {
 
 impl Invoke {
     /// A call at `site` that may write `writes`.
-    pub const fn new(site: u32, writes: Regions) -> Self {
+    pub const fn new(site: Site, writes: Regions) -> Self {
         Self {
             site,
             writes,
             observed: 0,
         }
+    }
+
+    /// Sets [`observed`](Self::observed).
+    #[must_use]
+    pub const fn with_observed(mut self, observed: u16) -> Self {
+        self.observed = observed;
+        self
+    }
+}
+
+/// A call at site 0 that may write anything.
+impl Default for Invoke {
+    fn default() -> Self {
+        Self::new(Site::default(), Regions::ALL)
     }
 }
 
@@ -199,8 +223,13 @@ impl std::fmt::Debug for OpName {
 ///
 /// Object operations check nothing: the guards and branches before them must have established
 /// the object's kind and the index's range.
+///
+/// A later release may add operations, but gives none of these another field, so code that takes
+/// one apart and builds it again loses nothing. Treat one that you do not know by its
+/// [`effects`](Self::effects), and as letting its operands escape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
+#[non_exhaustive]
 pub enum Op {
     /// `a -> result`
     Unary(UnaryOp),
@@ -291,6 +320,14 @@ pub enum Op {
 }
 
 impl Op {
+    /// A store to `field`, with a barrier if it is tagged.
+    pub const fn store(field: Field) -> Self {
+        Self::Store {
+            field,
+            barrier: matches!(field.ty, Type::Tagged),
+        }
+    }
+
     /// Whether the operation ends a block.
     #[inline]
     pub const fn is_terminator(self) -> bool {
@@ -344,7 +381,22 @@ impl Op {
             Self::Jump | Self::Branch | Self::Switch => NONE.pinned(),
             Self::Return | Self::Deopt(_) | Self::Unreachable => EXIT.pinned(),
             Self::TailCall | Self::TailInvoke(_) => Effects::ALL,
-            _ => NONE,
+            Self::Unary(_)
+            | Self::Binary(_)
+            | Self::Compare(_)
+            | Self::Convert(..)
+            | Self::Select
+            | Self::Splat(_)
+            | Self::ExtractLane(_)
+            | Self::InsertLane(_)
+            | Self::Unbox(_)
+            | Self::IsBox(_)
+            | Self::IsObject
+            | Self::Same
+            | Self::Length
+            | Self::ShapeOf { stable: true }
+            | Self::Context
+            | Self::Offset => NONE,
         }
     }
 }

@@ -131,6 +131,19 @@ crate::keywords! {
 }
 
 impl Cond {
+    /// The comparison that, with its operands swapped, holds for integers exactly when this one
+    /// does not.
+    pub const fn opposite(self) -> Self {
+        match self {
+            Self::Eq => Self::Ne,
+            Self::Ne => Self::Eq,
+            Self::Lt => Self::Le,
+            Self::Le => Self::Lt,
+            Self::ULt => Self::ULe,
+            Self::ULe => Self::ULt,
+        }
+    }
+
     /// Whether the comparison is defined on `ty`.
     pub const fn accepts(self, ty: Type) -> bool {
         ty.is_int()

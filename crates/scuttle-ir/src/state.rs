@@ -4,6 +4,7 @@ use crate::{Allocation, Field, FrameState, FunctionId, Position, Value, VirtualI
 
 /// How the interpreter goes on in a rebuilt frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Resume {
     /// Run the operation at the frame's position, which has had no effect yet.
     Retry,
@@ -18,7 +19,8 @@ pub enum Resume {
     Client(u16),
 }
 
-/// The content of a frame's slot or of a removed object's field.
+/// The content of a frame's slot or of a removed object's field. The list is complete, and will
+/// not grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
     /// Nothing will read it.
@@ -40,8 +42,16 @@ impl Slot {
     }
 }
 
+impl From<Value> for Slot {
+    #[inline]
+    fn from(value: Value) -> Self {
+        Self::Value(value)
+    }
+}
+
 /// One interpreter frame.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct FrameStateData {
     /// The function that the frame runs.
     pub function: FunctionId,
@@ -55,8 +65,34 @@ pub struct FrameStateData {
     pub parent: Option<FrameState>,
 }
 
+impl FrameStateData {
+    /// An outermost frame. `slots` are [`Slot`]s or [`Value`]s.
+    pub fn new(
+        function: FunctionId,
+        position: Position,
+        resume: Resume,
+        slots: impl IntoIterator<Item: Into<Slot>>,
+    ) -> Self {
+        Self {
+            function,
+            position,
+            resume,
+            slots: slots.into_iter().map(Into::into).collect(),
+            parent: None,
+        }
+    }
+
+    /// Sets [`parent`](Self::parent).
+    #[must_use]
+    pub fn with_parent(mut self, parent: Option<FrameState>) -> Self {
+        self.parent = parent;
+        self
+    }
+}
+
 /// A field or an element of a removed object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Place {
     /// The field, or the array's elements.
     pub field: Field,
@@ -64,8 +100,16 @@ pub struct Place {
     pub index: Option<u32>,
 }
 
+impl Place {
+    /// `field` or, with an `index`, one of its elements.
+    pub const fn new(field: Field, index: Option<u32>) -> Self {
+        Self { field, index }
+    }
+}
+
 /// A removed object as one exit sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct VirtualObject {
     /// The name that slots know it by.
     pub id: VirtualId,
@@ -77,8 +121,35 @@ pub struct VirtualObject {
     pub fields: Vec<(Place, Slot)>,
 }
 
+impl VirtualObject {
+    /// An object, not an array, in which nothing has been stored.
+    pub const fn new(id: VirtualId, allocation: Allocation) -> Self {
+        Self {
+            id,
+            allocation,
+            length: None,
+            fields: Vec::new(),
+        }
+    }
+
+    /// Sets [`length`](Self::length).
+    #[must_use]
+    pub fn with_length(mut self, length: Option<u32>) -> Self {
+        self.length = length;
+        self
+    }
+
+    /// Sets [`fields`](Self::fields).
+    #[must_use]
+    pub fn with_fields(mut self, fields: Vec<(Place, Slot)>) -> Self {
+        self.fields = fields;
+        self
+    }
+}
+
 /// Where an instruction goes when it leaves compiled code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Exit {
     /// The innermost frame.
     pub state: FrameState,
@@ -94,6 +165,13 @@ impl Exit {
             state,
             objects: Vec::new(),
         }
+    }
+
+    /// Sets [`objects`](Self::objects).
+    #[must_use]
+    pub fn with_objects(mut self, objects: Vec<VirtualObject>) -> Self {
+        self.objects = objects;
+        self
     }
 
     /// The content of every described field.

@@ -63,6 +63,17 @@ impl Type {
         }
     }
 
+    /// The most bytes that a value of this type takes in memory, in any object model.
+    pub const fn largest_size(self) -> u32 {
+        match self {
+            Self::Bool | Self::I8 => 1,
+            Self::I16 => 2,
+            Self::I32 => 4,
+            Self::I64 | Self::F64 | Self::Ptr => 8,
+            Self::Tagged | Self::F32x4 | Self::F64x2 | Self::I32x4 => 16,
+        }
+    }
+
     /// Whether a value of this type can be boxed, and so stand in a frame state.
     pub const fn is_boxable(self) -> bool {
         matches!(self, Self::Bool | Self::I64 | Self::F64) || self.lanes().is_some()

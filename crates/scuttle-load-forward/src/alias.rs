@@ -38,17 +38,7 @@ fn may_be_one_object(function: &Function, survey: &Survey, a: Value, b: Value) -
 
 fn bytes_overlap(a: &Location, b: &Location) -> bool {
     let starts_in = |inner: &Location, outer: &Location| {
-        (inner.offset.wrapping_sub(outer.offset) as u64) < largest_size(outer.field.ty)
+        (inner.offset.wrapping_sub(outer.offset) as u64) < outer.field.ty.largest_size().into()
     };
     starts_in(a, b) || starts_in(b, a)
-}
-
-fn largest_size(ty: Type) -> u64 {
-    match ty {
-        Type::Bool | Type::I8 => 1,
-        Type::I16 => 2,
-        Type::I32 => 4,
-        Type::I64 | Type::F64 | Type::Ptr => 8,
-        Type::Tagged | Type::F32x4 | Type::F64x2 | Type::I32x4 => 16,
-    }
 }

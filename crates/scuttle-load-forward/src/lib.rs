@@ -14,7 +14,7 @@
 //!   v4 = load[i64 0] v0
 //!   return v4
 //! }".parse()?;
-//! scuttle_load_forward::run(&mut function, &mut Default::default());
+//! scuttle_load_forward::run(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.to_string(), "function f @0 -> i64 {
 //! b0(v0: tagged, v1: bool):
 //!   store[i64 0] v0, 0
@@ -64,8 +64,14 @@ pub const REWRITES: &[&str] = &[
     "load-forward.overwritten_store",
 ];
 
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
 /// Forwards the loads of `function`, and tells whether anything changed.
-pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
+    let Options {} = options;
     let tree = DominatorTree::new(function);
     let Some(survey) = survey::Survey::new(function, &tree) else {
         return false;

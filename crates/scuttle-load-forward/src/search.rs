@@ -8,7 +8,7 @@ use crate::{
     survey::{Bucket, Survey, Time},
 };
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Const, Function, Op, Type, Value, ValueDef};
+use scuttle_ir::{Block, Function, Op, Value, ValueDef};
 
 /// A location, as seen from one point.
 #[derive(Clone, Copy)]
@@ -60,21 +60,8 @@ impl Search<'_> {
                 .history
                 .at_end(source, bucket)
                 .ok_or(Failure::TooEarly)?;
-            let (params, args) = (
-                &self.function[block].params,
-                &self.function[source].edges[edge.index as usize].args,
-            );
-            let passed = |value: Value| match self.function.def(value) {
-                ValueDef::Param(owner) if owner == block => {
-                    // Parameters are nearly always listed in the order in which they were made.
-                    let position = params
-                        .binary_search(&value)
-                        .ok()
-                        .or_else(|| params.iter().position(|&param| param == value));
-                    args[position.expect("a block lists its parameters")]
-                }
-                _ => value,
-            };
+            let taken = &self.function[source].edges[edge.index as usize];
+            let passed = |value| self.function.passed_for(taken, value);
             let location = Location {
                 base: passed(location.base),
                 index: location.index.map(passed),
@@ -169,7 +156,7 @@ impl Search<'_> {
             && self.history.event(version).0 < self.survey.birth(location.base)
         {
             let initial = match location.kind {
-                Kind::Shape => Const::int(Type::I32, made.shape.0.into()),
+                Kind::Shape => made.shape.into(),
                 _ => self.function.default_of(location.field.ty),
             };
             return Ok(Content::Value(self.function.constant(initial)));

@@ -8,7 +8,7 @@ use crate::{
     survey::{Bucket, Buckets, Survey, Time},
 };
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Cond, Const, Function, Inst, Op, PassContext, Type, Value};
+use scuttle_ir::{Block, Cond, Function, Inst, Op, PassContext, Type, Value};
 
 /// The steps that every load may take. Longer searches draw on a reserve that all of them share.
 const OWN_STEPS: usize = 48;
@@ -220,9 +220,7 @@ impl Sweep<'_> {
     fn store(&mut self, inst: Inst, query: Query) {
         let data = &self.function[inst];
         let value = match data.op {
-            Op::SetShape(shape) => self
-                .function
-                .constant(Const::int(Type::I32, shape.0.into())),
+            Op::SetShape(shape) => self.function.constant(shape.into()),
             _ => self.function.resolve(data.args[data.args.len() - 1]),
         };
         let held = self.search(STORE_STEPS).up_to_merge(query);
@@ -287,7 +285,7 @@ impl Sweep<'_> {
                 let is_exact = self
                     .function
                     .as_const(constant)
-                    .is_some_and(|constant| constant.ty() != Type::F64);
+                    .is_some_and(|constant| !constant.ty().is_float());
                 if let Some(access) = self.access_of[loaded.index()].filter(|_| is_exact) {
                     let query = Query {
                         time: self.time,

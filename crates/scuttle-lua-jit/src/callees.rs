@@ -11,7 +11,7 @@ use scuttle::{
     inline::{self, Callees, Candidate, Feedback, Miss, Target, Test},
     ir::{
         Builder, CallConv, Const, Exit, FrameStateData, Function, HeapRef, InstData, Invoke, Op,
-        Position, Type, Value,
+        Position, Slot, Type, Value,
     },
 };
 use scuttle_lua_heap::{self as heap, Kind, Shape};
@@ -28,7 +28,7 @@ const MAX_OPERANDS: usize = 64;
 
 impl Compilation<'_> {
     fn site_of(&self, invoke: Invoke) -> CallSite {
-        self.call_sites[invoke.site as usize]
+        self.call_sites[invoke.site.0 as usize]
     }
 
     fn candidate(&mut self, seen: feedback::Target) -> Option<Candidate> {
@@ -37,11 +37,11 @@ impl Compilation<'_> {
             feedback::Target::Closure(closure) => Test::Constant(self.object(closure.value())),
             _ => Test::Shape(self.shape(prototype.closure_shape())),
         };
-        Some(Candidate {
-            target: self.function(Some(prototype)).into(),
+        Some(Candidate::new(
+            self.function(Some(prototype)).into(),
             test,
-            weight: 1,
-        })
+            1,
+        ))
     }
 
     /// A body for `pcall`, whose frame the interpreter finds when an error exits through it.
@@ -55,13 +55,7 @@ impl Compilation<'_> {
         let mut function = (operands > 1)
             .then(|| new_function("pcall", id, &vec![Type::Tagged; operands], &results))?;
         let (entry, params) = (function.entry(), function.params().to_vec());
-        let frame = FrameStateData {
-            function: id,
-            position: Position(0),
-            resume: PCALL_FRAME,
-            slots: Vec::new(),
-            parent: None,
-        };
+        let frame = FrameStateData::new(id, Position(0), PCALL_FRAME, Vec::<Slot>::new());
         let exit = Exit::new(function.add_state(frame));
         // Feedback is kept only on the callee of the outermost `pcall`.
         let callee = if site.callee == Callee::Operand {
@@ -144,6 +138,7 @@ impl Callees for Compilation<'_> {
                 Some(Prototype::of(self.constants.value(object).as_closure()?))
             }
             Test::Shape(shape) => Some(self.constants.prototype_of(Shape::from_bits(shape.0))?),
+            _ => return None,
         };
         Some(self.function(prototype).into())
     }

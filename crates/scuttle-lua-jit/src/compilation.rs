@@ -122,9 +122,9 @@ impl<'v> Compilation<'v> {
         Allocation::new(self.shape(shape), ir::Site(site.bits()), space)
     }
 
-    pub fn call_site(&mut self, site: CallSite) -> u32 {
+    pub fn call_site(&mut self, site: CallSite) -> ir::Site {
         self.call_sites.push(site);
-        self.call_sites.len() as u32 - 1
+        ir::Site(self.call_sites.len() as u32 - 1)
     }
 
     pub fn flow(&mut self, prototype: Prototype) -> Rc<Flow> {

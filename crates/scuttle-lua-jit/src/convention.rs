@@ -117,7 +117,9 @@ pub fn call(
         Results::Exactly(count) => Accept::Exactly(count as u16),
         Results::Padded(_) | Results::Returned => Accept::NonNegative,
     };
-    let mut call = Call::new(conv, RUNS_LUA).accepting(accept).invalidating();
+    let mut call = Call::new(conv, RUNS_LUA)
+        .with_accept(accept)
+        .with_may_invalidate(true);
     call.observed = observed.len() as u16;
     let inst = b.push(
         Op::Call(call),

@@ -98,7 +98,7 @@ fn forwarding(name: &str, params: &[Type], helper: Helper) -> Function {
     let is_done = b.compare(Cond::Lt, tail_status, status);
     b.branch(
         is_done,
-        Edge::new(done, []).weighing(8),
+        Edge::new(done, []).with_weight(8),
         Edge::new(tail, []),
     );
 

@@ -8,7 +8,7 @@ use crate::{
     Jit,
     unit::{Entrance, Units},
 };
-use scuttle::{Policy, inline::Limits};
+use scuttle::{Policy, inline};
 use scuttle_lua_syntax::Op;
 use scuttle_lua_vm::Prototype;
 
@@ -45,8 +45,8 @@ pub fn obstacle(prototype: Prototype, entrance: Entrance) -> Option<&'static str
 
 /// Each function is compiled on its own before its callers copy it, so generous inlining would
 /// compile a deep call tree many times over.
-pub fn inlining_limits() -> Limits {
-    let mut limits = Limits::default();
+pub fn inlining_limits() -> inline::Options {
+    let mut limits = inline::Options::default();
     limits.budget = 2000;
     limits.max_size = 400;
     limits

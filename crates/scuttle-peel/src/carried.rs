@@ -3,7 +3,7 @@
 use crate::{ESCAPES, Job, OBJECTS, Survey};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{Edge, LoopId};
-use scuttle_ir::{Block, ForcedEdge, Op, Value};
+use scuttle_ir::{Block, Op, Value, pass::ForcedEdge};
 
 /// The most copies that one loop gets for its objects.
 const MAX_PEELS: u8 = 3;

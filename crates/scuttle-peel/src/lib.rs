@@ -27,7 +27,7 @@
 //! }"
 //! .parse()?;
 //!
-//! assert!(scuttle_peel::run(&mut function, &Default::default(), &mut PassContext::default()));
+//! assert!(scuttle_peel::run(&mut function, &Default::default(), &Default::default(), &mut PassContext::default()));
 //!
 //! let after: Function = "
 //! function spin @0 -> i64 {
@@ -79,7 +79,8 @@ mod unroll;
 use rustc_hash::FxHashMap;
 use scuttle_dominance::{DominatorTree, Edge, Frequencies, LoopForest, LoopId};
 use scuttle_ir::{
-    Block, Duplicator, ForcedEdge, Function, Growth, Inst, Motive, PassContext, ValueDef,
+    Block, Function, PassContext, ValueDef,
+    pass::{Duplicator, Growth, Hints, Motive},
 };
 use scuttle_traits::Layout;
 
@@ -97,20 +98,19 @@ const MAX_SIZE: usize = 3000;
 /// A loop is cold if its header runs less often than this, both in a call and beside the hottest.
 const COLD: f64 = 0.05;
 
-/// What keeps allocation sinking from removing objects.
-#[derive(Clone, Debug, Default)]
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Hints {
-    /// Edges on which an object must be allocated.
-    pub forced: Vec<ForcedEdge>,
-    /// Back edges, by block and index, on which an object from before the loop has just escaped.
-    pub escaped: Vec<(Block, usize)>,
-    /// Loads and stores at a variable index, each with the length of the new array that it reaches.
-    pub indexed: Vec<(Inst, usize)>,
-}
+pub struct Options {}
 
 /// Copies the loops that are worth it. Returns whether there were any.
-pub fn run(function: &mut Function, hints: &Hints, context: &mut PassContext) -> bool {
+pub fn run(
+    function: &mut Function,
+    hints: &Hints,
+    options: &Options,
+    context: &mut PassContext,
+) -> bool {
+    let Options {} = options;
     let tree = DominatorTree::new(function);
     let loops = LoopForest::new(&tree);
     if loops.is_empty() {
@@ -306,9 +306,9 @@ fn apply(
     } else {
         1
     });
-    let region = duplicator.region(function, blocks);
+    let subgraph = duplicator.subgraph(function, blocks);
     let mut versions = vec![blocks.to_vec()];
-    versions.extend((0..job.copies()).map(|_| duplicator.copy(function, region).to_vec()));
+    versions.extend((0..job.copies()).map(|_| duplicator.copy(function, subgraph).to_vec()));
     if job.retires_original {
         function[blocks[0]].peels = u8::MAX;
     }

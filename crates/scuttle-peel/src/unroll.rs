@@ -1,8 +1,11 @@
 //! Finding loops that count through a small new array, or follow a short chain of new objects.
 
-use crate::{Hints, Job, Survey, UNROLL};
+use crate::{Job, Survey, UNROLL};
 use scuttle_dominance::LoopId;
-use scuttle_ir::{Cond, Edge, ForcedEdge, Op, Value, ValueDef};
+use scuttle_ir::{
+    Cond, Edge, Op, Value, ValueDef,
+    pass::{ForcedEdge, Hints},
+};
 
 /// The most elements that a loop is unrolled for.
 const MAX_LENGTH: usize = 8;

@@ -85,7 +85,8 @@ impl Sequence<'_> {
         match op {
             UDiv | URem => !matches!(divisor, 0 | 1),
             Div | Rem => divisor.unsigned_abs() > 1 && divisor != i64::MIN,
-            _ => divisor > 1,
+            FloorDiv | FloorMod => divisor > 1,
+            _ => false,
         }
     }
 

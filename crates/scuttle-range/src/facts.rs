@@ -1,7 +1,7 @@
 //! What is known of integers at the current instruction.
 
 use crate::interval::Interval;
-use scuttle_ir::{BinaryOp, Cond, Const, Function, Op, ScopedFacts, Type, Value};
+use scuttle_ir::{BinaryOp, Cond, Const, Function, Op, Type, Value, pass::ScopedFacts};
 
 /// A value plus a constant, without wrapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -221,6 +221,7 @@ impl Facts {
             Cond::Eq | Cond::Ne => {
                 (at_most(a, b, 0) && at_most(b, a, 0)).then_some(cond == Cond::Eq)
             }
+            _ => None,
         }
     }
 
@@ -250,6 +251,7 @@ impl Facts {
                     self.learn_order(function, b, a, 0);
                 }
                 (Cond::Eq, false) | (Cond::Ne, true) => self.learn_unequal(function, a, b),
+                _ => {}
             }
         }
     }

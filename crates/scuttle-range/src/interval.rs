@@ -72,29 +72,31 @@ impl Interval {
     }
 
     /// The bounds of a sum, difference or product, as if nothing overflowed.
-    fn exact_bounds(self, op: BinaryOp, other: Self) -> (i128, i128) {
+    fn exact_bounds(self, op: BinaryOp, other: Self) -> Option<(i128, i128)> {
         let [a, b, c, d] = [self.low, self.high, other.low, other.high].map(i128::from);
         match op {
-            BinaryOp::Add => (a + c, b + d),
-            BinaryOp::Sub => (a - d, b - c),
-            _ => (
+            BinaryOp::Add => Some((a + c, b + d)),
+            BinaryOp::Sub => Some((a - d, b - c)),
+            BinaryOp::Mul => Some((
                 (a * c).min(a * d).min(b * c).min(b * d),
                 (a * c).max(a * d).max(b * c).max(b * d),
-            ),
+            )),
+            _ => None,
         }
     }
 
     /// A sum, difference or product, if it cannot overflow `ty`.
     pub fn exact(self, op: BinaryOp, other: Self, ty: Type) -> Option<Self> {
-        let (low, high) = self.exact_bounds(op, other);
+        let (low, high) = self.exact_bounds(op, other)?;
         Self::fitting(ty, low, high)
     }
 
     /// A sum, difference or product that is known not to have overflowed.
     pub fn checked(self, op: BinaryOp, other: Self, ty: Type) -> Self {
-        let ((low, high), limits) = (self.exact_bounds(op, other), Self::of(ty));
+        let limits = Self::of(ty);
         let clamp = |bound: i128| bound.clamp(limits.low.into(), limits.high.into()) as i64;
-        Self::new(clamp(low), clamp(high))
+        self.exact_bounds(op, other)
+            .map_or(limits, |(low, high)| Self::new(clamp(low), clamp(high)))
     }
 
     pub fn unary(self, op: UnaryOp, ty: Type) -> Option<Self> {
@@ -119,9 +121,9 @@ impl Interval {
             Add | Sub | Mul => self.exact(op, other, ty),
             And | Or | Xor => self.bitwise(op, other),
             Shl | Shr | UShr => self.shifted(op, other, ty),
-            MulHigh | UMulHigh => None,
             Div | FloorDiv | UDiv => self.quotient(op, other, ty),
             Rem | FloorMod | URem => self.remainder(op, other),
+            _ => None,
         }
     }
 

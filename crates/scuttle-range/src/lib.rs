@@ -16,7 +16,7 @@
 //!   v4 = div v1, 8
 //!   return v4
 //! }".parse()?;
-//! scuttle_range::run(&mut function, &mut Default::default());
+//! scuttle_range::run(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.to_string(), "function f @0 -> i64 {
 //! b0(v0: i64):
 //!   jump b1(0)
@@ -69,8 +69,14 @@ pub const REWRITES: &[&str] = &[
     "range.small_box",
 ];
 
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
 /// Optimizes the arithmetic of `function`, and tells whether that changed it.
-pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
+    let Options {} = options;
     const ANALYSES: usize = 2;
     let tree = DominatorTree::new(function);
     let mut merges = merges::Merges::new(function, &tree);

@@ -1,6 +1,6 @@
 //! Merging blocks and skipping empty ones.
 
-use scuttle_ir::{Block, Const, Function, Op, PassContext, Type, UnaryOp, Value, ValueDef};
+use scuttle_ir::{Block, Const, Function, Op, PassContext, Type, UnaryOp, Value};
 
 /// Tidies the graph. Tells whether a branch turned into a value, which can lead to more folding.
 pub(crate) fn tidy(function: &mut Function, context: &mut PassContext) -> bool {
@@ -118,15 +118,11 @@ impl<'a> Graph<'a> {
         if !self.is_skippable(skipped) || !self.context.fire("simplify.skip_block") {
             return;
         }
-        let (params, onward) = (&function[skipped].params, &function[skipped].edges[0]);
-        let passed = |arg: Value| match function.def(arg) {
-            ValueDef::Param(owner) if owner == skipped => edge.args[position_of(params, arg)],
-            _ => arg,
-        };
+        let onward = &function[skipped].edges[0];
         let args = onward
             .args
             .iter()
-            .map(|&arg| passed(function.resolve(arg)))
+            .map(|&arg| function.passed_for(edge, function.resolve(arg)))
             .collect();
         let target = onward.target;
         let edge = &mut self.function[block].edges[index];
@@ -177,13 +173,4 @@ impl<'a> Graph<'a> {
         insts.insert(insts.len() - 1, not);
         self.function[not].result()
     }
-}
-
-/// Parameters are nearly always listed in the order in which they were made.
-fn position_of(params: &[Value], param: Value) -> usize {
-    let found = params
-        .binary_search(&param)
-        .ok()
-        .or_else(|| params.iter().position(|&other| other == param));
-    found.expect("a block lists its parameters")
 }

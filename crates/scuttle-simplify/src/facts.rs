@@ -1,7 +1,7 @@
 //! What holds at the current instruction.
 
 use crate::numbering::Numbering;
-use scuttle_ir::{BinaryOp, Cond, Const, Function, Kinds, Op, ScopedFacts, Type, Value};
+use scuttle_ir::{BinaryOp, Cond, Const, Function, Kinds, Op, Type, Value, pass::ScopedFacts};
 
 /// The bits under `mask` are those of `bits`.
 #[derive(Clone, Copy, Default)]
@@ -128,11 +128,10 @@ impl Facts {
         truth: bool,
     ) {
         // A NaN makes an order and its opposite both false, and equal floats can differ in sign.
-        let exact = function.ty(a) != Type::F64;
-        let (opposite, args) = opposite(cond, [a, b]);
+        let exact = !function.ty(a).is_float();
         if exact || truth || matches!(cond, Cond::Eq | Cond::Ne) {
             self.numbering
-                .insert(Op::Compare(opposite), &args, self.boolean(!truth));
+                .insert(Op::Compare(cond.opposite()), &[b, a], self.boolean(!truth));
         }
         let are_equal = cond == if truth { Cond::Eq } else { Cond::Ne };
         if exact && are_equal && function.as_const(b).is_some() {
@@ -197,17 +196,5 @@ impl Facts {
     pub fn learn_shape(&mut self, object: Value, shape: Value) {
         self.numbering
             .insert(Op::ShapeOf { stable: true }, &[object], shape);
-    }
-}
-
-/// The comparison of integers that holds exactly when the given one does not.
-fn opposite(cond: Cond, [a, b]: [Value; 2]) -> (Cond, [Value; 2]) {
-    match cond {
-        Cond::Eq => (Cond::Ne, [a, b]),
-        Cond::Ne => (Cond::Eq, [a, b]),
-        Cond::Lt => (Cond::Le, [b, a]),
-        Cond::Le => (Cond::Lt, [b, a]),
-        Cond::ULt => (Cond::ULe, [b, a]),
-        Cond::ULe => (Cond::ULt, [b, a]),
     }
 }

@@ -17,7 +17,7 @@
 //! b3(v5: i64):
 //!   return v5
 //! }".parse()?;
-//! scuttle_simplify::run(&mut function, &mut Default::default());
+//! scuttle_simplify::run(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.to_string(), "function f @0 -> i64 {
 //! b0(v0: tagged):
 //!   v1 = is_box[i64] v0
@@ -86,8 +86,14 @@ pub const REWRITES: &[&str] = &[
 /// A sweep can make a loop's parameters redundant, and removing those can give it more to do.
 const SWEEPS: usize = 3;
 
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
 /// Simplifies `function`, and tells whether that changed it.
-pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
+    let Options {} = options;
     let before = context.fuel.used();
     let mut tree = DominatorTree::default();
     let mut sweep_again = true;

@@ -91,6 +91,15 @@ pub(crate) fn sweep(
     outcome
 }
 
+/// Whether an exit from before `op` would make the interpreter do something a second time.
+fn has_lasting_effect(op: Op) -> bool {
+    let leaves_no_trace = matches!(
+        op,
+        Op::Checked(..) | Op::AddressOf | Op::Jump | Op::Branch | Op::Switch
+    );
+    !leaves_no_trace && !op.effects().is_removable()
+}
+
 impl Sweep<'_> {
     fn enter(&mut self, visit: &Visit) {
         self.facts.enter(visit.depth);
@@ -180,17 +189,12 @@ impl Sweep<'_> {
         match self.function[inst].op {
             Op::Guard { .. } => return self.guard(inst),
             Op::Poll { .. } => self.harmless = Some(inst),
-            Op::Store { .. } | Op::StoreRaw(_) => self.harmless = None,
             Op::SetShape(shape) => {
                 self.harmless = None;
-                let shape = self
-                    .function
-                    .constant(Const::int(Type::I32, shape.0.into()));
+                let shape = self.function.constant(shape.into());
                 self.facts.learn_shape(self.function[inst].args[0], shape);
             }
-            op @ (Op::Call(_) | Op::Invoke(_) | Op::Client(..)) if !op.effects().is_removable() => {
-                self.harmless = None
-            }
+            op if has_lasting_effect(op) => self.harmless = None,
             _ if self.function[inst].results.len() == 1 => {
                 if let Some(value) = self.fold(inst).or_else(|| self.number(inst)) {
                     self.function.replace(self.function[inst].result(), value);

@@ -26,7 +26,7 @@
 //! }"
 //! .parse()?;
 //!
-//! assert!(scuttle_tail_dup::run(&mut function, &[], &mut PassContext::default()));
+//! assert!(scuttle_tail_dup::run(&mut function, &Default::default(), &Default::default(), &mut PassContext::default()));
 //!
 //! let after: Function = "
 //! function find @0 -> i64 {
@@ -59,7 +59,7 @@
 //! # Cost
 //!
 //! Near-linear. It copies at most 600 instructions for one group of edges, hottest merges first,
-//! within the function's [`Growth`](scuttle_ir::Growth).
+//! within the function's [`Growth`](scuttle_ir::pass::Growth).
 //!
 //! # What it leaves alone
 //!
@@ -73,7 +73,10 @@ mod thread;
 mod uses;
 
 use scuttle_dominance::{DominatorTree, Edge, Frequencies, LoopForest};
-use scuttle_ir::{Block, Duplicator, ForcedEdge, Function, Motive, PassContext};
+use scuttle_ir::{
+    Block, Function, PassContext,
+    pass::{Duplicator, Hints, Motive},
+};
 use scuttle_traits::Layout;
 
 const THREAD_BRANCH: &str = "tail-dup.thread-branch";
@@ -83,9 +86,20 @@ const SEPARATE: &str = "tail-dup.separate";
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[THREAD_BRANCH, THREAD_GUARD, SEPARATE];
 
-/// Threads jumps, and separates the `forced` edges from the others into their targets. Returns
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
+/// Threads jumps, and separates the forced edges of `hints` from the others into their targets. Returns
 /// whether it changed anything.
-pub fn run(function: &mut Function, forced: &[ForcedEdge], context: &mut PassContext) -> bool {
+pub fn run(
+    function: &mut Function,
+    hints: &Hints,
+    options: &Options,
+    context: &mut PassContext,
+) -> bool {
+    let Options {} = options;
     let tree = DominatorTree::new(function);
     let merges = tree
         .preorder()
@@ -96,14 +110,15 @@ pub fn run(function: &mut Function, forced: &[ForcedEdge], context: &mut PassCon
         .filter_map(|&merge| thread::plan(function, &tree, merge))
         .collect();
     let mut splits = Vec::new();
-    if forced
+    if hints
+        .forced
         .iter()
         .any(|edge| is_plain_merge(&tree, edge.target(function)))
     {
         let frequencies = Frequencies::new(&tree, &LoopForest::new(&tree), |edge| {
             function.edge_weight(edge.from, edge.index as usize)
         });
-        splits = separate::plan(function, &tree, &frequencies, forced);
+        splits = separate::plan(function, &tree, &frequencies, &hints.forced);
     }
     splits.extend(threads);
     let splits = choose(function, &tree, splits, context);
@@ -189,9 +204,9 @@ fn apply(function: &mut Function, tree: &DominatorTree, mut splits: Vec<Split>) 
     splits.sort_by_key(|split| std::cmp::Reverse(tree.preorder_index(split.blocks[0].into())));
     let mut duplicator = Duplicator::new(function);
     for split in &splits {
-        let region = duplicator.region(function, &split.blocks);
+        let subgraph = duplicator.subgraph(function, &split.blocks);
         for group in &split.groups {
-            let copy = duplicator.copy(function, region)[0];
+            let copy = duplicator.copy(function, subgraph)[0];
             if let Some(index) = group.leaves_by {
                 function.keep_only_edge(copy, function.terminator(copy), index);
             }

@@ -10,7 +10,7 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{DominatorTree, Edge, Frequencies};
-use scuttle_ir::{Block, ForcedEdge, Function, InstData, Op, Type, Value};
+use scuttle_ir::{Block, Function, InstData, Op, Type, Value, pass::ForcedEdge};
 use scuttle_traits::{Budget, OverBudget};
 
 /// The most instructions that are copied for one group of edges.

@@ -70,15 +70,12 @@ pub(crate) fn plan(function: &Function, tree: &DominatorTree, merge: Block) -> O
 
 /// Runs the start of `merge` on the arguments of `edge`.
 fn decide(function: &Function, merge: Block, edge: Edge) -> Verdict {
-    let args = &function[Block::from(edge.from)].edges[edge.index as usize].args;
-    let params = &function[merge].params;
+    let edge = &function[Block::from(edge.from)].edges[edge.index as usize];
     let mut results: SmallVec<[(Value, Known<Field>); MAX_SIZE]> = SmallVec::new();
     for (at, &inst) in function[merge].insts.iter().take(MAX_SIZE).enumerate() {
         let known = |value: Value| {
-            let param = (function.def(value) == scuttle_ir::ValueDef::Param(merge))
-                .then(|| params.iter().position(|&param| param == value));
             let result = results.iter().find(|result| result.0 == value);
-            let meaning = param.flatten().map_or(value, |at| args[at]);
+            let meaning = function.passed_for(edge, value);
             result.map_or(Known::Value(meaning.into()), |result| result.1)
         };
         let data = &function[inst];

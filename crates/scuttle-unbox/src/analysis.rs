@@ -1,7 +1,7 @@
 //! The kinds of value that reach each tagged parameter.
 
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, Kinds, Op, ScopedFacts, Type, Value, ValueDef};
+use scuttle_ir::{Block, Function, Kinds, Op, Type, Value, ValueDef, pass::ScopedFacts};
 
 /// What is known of one value.
 #[derive(Clone, Copy, PartialEq, Eq)]

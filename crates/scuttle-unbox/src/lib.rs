@@ -13,7 +13,7 @@
 //! b2:
 //!   return v4
 //! }".parse()?;
-//! scuttle_unbox::run(&mut function, &mut Default::default());
+//! scuttle_unbox::run(&mut function, &Default::default(), &mut Default::default());
 //! assert_eq!(function.to_string(), "function f @0 -> f64 {
 //! b0(v0: bool):
 //!   v1 = box 0.0
@@ -50,8 +50,14 @@ use scuttle_ir::{Block, Function, PassContext, Type};
 /// The name of every rewrite.
 pub const REWRITES: &[&str] = &["unbox.param", "unbox.test"];
 
+/// The options of [`run`]. A later release may add some.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {}
+
 /// Unboxes the parameters of `function` that it pays to, and tells whether anything changed.
-pub fn run(function: &mut Function, context: &mut PassContext) -> bool {
+pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
+    let Options {} = options;
     let mut params = function
         .blocks()
         .skip(1)

@@ -240,11 +240,9 @@ impl Job<'_> {
     }
 
     fn inliner(&self) -> Inliner {
-        let inliner = Inliner::new(self.optimizer.options.inlining.clone());
-        match self.optimizer.options.verify {
-            Verify::Never => inliner.trusting(),
-            Verify::Input | Verify::EachPass => inliner,
-        }
+        let options = &self.optimizer.options;
+        let verifies = options.verify != Verify::Never;
+        Inliner::new(options.inlining.clone().with_verification(verifies))
     }
 
     fn inline_once(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {

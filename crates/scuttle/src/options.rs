@@ -1,7 +1,6 @@
 //! The optimizer's switches.
 
 use crate::Pass;
-use scuttle_inline::Limits;
 use scuttle_ir::HeapFacts;
 
 /// When IR is verified.
@@ -34,7 +33,7 @@ pub struct Options {
     pub(crate) fuel: Option<u64>,
     pub(crate) remarks: bool,
     pub(crate) counts: bool,
-    pub(crate) inlining: Limits,
+    pub(crate) inlining: scuttle_inline::Options,
     pub(crate) max_size: usize,
     pub(crate) heap: HeapFacts,
 }
@@ -51,7 +50,7 @@ impl Default for Options {
             fuel: None,
             remarks: false,
             counts: false,
-            inlining: Limits::default(),
+            inlining: scuttle_inline::Options::default(),
             max_size: 200_000,
             heap: HeapFacts::default(),
         }
@@ -96,7 +95,7 @@ impl Options {
 
     /// Sets the limits on inlining.
     #[must_use]
-    pub fn with_inlining(mut self, limits: Limits) -> Self {
+    pub fn with_inlining(mut self, limits: scuttle_inline::Options) -> Self {
         self.inlining = limits;
         self
     }

@@ -17,14 +17,14 @@ fn function(body: &str) -> Function {
 /// stays as it is when nothing is promised.
 #[track_caller]
 fn check(before: &str, after: &str) {
-    let mut inline = HeapFacts::default();
-    inline.quiet_boxes = Kinds::BOX;
-    inline.small_int_bits = 48;
-    inline.old_constants = true;
+    let inline = HeapFacts::default()
+        .with_quiet_boxes(Kinds::BOX)
+        .with_small_int_bits(48)
+        .with_old_constants(true);
     for (heap, expected) in [(inline, after), (HeapFacts::default(), before)] {
-        let (mut optimized, mut context) = (function(before), PassContext::default());
-        context.heap = heap;
-        scuttle_barriers::run(&mut optimized, &mut context);
+        let (mut optimized, mut context) =
+            (function(before), PassContext::default().with_heap(heap));
+        scuttle_barriers::run(&mut optimized, &Default::default(), &mut context);
         verify(&optimized).unwrap();
         assert_eq!(optimized.to_string(), function(expected).to_string());
     }

@@ -87,7 +87,7 @@ impl Generator<'_> {
         let writes = self.pick(&[exact, Regions::ALL]);
         let mut args = vec![callee];
         args.extend(self.plan.params.iter().map(|&kind| self.value(kind)));
-        (Invoke::new(feedback.site(), writes), args)
+        (Invoke::new(scuttle_ir::Site(feedback.site()), writes), args)
     }
 
     pub(super) fn invoke(&mut self) {

@@ -36,7 +36,7 @@ impl Generator<'_> {
             } else {
                 self.pick(&[0, 1, 1, 1, 10, 1000])
             };
-            Edge::new(block, []).weighing(weight)
+            Edge::new(block, []).with_weight(weight)
         });
         self.b.terminate(op, args, edges);
         self.reachable = false;
@@ -378,11 +378,10 @@ impl Generator<'_> {
         let waiting = self.new_state(Resume::AfterCall);
         let (caller, outer_parent) = (self.b.origin, self.scope.parent);
         let (first, outer_loops) = (self.scope.variables.len(), std::mem::take(&mut self.loops));
-        self.b.origin.inline = self.b.function.add_inlined(Inlined {
-            function: FunctionId(self.rng.u32(20..24)),
-            caller: Some(caller),
-            tail: false,
-        });
+        self.b.origin.inline = self
+            .b
+            .function
+            .add_inlined(Inlined::new(FunctionId(self.rng.u32(20..24)), caller));
         (self.scope.parent, self.scope.state) = (Some((waiting, first)), None);
         self.define_tagged();
         self.check();

@@ -141,14 +141,12 @@ impl Generator<'_> {
                     1 => Slot::Value(self.scalar(Type::I64, 1)),
                     _ => Slot::Value(self.any()),
                 };
-                (Place { field, index: None }, content)
+                (Place::new(field, None), content)
             });
-            objects.push(VirtualObject {
-                id,
-                allocation: self.allocation(RECORD_SHAPES[0]),
-                length: None,
-                fields: fields[..self.rng.usize(..=LOOSE.len())].to_vec(),
-            });
+            objects.push(
+                VirtualObject::new(id, self.allocation(RECORD_SHAPES[0]))
+                    .with_fields(fields[..self.rng.usize(..=LOOSE.len())].to_vec()),
+            );
         }
         let (reason, state) = (self.reason(), self.new_state(Resume::Retry));
         self.b.function[state].slots.push(Slot::Virtual(ids[0]));
@@ -156,7 +154,7 @@ impl Generator<'_> {
             Op::Guard { expect, reason },
             &[condition],
             &[],
-            Some(Exit { state, objects }),
+            Some(Exit::new(state).with_objects(objects)),
         );
     }
 

@@ -128,13 +128,15 @@ impl Generator<'_> {
                 slots.push(Slot::Dead);
             }
         }
-        self.b.function.add_state(FrameStateData {
-            function: self.b.function[self.b.origin.inline].function,
-            position: self.b.origin.position,
-            resume,
-            slots,
-            parent: self.scope.parent.map(|(parent, _)| parent),
-        })
+        self.b.function.add_state(
+            FrameStateData::new(
+                self.b.function[self.b.origin.inline].function,
+                self.b.origin.position,
+                resume,
+                slots,
+            )
+            .with_parent(self.scope.parent.map(|(parent, _)| parent)),
+        )
     }
 
     pub(super) fn state(&mut self) -> FrameState {

@@ -235,7 +235,7 @@ fn place(field: Field, index: &[Datum]) -> Result<Place, Violation> {
         .first()
         .map(|index| u32::try_from(index.scalar()?.signed()).map_err(|_| Violation::OutOfBounds));
     let index = index.transpose()?;
-    Ok(Place { field, index })
+    Ok(Place::new(field, index))
 }
 
 fn compare(cond: Cond, a: Datum, b: Datum) -> Result<bool, Violation> {

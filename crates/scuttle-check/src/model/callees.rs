@@ -16,10 +16,7 @@ pub struct Functions<'a>(pub &'a [Function]);
 
 impl Functions<'_> {
     fn target(self, index: usize) -> Target {
-        Target {
-            function: self.0[index][scuttle_ir::InlineId::ROOT].function,
-            data: index as u64,
-        }
+        Target::new(self.0[index][scuttle_ir::InlineId::ROOT].function).with_data(index as u64)
     }
 }
 
@@ -36,8 +33,8 @@ impl Callees for Functions<'_> {
         match data.op {
             Op::Invoke(invoke) => {
                 let effects = Effects::NONE.reading(Regions::ALL).writing(invoke.writes);
-                let mut call =
-                    Call::new(CallConv::Compiled, effects.collecting().pinned()).invalidating();
+                let mut call = Call::new(CallConv::Compiled, effects.collecting().pinned())
+                    .with_may_invalidate(true);
                 call.observed = invoke.observed;
                 let types = Vec::from_iter(data.results.iter().map(|&it| builder.function.ty(it)));
                 let inst = builder.push(Op::Call(call), &args, &types, data.exit.clone());
@@ -53,20 +50,21 @@ impl Callees for Functions<'_> {
     }
 
     fn target_of(&mut self, test: Test) -> Option<Target> {
-        let (Test::Constant(HeapRef(shape)) | Test::Shape(Shape(shape))) = test;
+        let (Test::Constant(HeapRef(shape)) | Test::Shape(Shape(shape))) = test else {
+            return None;
+        };
         closure_target(Shape(shape), self.0.len()).map(|index| self.target(index))
     }
 
     fn feedback(&mut self, site: CallSite<'_>) -> inline::Feedback {
-        let feedback = Feedback::of_site(site.invoke().site);
+        let feedback = Feedback::of_site(site.invoke().site.0);
         let seen = (0..self.0.len().min(16)).filter(|index| feedback.targets >> index & 1 != 0);
-        let candidates = seen.map(|index| Candidate {
-            target: self.target(index),
-            test: match feedback.constant {
+        let candidates = seen.map(|index| {
+            let test = match feedback.constant {
                 true => Test::Constant(HeapRef(closure_shape(index).0)),
                 false => Test::Shape(closure_shape(index)),
-            },
-            weight: 10,
+            };
+            Candidate::new(self.target(index), test, 10)
         });
         let miss = match feedback.exhaustive {
             true => Miss::Exit(WRONG_CALLEE),

@@ -23,11 +23,8 @@ pub(crate) struct Layout {
 /// How many bytes a value of `ty` takes.
 pub(crate) const fn width(ty: Type) -> usize {
     match ty {
-        Type::Bool | Type::I8 => 1,
-        Type::I16 => 2,
-        Type::I32 => 4,
-        Type::I64 | Type::F64 | Type::Ptr | Type::Tagged => 8,
-        Type::F32x4 | Type::F64x2 | Type::I32x4 => 16,
+        Type::Tagged => 8,
+        _ => ty.largest_size() as usize,
     }
 }
 

@@ -34,7 +34,7 @@ pub(super) fn link(functions: &[Function], index: usize) -> Result<Function, scu
                     } else {
                         Accept::Any
                     };
-                    let op = Op::Call(call.accepting(accept));
+                    let op = Op::Call(call.with_accept(accept));
                     let new = function.add_inst(op, &old.args, &results, old.origin);
                     function[new].exit = old.exit;
                     function[block].insts[at] = new;

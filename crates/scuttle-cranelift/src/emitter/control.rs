@@ -84,6 +84,7 @@ impl Emitter<'_> {
             Cond::Le => (IntCC::SignedLessThanOrEqual, FloatCC::LessThanOrEqual),
             Cond::ULt => (IntCC::UnsignedLessThan, FloatCC::LessThan),
             Cond::ULe => (IntCC::UnsignedLessThanOrEqual, FloatCC::LessThanOrEqual),
+            _ => panic!("`{cond}` has no machine code"),
         };
         if self.type_of(a).is_float() {
             Condition(Comparison::Float(float), a, b)

@@ -122,6 +122,7 @@ pub(crate) const fn machine_type(ty: Type) -> ir::Type {
         Type::F32x4 => types::F32X4,
         Type::F64x2 => types::F64X2,
         Type::I32x4 => types::I32X4,
+        _ => panic!("the type has no machine type"),
     }
 }
 
@@ -156,7 +157,7 @@ impl<'f> Emitter<'f> {
                 let handle = self.cursor.func.dfg.constants.insert(bytes[..].into());
                 self.cursor.ins().vconst(ty, handle)
             }
-            Const::Immediate(_) | Const::Heap(_) => panic!("a tagged constant is not a word"),
+            _ => panic!("a tagged constant is not a word"),
         })
     }
 

@@ -75,11 +75,7 @@ impl Emitter<'_> {
             BinaryOp::Shr => ins.sshr(a, b),
             BinaryOp::UShr => ins.ushr(a, b),
             BinaryOp::Div => ins.fdiv(a, b),
-            BinaryOp::Rem
-            | BinaryOp::UDiv
-            | BinaryOp::URem
-            | BinaryOp::FloorDiv
-            | BinaryOp::FloorMod => panic!("`{op}` is not defined on floats"),
+            _ => panic!("`{op}` has no machine code for {ty}"),
         })
     }
 
@@ -163,6 +159,7 @@ impl Emitter<'_> {
             UnaryOp::Sqrt => ins.sqrt(a),
             UnaryOp::Floor => ins.floor(a),
             UnaryOp::Ceil => ins.ceil(a),
+            _ => panic!("`{op}` has no machine code"),
         })
     }
 
@@ -187,6 +184,7 @@ impl Emitter<'_> {
                 let order = MemFlagsData::new().with_endianness(Endianness::Little);
                 ins.bitcast(to, order, a)
             }
+            _ => panic!("`{conversion}` has no machine code"),
         })
     }
 

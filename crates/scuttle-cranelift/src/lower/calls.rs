@@ -161,6 +161,7 @@ impl Lowering<'_> {
             Accept::Any => None,
             Accept::NonNegative => Some((Cond::Lt, 0)),
             Accept::Exactly(status) => Some((Cond::Ne, i64::from(status))),
+            accept => panic!("{accept:?} has no machine code"),
         };
         if let Some((cond, bound)) = refusal {
             let status = self.word(data.result());

@@ -56,6 +56,7 @@ impl Lowering<'_> {
             Op::Unreachable => {
                 self.e.cursor.ins().trap(TrapCode::unwrap_user(1));
             }
+            _ => return unsupported(inst, "the operation is unknown"),
         }
         Ok(())
     }

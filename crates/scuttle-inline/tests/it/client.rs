@@ -14,18 +14,11 @@ pub struct Client {
 }
 
 pub fn constant(n: u32, weight: u32) -> Candidate {
-    Candidate {
-        target: FunctionId(n).into(),
-        test: Test::Constant(HeapRef(n)),
-        weight,
-    }
+    Candidate::new(FunctionId(n).into(), Test::Constant(HeapRef(n)), weight)
 }
 
 pub fn shape(n: u32, weight: u32) -> Candidate {
-    Candidate {
-        test: Test::Shape(Shape(n)),
-        ..constant(n, weight)
-    }
+    Candidate::new(FunctionId(n).into(), Test::Shape(Shape(n)), weight)
 }
 
 pub const EXIT: Miss = Miss::Exit(Reason(9));
@@ -39,9 +32,9 @@ impl Client {
     }
 
     /// The first function after one round, and the reasons that were given.
-    pub fn inline(&mut self, limits: Limits) -> (Function, Vec<String>) {
+    pub fn inline(&mut self, options: Options) -> (Function, Vec<String>) {
         let mut function = self.functions[0].clone();
-        let (mut inliner, mut context) = (Inliner::new(limits), PassContext::recording());
+        let (mut inliner, mut context) = (Inliner::new(options), PassContext::recording());
         inliner
             .round(&mut function, self, &mut context, Scope::All)
             .unwrap();
@@ -52,7 +45,7 @@ impl Client {
     }
 
     pub fn check(mut self, expected: expect_test::Expect) {
-        let (function, reasons) = self.inline(Limits::default());
+        let (function, reasons) = self.inline(Options::default());
         let mut text = function.to_string();
         reasons
             .iter()
@@ -77,18 +70,20 @@ impl Callees for Client {
             .iter()
             .map(|&it| builder.function.ty(it))
             .collect();
-        let call = Call::new(CallConv::Compiled, Effects::ALL).invalidating();
+        let call = Call::new(CallConv::Compiled, Effects::ALL).with_may_invalidate(true);
         let inst = builder.push(Op::Call(call), &args, &types, invoke.exit.clone());
         builder.function[inst].results.to_vec()
     }
 
     fn target_of(&mut self, test: Test) -> Option<Target> {
-        let (Test::Constant(HeapRef(n)) | Test::Shape(Shape(n))) = test;
+        let (Test::Constant(HeapRef(n)) | Test::Shape(Shape(n))) = test else {
+            return None;
+        };
         Some(FunctionId(n).into())
     }
 
     fn feedback(&mut self, site: CallSite<'_>) -> Feedback {
-        let known = self.feedback.get(site.invoke().site as usize);
+        let known = self.feedback.get(site.invoke().site.0 as usize);
         known.cloned().unwrap_or_else(Feedback::unknown)
     }
 

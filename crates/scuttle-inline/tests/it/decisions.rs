@@ -22,14 +22,14 @@ fn inlined(function: &Function) -> Vec<u32> {
 }
 
 /// What is inlined into the first of `functions`, and the last reason given.
-fn outcome(functions: &[String], limits: Limits) -> (Vec<u32>, String) {
-    let (function, mut reasons) = Client::new(&functions.concat(), &[]).inline(limits);
+fn outcome(functions: &[String], options: Options) -> (Vec<u32>, String) {
+    let (function, mut reasons) = Client::new(&functions.concat(), &[]).inline(options);
     (inlined(&function), reasons.pop().unwrap())
 }
 
 #[test]
 fn depth_recursion_and_size_are_bounded() {
-    let default = Limits::default;
+    let default = Options::default;
     let chain: Vec<_> = (1..30).map(|next| calling(&[next], 150)).collect();
     let too_deep = ((1..=16).collect(), "the call is nested too deeply".into());
     assert_eq!(outcome(&chain, default()), too_deep);
@@ -45,13 +45,12 @@ fn depth_recursion_and_size_are_bounded() {
 
 #[test]
 fn the_budget_goes_to_the_best_calls_and_small_ones_have_a_reserve() {
-    let mut limits = Limits::default();
-    limits.budget = 300;
+    let options = Options::default().with_budget(300);
     let sizes = [250, 100, 190, 20].map(|size| calling(&[], size));
     let functions = [&[calling(&[1, 2, 3, 4], 0)], &sizes[..]].concat();
-    assert_eq!(outcome(&functions, limits.clone()).0, [4, 2]);
+    assert_eq!(outcome(&functions, options.clone()).0, [4, 2]);
     let functions = [calling(&[1], 0), calling(&[2], 290), calling(&[], 40)];
-    assert_eq!(outcome(&functions, limits).0, [1, 2]);
+    assert_eq!(outcome(&functions, options).0, [1, 2]);
 }
 
 #[test]
@@ -70,7 +69,7 @@ fn a_rare_call_gets_only_a_small_body() {
     assert_eq!(
         outcome(
             &[root.into(), calling(&[], 200), calling(&[], 20)],
-            Limits::default()
+            Options::default()
         ),
         (vec![2], "the call is too rare for the callee's size".into())
     );
@@ -80,7 +79,7 @@ fn a_rare_call_gets_only_a_small_body() {
 fn a_machine_level_tail_call_is_not_copied_under_a_waiting_frame() {
     let callee = "function f {\nb(me: tagged):\ntail_call ptr(0x10)\n}";
     assert_eq!(
-        outcome(&[calling(&[1], 0), callee.into()], Limits::default()),
+        outcome(&[calling(&[1], 0), callee.into()], Options::default()),
         (vec![], "the callee makes a machine-level tail call".into())
     );
 }
@@ -98,7 +97,7 @@ fn a_polymorphic_call_waits_for_a_proof_and_is_dispatched_once() {
     let feedback = Feedback::new([constant(1, 2), constant(2, 1)], Miss::Call(1));
     let mut client = Client::new(&text, &[feedback]);
     let mut function = client.functions[0].clone();
-    let (mut inliner, mut context) = (Inliner::new(Limits::default()), PassContext::default());
+    let (mut inliner, mut context) = (Inliner::new(Options::default()), PassContext::default());
     let rounds = [Scope::Certain, Scope::Waiting, Scope::All].map(|scope| {
         let round = inliner
             .round(&mut function, &mut client, &mut context, scope)
@@ -120,7 +119,7 @@ fn arguments_that_no_frame_can_hold_fall_back_to_a_call() {
           return
         }";
     let mut client = Client::new(text, &[Feedback::new([constant(1, 1)], EXIT)]);
-    let (function, _) = client.inline(Limits::default());
+    let (function, _) = client.inline(Options::default());
     assert_eq!(inlined(&function), [1]);
     assert!(function.to_string().contains("tail_invoke"));
 }
@@ -129,9 +128,8 @@ fn arguments_that_no_frame_can_hold_fall_back_to_a_call() {
 fn many_calls_in_one_block_are_inlined_while_there_is_fuel() {
     let mut client = Client::new(&[calling(&[1; 5000], 0), calling(&[], 1)].concat(), &[]);
     let mut function = client.functions[0].clone();
-    let (mut limits, mut context) = (Limits::default(), PassContext::default());
-    (limits.budget, context.fuel) = (usize::MAX, Fuel::new(4000));
-    Inliner::new(limits)
+    let mut context = PassContext::default().with_fuel(Fuel::new(4000));
+    Inliner::new(Options::default().with_budget(usize::MAX))
         .round(&mut function, &mut client, &mut context, Scope::All)
         .unwrap();
     assert_eq!(verify(&function), Ok(()));
@@ -144,7 +142,7 @@ fn a_bad_body_is_an_error() {
         let mut client = Client::new(&[calling(&[1], 0), calling(&[], 1)].concat(), &[]);
         spoil(&mut client.functions[1]);
         let mut function = client.functions[0].clone();
-        let mut inliner = Inliner::new(Limits::default());
+        let mut inliner = Inliner::new(Options::default());
         let round = inliner.round(
             &mut function,
             &mut client,

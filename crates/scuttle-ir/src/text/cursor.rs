@@ -4,6 +4,7 @@ use std::fmt;
 
 /// A place in a text. Both counts start at 1; columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Location {
     /// The line.
     pub line: usize,

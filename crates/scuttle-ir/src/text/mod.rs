@@ -8,3 +8,4 @@ mod spelling;
 
 pub use cursor::{Location, ParseError};
 pub use parse::{FORMAT_VERSION, SourceMap, parse, parse_located};
+pub use print::print;

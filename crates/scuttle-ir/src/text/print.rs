@@ -1,6 +1,6 @@
 //! Functions to text.
 
-use super::{cursor::is_word, spelling::Attributes};
+use super::{FORMAT_VERSION, cursor::is_word, spelling::Attributes};
 use crate::{
     Block, Edge, Exit, FrameState, Function, InlineId, Inst, Origin, Slot, Value, VirtualId,
 };
@@ -9,6 +9,21 @@ use std::{
     fmt::{self, Display},
     hash::Hash,
 };
+
+/// The text of a `.sir` file that holds `functions`, under a line that states the format's version.
+///
+/// ```
+/// let functions = scuttle_ir::parse("function f {\n start:\n return\n }")?;
+/// let text = scuttle_ir::print(&functions);
+/// assert_eq!(text, "sir 1\n\nfunction f @0 {\nb0:\n  return\n}\n");
+/// # Ok::<(), scuttle_ir::ParseError>(())
+/// ```
+pub fn print<'f>(functions: impl IntoIterator<Item = &'f Function>) -> String {
+    let each = functions
+        .into_iter()
+        .map(|function| format!("\n{function}"));
+    format!("sir {FORMAT_VERSION}\n{}", each.collect::<String>())
+}
 
 /// Writes the reachable blocks in reverse postorder, numbering everything in order of appearance,
 /// so equal functions print alike. `{:#}` keeps the real ids, as verifier errors name them.

@@ -134,7 +134,7 @@ impl Attributes {
     }
 
     fn invoke(mut self, invoke: Invoke) -> Self {
-        self = self.number("site", invoke.site);
+        self = self.number("site", invoke.site.0);
         if invoke.writes != Regions::ALL {
             self = self.regions("writes", invoke.writes);
         }
@@ -387,7 +387,7 @@ impl Cursor<'_> {
     }
 
     fn invoke(&mut self) -> Parsed<Invoke> {
-        let site = self.option("site")?;
+        let site = Site(self.option("site")?);
         let writes = self.regions("writes")?.unwrap_or(Regions::ALL);
         Ok(Invoke {
             site,

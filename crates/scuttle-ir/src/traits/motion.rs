@@ -1,6 +1,6 @@
 //! What code motion asks of a function and does to it.
 
-use crate::{Block, Edge, Function, Inst, Op, Type, Value, ValueDef};
+use crate::{Block, Function, Inst, Op, Type, Value, ValueDef};
 use scuttle_traits::{BlockId, InstId, Motion, MoveCode, Safepoints, ValueId, ValueKind};
 
 impl Motion for Function {
@@ -84,15 +84,10 @@ impl MoveCode for Function {
     }
 
     fn split_edge(&mut self, block: BlockId, edge: usize, insts: &[InstId]) {
-        let (block, between) = (Block::from(block), self.add_block());
-        let origin = self[self.terminator(block)].origin;
-        let jump = self.add_inst(Op::Jump, &[], &[], origin);
-        let edge = &mut self[block].edges[edge];
-        let target = std::mem::replace(&mut edge.target, between);
-        let onward = Edge::new(target, std::mem::take(&mut edge.args));
-        self.set_insts(between.into(), insts);
-        self[between].insts.push(jump);
-        self[between].edges.push(onward);
+        let middle = Function::split_edge(self, block.into(), edge);
+        self[middle]
+            .insts
+            .splice(..0, insts.iter().map(|&inst| Inst::from(inst)));
     }
 
     /// A box needs no instruction at all: an exit boxes whatever it finds unboxed in a slot.

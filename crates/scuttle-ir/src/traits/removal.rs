@@ -1,14 +1,15 @@
 //! The questions and edits of allocation sinking.
 
 use crate::{
-    Allocation, BinaryOp, Block, Cfg, Cond, Const, Conversion, Edge, Field, FrameState, Function,
-    Inst, Kinds, Op, Place, Shape, Slot, Type, UnaryOp, Value, ValueDef, VirtualId, VirtualObject,
+    Allocation, BinaryOp, Block, Const, Conversion, Field, FrameState, Function, Inst, Kinds, Op,
+    Place, Shape, Slot, Type, UnaryOp, Value, VirtualId, VirtualObject, derived::DerivedPointers,
+    pass::Cfg,
 };
-use rustc_hash::FxHashSet;
 use scuttle_traits::{
     BlockId, Content, Description, Evaluation, InstId, Known, ObjectId, RemovableObjects,
     SinkAllocations, StateId, ValueId,
 };
+use std::{convert::Infallible, ops::ControlFlow};
 
 impl RemovableObjects for Function {
     fn integer(&self, value: ValueId) -> Option<i64> {
@@ -20,7 +21,7 @@ impl RemovableObjects for Function {
     }
 
     fn shape_integer(&self, shape: Shape) -> Option<i64> {
-        integer(Const::int(Type::I32, shape.0.into()))
+        integer(shape.into())
     }
 
     fn same_representation(&self, a: ValueId, b: ValueId) -> bool {
@@ -86,6 +87,7 @@ impl Function {
         inst: Inst,
         operand: impl Fn(Value) -> Known<Field>,
     ) -> Option<Evaluation> {
+        use BinaryOp::{Add, And, Mul, Or, Sub, Xor};
         let data = &self[inst];
         let constant = |at: usize| match operand(data.args[at]) {
             Known::Integer(value) => Some(typed(self.ty(data.args[at]), value)),
@@ -94,6 +96,7 @@ impl Function {
             _ => None,
         };
         let int = |at: usize| integer(constant(at)?);
+        let integral = |at: usize| Some(typed(self.ty(data.args[at]), int(at)?));
         let kinds = |at: usize| match operand(data.args[at]) {
             Known::Value(value) => Some(Kinds::of(self, value.into())),
             Known::Default(_) => Some(Kinds::IMMEDIATE),
@@ -111,35 +114,14 @@ impl Function {
                 return (int(0)? == i64::from(expect)).then_some(Evaluation::Nothing);
             }
             Op::Branch => return Some(Evaluation::Edge(usize::from(int(0)? == 0))),
-            Op::Binary(BinaryOp::Add) => int(0)?.wrapping_add(int(1)?),
-            Op::Binary(BinaryOp::Sub) => int(0)?.wrapping_sub(int(1)?),
-            Op::Binary(BinaryOp::Mul) => int(0)?.wrapping_mul(int(1)?),
-            Op::Binary(BinaryOp::And) if is_bool_with(0) => 0,
-            Op::Binary(BinaryOp::Or) if is_bool_with(1) => 1,
-            Op::Binary(BinaryOp::And) => int(0)? & int(1)?,
-            Op::Binary(BinaryOp::Or) => int(0)? | int(1)?,
-            Op::Binary(BinaryOp::Xor) => int(0)? ^ int(1)?,
-            Op::Unary(UnaryOp::Not) => !int(0)?,
-            Op::Convert(Conversion::SignExtend | Conversion::Truncate, _) => int(0)?,
-            Op::Checked(op, _) => {
-                let exact = match op {
-                    BinaryOp::Add => int(0)?.checked_add(int(1)?),
-                    BinaryOp::Sub => int(0)?.checked_sub(int(1)?),
-                    _ => int(0)?.checked_mul(int(1)?),
-                };
-                exact.filter(|&sum| integer(typed(self.ty(data.result()), sum)) == Some(sum))?
+            Op::Binary(And) if is_bool_with(0) => 0,
+            Op::Binary(Or) if is_bool_with(1) => 1,
+            Op::Binary(Add | Sub | Mul | And | Or | Xor) | Op::Checked(..) | Op::Compare(_) => {
+                integer(data.op.evaluate(&[integral(0)?, integral(1)?])?)?
             }
-            Op::Compare(cond) => {
-                // Extending the sign keeps the unsigned order too.
-                let (a, b) = (int(0)?, int(1)?);
-                i64::from(match cond {
-                    Cond::Eq => a == b,
-                    Cond::Ne => a != b,
-                    Cond::Lt => a < b,
-                    Cond::Le => a <= b,
-                    Cond::ULt => a.cast_unsigned() < b.cast_unsigned(),
-                    Cond::ULe => a.cast_unsigned() <= b.cast_unsigned(),
-                })
+            Op::Unary(UnaryOp::Not)
+            | Op::Convert(Conversion::SignExtend | Conversion::Truncate, _) => {
+                integer(data.op.evaluate(&[integral(0)?])?)?
             }
             Op::IsObject | Op::IsBox(_) => kinds(0)?.decide(Kinds::tested_by(data.op)?)?.into(),
             Op::Same if !kinds(0)?.may_be_same(kinds(1)?) => 0,
@@ -152,71 +134,21 @@ impl Function {
         integer(typed(self.ty(data.result()), value)).map(Evaluation::Integer)
     }
 
-    /// Lists the instructions before which a pointer that may lead into an object is live.
+    /// Lists the instructions before which a derived pointer is live.
     fn bar_where_pointers_live(&self, barred: &mut Vec<Inst>) {
         let cfg = Cfg::new(self);
-        let derived = self.derived_pointers(&cfg);
-        let mut live_in = vec![FxHashSet::<Value>::default(); self.block_count()];
+        let derived = DerivedPointers::new(self, &cfg);
         let mut is_barred = vec![false; self.inst_count()];
-        let mut work = cfg.order().to_vec();
-        while let Some(block) = work.pop() {
-            let mut live = FxHashSet::default();
-            for edge in &self[block].edges {
-                let through = live_in[edge.target.index()].iter();
-                live.extend(
-                    through.filter(|&&value| self.def(value) != ValueDef::Param(edge.target)),
-                );
-                live.extend(edge.args.iter().filter(|arg| derived[arg.index()]));
-            }
-            for &inst in self[block].insts.iter().rev() {
-                for result in &self[inst].results {
-                    live.remove(result);
-                }
-                live.extend(self[inst].args.iter().filter(|arg| derived[arg.index()]));
-                if !live.is_empty() && !std::mem::replace(&mut is_barred[inst.index()], true) {
+        let ControlFlow::<Infallible>::Continue(()) =
+            derived.visit_live(self, &cfg, |_, inst, live| {
+                let uses_one = || self[inst].args.iter().any(|&arg| derived.contains(arg));
+                if (!live.is_empty() || uses_one())
+                    && !std::mem::replace(&mut is_barred[inst.index()], true)
+                {
                     barred.push(inst);
                 }
-            }
-            if live.len() > live_in[block.index()].len() {
-                live_in[block.index()] = live;
-                work.extend(cfg.incoming(block).iter().map(|edge| edge.0));
-            }
-        }
-    }
-
-    /// For each value, whether it is a pointer that was computed from an object's address.
-    fn derived_pointers(&self, cfg: &Cfg) -> Vec<bool> {
-        let (mut flows, mut work) = (Vec::new(), Vec::new());
-        for &block in cfg.order() {
-            for &inst in &self[block].insts {
-                let data = &self[inst];
-                match data.op {
-                    Op::AddressOf => work.push(data.result()),
-                    Op::Offset | Op::Select => {
-                        flows.extend(data.args.iter().map(|&arg| (arg, data.result())));
-                    }
-                    _ => {}
-                }
-            }
-            for edge in &self[block].edges {
-                let params = self[edge.target].params.iter().copied();
-                flows.extend(edge.args.iter().copied().zip(params));
-            }
-        }
-        flows.retain(|&(from, _)| self.ty(from) == Type::Ptr);
-        flows.sort_unstable();
-        let mut derived = vec![false; self.value_count()];
-        while let Some(value) = work.pop() {
-            if !std::mem::replace(&mut derived[value.index()], true) {
-                let onward = &flows[flows.partition_point(|flow| flow.0 < value)..];
-                work.extend(
-                    onward
-                        .iter()
-                        .map_while(|&(from, to)| (from == value).then_some(to)),
-                );
-            }
-        }
-        derived
+                ControlFlow::Continue(())
+            });
     }
 
     /// An unfolded allocation of `shape` with the site and space of `like`.
@@ -263,8 +195,7 @@ impl SinkAllocations for Function {
         let index = self.index_constant(index);
         let made = &self[Inst::from(allocation)];
         let (object, origin) = (made.result(), made.origin);
-        let barrier = field.ty == Type::Tagged;
-        let inst = self.add_inst(Op::Store { field, barrier }, &[object], &[], origin);
+        let inst = self.add_inst(Op::store(field), &[object], &[], origin);
         self[inst]
             .args
             .extend(index.into_iter().chain([value.into()]));
@@ -288,14 +219,7 @@ impl SinkAllocations for Function {
     }
 
     fn split_edge(&mut self, block: BlockId, edge: usize) -> BlockId {
-        let (block, middle) = (Block::from(block), self.add_block());
-        let jump = self.add_inst(Op::Jump, &[], &[], self[self.terminator(block)].origin);
-        let edge = &mut self[block].edges[edge];
-        let target = std::mem::replace(&mut edge.target, middle);
-        let onward = Edge::new(target, std::mem::take(&mut edge.args));
-        self[middle].insts.push(jump);
-        self[middle].edges.push(onward);
-        middle.into()
+        Function::split_edge(self, block.into(), edge).into()
     }
 
     fn keep_only_edge(&mut self, block: BlockId, edge: usize) {

@@ -1,11 +1,11 @@
 //! What pretenuring asks of a function and does to it.
 
-use crate::{Const, Function, Inst, Op, Space, Type, Value};
+use crate::{Const, Function, Inst, Kinds, Op, Space, Type, Value};
 use scuttle_traits::{InstId, Tenure, ValueGraph, ValueId};
 
 impl Function {
     fn may_be_object(&self, value: Value) -> bool {
-        self.ty(value) == Type::Tagged && self.known_test(Op::IsObject, value) != Some(false)
+        self.ty(value) == Type::Tagged && Kinds::OBJECT.is_within(Kinds::of(self, value))
     }
 
     /// The allocations among `insts` that are folded, or that make room for a folded one.

@@ -6,7 +6,7 @@ mod safepoints;
 mod structure;
 mod types;
 
-use crate::{Block, Cfg, FrameState, Function, InlineId, Inst, Op, Type, Value, VirtualId};
+use crate::{Block, FrameState, Function, InlineId, Inst, Op, Type, Value, VirtualId, pass::Cfg};
 use std::fmt;
 
 /// Checks the reachable part of `function`.
@@ -90,6 +90,7 @@ pub enum Fault {
     #[error("an edge leads to the entry block")]
     EdgeToEntry,
     #[error("the edge to {target} passes ({}) for parameters ({})", types(.passed), types(.wanted))]
+    #[non_exhaustive]
     EdgeArguments {
         target: Block,
         passed: Vec<Type>,

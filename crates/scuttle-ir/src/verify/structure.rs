@@ -1,7 +1,7 @@
 //! Ids are in range and blocks are well formed, so that the other checks can index freely.
 
 use super::{Checked, Fault, VerifyError, require};
-use crate::{Block, Cfg, Function, InlineId, Inst, Op, Slot, Value, ValueDef};
+use crate::{Block, Function, InlineId, Inst, Op, Slot, Value, ValueDef, pass::Cfg};
 
 /// For each instruction, its block and its index there, if it is reachable.
 pub(super) type Places = Vec<Option<(Block, usize)>>;

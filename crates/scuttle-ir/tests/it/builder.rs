@@ -1,20 +1,11 @@
-use scuttle_ir::{
-    BinaryOp, Builder, FrameStateData, Function, FunctionId, Position, Reason, Resume, Slot, Type,
-    verify,
-};
+use scuttle_ir::{BinaryOp, Builder, Function, FunctionId, Reason, Resume, Type, verify};
 
 #[test]
 fn checks_of_known_values_are_not_emitted() {
     let mut function = Function::new("cube", FunctionId(0), &[Type::Tagged], &[Type::Tagged]);
-    let (entry, x) = (function.entry(), function.params()[0]);
-    let state = function.add_state(FrameStateData {
-        function: FunctionId(0),
-        position: Position(0),
-        resume: Resume::Retry,
-        slots: vec![Slot::Value(x)],
-        parent: None,
-    });
-    let mut builder = Builder::new(&mut function, entry);
+    let x = function.params()[0];
+    let mut builder = Builder::at_entry(&mut function);
+    let state = builder.state(Resume::Retry, [x]);
     let number = |builder: &mut Builder, value| {
         let is_number = builder.is_box(Type::F64, value);
         builder.guard(is_number, true, Reason(0), state);

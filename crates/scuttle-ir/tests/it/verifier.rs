@@ -1,4 +1,4 @@
-use scuttle_ir::{Fault, Function, InlineId, Inlined, Value, verify};
+use scuttle_ir::{Fault, Function, InlineId, Value, verify};
 
 /// `body`, with `|` for line ends, as the entry of a function of `n: i64, t: tagged, c: bool`.
 fn function(body: &str) -> Function {
@@ -156,10 +156,7 @@ fn mistakes_that_text_cannot_express_are_errors_too() {
         broken(&|f| f[entry].params.push(result)),
         Fault::Misdefined(result)
     );
-    let orphan = Inlined {
-        caller: None,
-        ..good[InlineId::ROOT]
-    };
+    let orphan = good[InlineId::ROOT];
     assert_eq!(
         broken(&|f| _ = f.add_inlined(orphan)),
         Fault::BadCaller(InlineId::from_u32(1))

@@ -113,7 +113,7 @@ impl Translator<'_, '_> {
         let Some(missed) = self.miss_edge() else {
             return self.guard(condition, expect, Why::Feedback);
         };
-        let passed = Edge::new(self.b.function.add_block(), []).weighing(16);
+        let passed = Edge::new(self.b.function.add_block(), []).with_weight(16);
         let next = passed.target;
         let (if_true, if_false) = if expect {
             (passed, missed)
@@ -159,7 +159,7 @@ impl Translator<'_, '_> {
             return None;
         };
         let target = *block.get_or_insert_with(|| self.b.function.add_block());
-        Some(Edge::new(target, []).weighing(if *is_rare { 1 } else { 8 }))
+        Some(Edge::new(target, []).with_weight(if *is_rare { 1 } else { 8 }))
     }
 
     /// The result of the first of `cases` whose requirements hold.

@@ -90,8 +90,8 @@ impl Translator<'_, '_> {
         }
         let (away, onward) = (self.b.function.add_block(), self.b.function.add_block());
         let edges = [
-            Edge::new(onward, []).weighing(stays.max(1)),
-            Edge::new(away, []).weighing(jumps.max(1)),
+            Edge::new(onward, []).with_weight(stays.max(1)),
+            Edge::new(away, []).with_weight(jumps.max(1)),
         ];
         let [if_true, if_false] =
             if jump_if { [1, 0] } else { [0, 1] }.map(|index| edges[index].clone());

@@ -168,12 +168,11 @@ impl Translator<'_, '_> {
                 Slot::Dead
             }
         }));
-        FrameStateData {
-            function: self.id,
-            position: frame_position(pc, self.is_tail_call),
+        FrameStateData::new(
+            self.id,
+            frame_position(pc, self.is_tail_call),
             resume,
             slots,
-            parent: None,
-        }
+        )
     }
 }

@@ -303,7 +303,7 @@ impl Translator<'_, '_> {
         let [refused, stored] = [(); 2].map(|()| self.b.function.add_block());
         self.b.branch(
             is_refused,
-            Edge::new(refused, []).weighing(0),
+            Edge::new(refused, []).with_weight(0),
             Edge::new(stored, []),
         );
         self.b.block = refused;

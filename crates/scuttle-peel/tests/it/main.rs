@@ -1,8 +1,8 @@
 //! Budgets, fuel and large inputs. The rewrites themselves have file tests in `tests/sir/peel`.
 
 use scuttle_dominance::{DominatorTree, LoopForest};
-use scuttle_ir::{Fuel, Function, PassContext, verify};
-use scuttle_peel::{Hints, run};
+use scuttle_ir::{Fuel, Function, PassContext, pass::Hints, verify};
+use scuttle_peel::{Options, run};
 
 /// A loop with an invariant guard and `padding` more instructions, which leaves `sum{id}`.
 fn guarded_loop(id: usize, padding: usize) -> String {
@@ -25,9 +25,13 @@ fn peeled(body: &str, fuel: Fuel) -> u64 {
     let text =
         format!("function f @0 {{\nentry(ok: bool, again: bool, log: tagged):\n{body}return\n}}");
     let mut function: Function = text.parse().unwrap();
-    let mut context = PassContext::default();
-    context.fuel = fuel;
-    let changed = run(&mut function, &Hints::default(), &mut context);
+    let mut context = PassContext::default().with_fuel(fuel);
+    let changed = run(
+        &mut function,
+        &Hints::default(),
+        &Options::default(),
+        &mut context,
+    );
     verify(&function).unwrap();
     let loops = LoopForest::new(&DominatorTree::new(&function));
     assert!(loops.loops().all(|id| loops.is_reducible(id)));

@@ -6,24 +6,17 @@ use crate::{
 };
 use fastrand::Rng;
 use scuttle_ir::{
-    BinaryOp, Builder, Cond, Const, FrameStateData, Function, FunctionId, Op, PassContext,
-    Position, Reason, Resume, Type,
+    BinaryOp, Builder, Cond, Const, Function, FunctionId, Op, PassContext, Reason, Resume, Type,
 };
 
 /// `x op divisor`, for an `x` that guards hold between `low` and `high`.
 fn division(op: BinaryOp, ty: Type, divisor: i128, [low, high]: [i128; 2]) -> Function {
     let mut function = Function::new("f", FunctionId(0), &[ty], &[ty]);
-    let state = function.add_state(FrameStateData {
-        function: FunctionId(0),
-        position: Position(0),
-        resume: Resume::Retry,
-        slots: Vec::new(),
-        parent: None,
-    });
     let [divisor, low, high] =
         [divisor, low, high].map(|value| function.constant(Const::int(ty, value as i64)));
-    let (x, entry) = (function.params()[0], function.entry());
-    let mut builder = Builder::new(&mut function, entry);
+    let x = function.params()[0];
+    let mut builder = Builder::at_entry(&mut function);
+    let state = builder.state(Resume::Retry, [x]);
     for (a, b) in [(low, x), (x, high)] {
         let holds = builder.compare(Cond::Le, a, b);
         builder.guard(holds, true, Reason(0), state);

@@ -8,7 +8,7 @@ use scuttle_ir::{Function, PassContext, verify};
 
 fn optimized(function: &Function, context: &mut PassContext) -> Function {
     let mut function = function.clone();
-    scuttle_range::run(&mut function, context);
+    scuttle_range::run(&mut function, &Default::default(), context);
     verify(&function).unwrap();
     function
 }
@@ -34,7 +34,7 @@ b0(v0: i64):
         optimized(&function, &mut context).to_string(),
         text(["box", "box"])
     );
-    context.heap.small_int_bits = 48;
+    context.heap = context.heap.with_small_int_bits(48);
     assert_eq!(
         optimized(&function, &mut context).to_string(),
         text(["small box", "box"])

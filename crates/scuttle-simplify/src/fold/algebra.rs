@@ -40,7 +40,8 @@ impl Folder<'_> {
             Some(Const::Bool(right)) => match (op, right) {
                 (BinaryOp::And, false) | (BinaryOp::Or, true) => value(b),
                 (BinaryOp::Xor, true) => inst(NOT, &[a]),
-                _ => value(a),
+                (BinaryOp::And, true) | (BinaryOp::Or | BinaryOp::Xor, false) => value(a),
+                _ => None,
             },
             // Adding +0.0 is no identity: it turns -0.0 into +0.0.
             Some(right) => match op {
@@ -133,13 +134,12 @@ impl Folder<'_> {
         if is_equality && self.is_const(a) && !self.is_const(b) {
             return inst(Op::Compare(cond), &[b, a]);
         }
-        if self.function.ty(a) == Type::F64 {
+        if self.function.ty(a).is_float() {
             return None;
         }
-        if a == b {
-            return self.boolean(matches!(cond, Cond::Eq | Cond::Le | Cond::ULe));
-        }
         match (cond, self.function.as_int(a), self.function.as_int(b)) {
+            (Cond::Eq | Cond::Le | Cond::ULe, ..) if a == b => self.boolean(true),
+            (Cond::Ne | Cond::Lt | Cond::ULt, ..) if a == b => self.boolean(false),
             (Cond::ULt, _, Some(0)) => self.boolean(false),
             (Cond::ULe, Some(0), _) => self.boolean(true),
             _ if is_equality => self.equality(cond, a, self.function.as_const(b)?),
@@ -216,7 +216,7 @@ impl Folder<'_> {
         match data.op {
             Op::InsertLane(other) if other != lane => inst(Op::ExtractLane(lane), &data.args[..1]),
             // The lanes of an `f32x4` round the doubles that are put in them.
-            _ if self.function.ty(vector) == Type::F32x4 => None,
+            _ if !matches!(self.function.ty(vector), Type::F64x2 | Type::I32x4) => None,
             Op::Splat(_) | Op::InsertLane(_) => value(*data.args.last()?),
             _ => None,
         }

@@ -1,7 +1,7 @@
 //! Boxes, tests and identity.
 
 use super::{Folded, Folder, inst, value};
-use scuttle_ir::{Cond, Const, Kinds, Op, Type, Value};
+use scuttle_ir::{Cond, Kinds, Op, Type, Value};
 
 impl Folder<'_> {
     fn kinds(&self, value: Value) -> Kinds {
@@ -76,7 +76,7 @@ impl Folder<'_> {
         let data = self.function.producer(object)?;
         match (query, data.op) {
             (Op::Length, Op::Alloc(_)) => value(*data.args.first()?),
-            (_, Op::Alloc(made)) => self.constant(Const::int(Type::I32, made.shape.0.into())),
+            (_, Op::Alloc(made)) => self.constant(made.shape.into()),
             _ => None,
         }
     }

@@ -1,7 +1,11 @@
 //! Budgets, fuel and large inputs. The rewrites themselves have file tests in `tests/sir/tail-dup`.
 
 use scuttle_dominance::{DominatorTree, LoopForest};
-use scuttle_ir::{ForcedEdge, Fuel, Function, Op, PassContext, verify};
+use scuttle_ir::{
+    Fuel, Function, Op, PassContext,
+    pass::{ForcedEdge, Hints},
+    verify,
+};
 
 /// A new object meets an old one, and `tail` reads what comes of it, `p{id}`.
 fn merge(id: usize, tail: &str) -> String {
@@ -30,14 +34,15 @@ fn split(body: &str, fuel: Fuel) -> (u64, usize) {
             let Op::Alloc(made) = first.op else {
                 return None;
             };
-            let mut forced = ForcedEdge::new(block, 0, vec![first.result()]);
-            forced.class = made.shape.0;
-            Some(forced)
+            Some(ForcedEdge::new(block, 0, vec![first.result()]).with_class(made.shape.0))
         })
         .collect();
-    let (mut context, size) = (PassContext::default(), function.inst_count());
-    context.fuel = fuel;
-    scuttle_tail_dup::run(&mut function, &forced, &mut context);
+    let (mut context, size) = (
+        PassContext::default().with_fuel(fuel),
+        function.inst_count(),
+    );
+    let hints = Hints::default().with_forced(forced);
+    scuttle_tail_dup::run(&mut function, &hints, &Default::default(), &mut context);
     verify(&function).unwrap();
     let loops = LoopForest::new(&DominatorTree::new(&function));
     assert!(loops.loops().all(|id| loops.is_reducible(id)));

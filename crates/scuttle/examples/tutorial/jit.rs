@@ -92,7 +92,7 @@ impl Callees for &Vm {
     fn target_of(&mut self, test: Test) -> Option<Target> {
         match test {
             Test::Constant(HeapRef(function)) => Some(FunctionId(function).into()),
-            Test::Shape(_) => None,
+            _ => None,
         }
     }
 

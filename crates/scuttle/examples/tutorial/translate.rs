@@ -5,7 +5,7 @@ use crate::vm::{Function, Op, Profile};
 use scuttle::ir::{
     self, Allocation, BinaryOp, Block, Builder, Cond, Const, Conversion, Edge, Exit, Field,
     FrameState, FrameStateData, FunctionId, HeapRef, Invoke, Origin, Position, Reason, Region,
-    Regions, Resume, Shape, Site, Slot, Space, Type, Value,
+    Resume, Shape, Site, Space, Type, Value,
 };
 use std::collections::BTreeMap;
 
@@ -86,7 +86,7 @@ impl Translator<'_> {
                     self.pop(),
                 ];
                 let exit = Exit::new(self.state(Resume::AfterCall));
-                let invoke = ir::Op::Invoke(Invoke::new(0, Regions::ALL));
+                let invoke = ir::Op::Invoke(Invoke::default());
                 let call = self.b.push(invoke, &args, &[Type::Tagged], Some(exit));
                 self.stack.push(self.b.function[call].result());
             }
@@ -96,8 +96,8 @@ impl Translator<'_> {
                 let is_zero = self.b.compare(Cond::Eq, number, zero);
                 let [went_on, jumped] = profile.edges.each_ref().map(|count| count.get());
                 if jumped > 0 {
-                    let taken = self.edge(target).weighing(jumped);
-                    let onward = self.edge(pc + 1).weighing(went_on.max(1));
+                    let taken = self.edge(target).with_weight(jumped);
+                    let onward = self.edge(pc + 1).with_weight(went_on.max(1));
                     return self.b.branch(is_zero, taken, onward);
                 }
                 self.b.guard(is_zero, false, FIRST_JUMP, retry);
@@ -140,13 +140,12 @@ impl Translator<'_> {
 
     /// The interpreter's frame at the present operation, with the present stack.
     fn state(&mut self, resume: Resume) -> FrameState {
-        self.b.function.add_state(FrameStateData {
-            function: self.id,
-            position: self.b.origin.position,
+        self.b.function.add_state(FrameStateData::new(
+            self.id,
+            self.b.origin.position,
             resume,
-            slots: self.stack.iter().copied().map(Slot::Value).collect(),
-            parent: None,
-        })
+            self.stack.iter().copied(),
+        ))
     }
 
     fn edge(&mut self, pc: usize) -> Edge {

@@ -2,7 +2,7 @@
 
 use super::Obstacles;
 use scuttle_alloc_sink::{Options, Plan, Reason, plan};
-use scuttle_ir::{Field, ForcedEdge, Fuel, Function, Inst, PassContext, Shape};
+use scuttle_ir::{Field, Fuel, Function, Inst, PassContext, Shape, pass::ForcedEdge};
 
 pub(crate) fn peel(
     function: &mut Function,
@@ -10,7 +10,7 @@ pub(crate) fn peel(
     known: &mut Option<Obstacles>,
 ) -> bool {
     let obstacles = known.get_or_insert_with(|| survey(function));
-    scuttle_peel::run(function, obstacles, context)
+    scuttle_peel::run(function, obstacles, &Default::default(), context)
 }
 
 pub(crate) fn tail_dup(
@@ -19,7 +19,7 @@ pub(crate) fn tail_dup(
     known: &mut Option<Obstacles>,
 ) -> bool {
     let obstacles = known.get_or_insert_with(|| survey(function));
-    scuttle_tail_dup::run(function, &obstacles.forced, context)
+    scuttle_tail_dup::run(function, obstacles, &Default::default(), context)
 }
 
 /// Reads a plan that is never applied.

@@ -21,7 +21,13 @@ pub(crate) enum Runner {
     Surveying(fn(&mut Function, &mut PassContext, &mut Option<Obstacles>) -> bool),
 }
 
-pub(crate) type Obstacles = scuttle_peel::Hints;
+pub(crate) type Obstacles = scuttle_ir::pass::Hints;
+
+macro_rules! with_defaults {
+    ($run:path) => {
+        Runner::Plain(|function, context| $run(function, &Default::default(), context))
+    };
+}
 
 macro_rules! passes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $run:expr, $rewrites:expr;)*) => {
@@ -64,13 +70,13 @@ passes! {
     /// Replaces calls by the bodies of their callees.
     Inline = "inline", Runner::Client, scuttle_inline::REWRITES;
     /// Folds constants, numbers values, and removes guards that must hold.
-    Simplify = "simplify", Runner::Plain(scuttle_simplify::run), scuttle_simplify::REWRITES;
+    Simplify = "simplify", with_defaults!(scuttle_simplify::run), scuttle_simplify::REWRITES;
     /// Removes what has no use and no effect.
-    DeadCode = "dead-code", Runner::Plain(scuttle_dead_code::run), scuttle_dead_code::REWRITES;
+    DeadCode = "dead-code", with_defaults!(scuttle_dead_code::run), scuttle_dead_code::REWRITES;
     /// Passes unboxed values through merges.
-    Unbox = "unbox", Runner::Plain(scuttle_unbox::run), scuttle_unbox::REWRITES;
+    Unbox = "unbox", with_defaults!(scuttle_unbox::run), scuttle_unbox::REWRITES;
     /// Replaces loads by values that are already known.
-    LoadForward = "load-forward", Runner::Plain(scuttle_load_forward::run), scuttle_load_forward::REWRITES;
+    LoadForward = "load-forward", with_defaults!(scuttle_load_forward::run), scuttle_load_forward::REWRITES;
     /// Copies the first iteration of a loop in front of it.
     Peel = "peel", Runner::Surveying(duplicate::peel), scuttle_peel::REWRITES;
     /// Copies the code after a merge into its predecessors.
@@ -78,15 +84,15 @@ passes! {
     /// Removes allocations, or moves them to the paths where they escape.
     AllocSink = "alloc-sink", Runner::Surveying(alloc_sink::run), alloc_sink::REWRITES;
     /// Removes checks that the ranges of integers decide.
-    Range = "range", Runner::Plain(scuttle_range::run), scuttle_range::REWRITES;
+    Range = "range", with_defaults!(scuttle_range::run), scuttle_range::REWRITES;
     /// Moves invariant work out of loops.
-    Hoist = "hoist", Runner::Plain(scuttle_hoist::run), scuttle_hoist::REWRITES;
+    Hoist = "hoist", with_defaults!(scuttle_hoist::run), scuttle_hoist::REWRITES;
     /// Allocates in the old space what is stored in an old allocation.
     Pretenure = "pretenure", Runner::Plain(pretenure::run), scuttle_pretenure::REWRITES;
     /// Moves work down to where it is used, or into the exits that use it.
     CodeSink = "code-sink", Runner::Plain(code_sink::run), scuttle_code_sink::REWRITES;
     /// Removes write barriers and folds allocations together.
-    Barriers = "barriers", Runner::Plain(scuttle_barriers::run), scuttle_barriers::REWRITES;
+    Barriers = "barriers", with_defaults!(scuttle_barriers::run), scuttle_barriers::REWRITES;
 }
 
 /// A name is not that of a pass.

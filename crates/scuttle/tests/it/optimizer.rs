@@ -25,16 +25,14 @@ impl Callees for Program {
     }
 
     fn target_of(&mut self, test: Test) -> Option<Target> {
-        let (Test::Constant(HeapRef(n)) | Test::Shape(Shape(n))) = test;
+        let (Test::Constant(HeapRef(n)) | Test::Shape(Shape(n))) = test else {
+            return None;
+        };
         Some(FunctionId(n).into())
     }
 
     fn feedback(&mut self, _: CallSite<'_>) -> Feedback {
-        let candidate = |n| Candidate {
-            target: FunctionId(n).into(),
-            test: Test::Shape(Shape(n)),
-            weight: 1,
-        };
+        let candidate = |n| Candidate::new(FunctionId(n).into(), Test::Shape(Shape(n)), 1);
         Feedback::new([candidate(1), candidate(2)], Miss::Exit(Reason(0)))
     }
 

@@ -2,6 +2,44 @@
 
 use crate::{Block, Function, Inst, Op, Value, ValueDef};
 
+/// What keeps allocation sinking from removing objects. With the default, a pass copies code only
+/// for the reasons that it finds by itself.
+///
+/// Hints name the entities of one function as it is, so any change to it outdates them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hints {
+    /// Edges on which an object must be allocated.
+    pub forced: Vec<ForcedEdge>,
+    /// Back edges, by block and index, on which an object from before the loop has just escaped.
+    pub escaped: Vec<(Block, usize)>,
+    /// Loads and stores at a variable index, each with the length of the new array that it reaches.
+    pub indexed: Vec<(Inst, usize)>,
+}
+
+impl Hints {
+    /// Sets [`forced`](Self::forced).
+    #[must_use]
+    pub fn with_forced(mut self, forced: Vec<ForcedEdge>) -> Self {
+        self.forced = forced;
+        self
+    }
+
+    /// Sets [`escaped`](Self::escaped).
+    #[must_use]
+    pub fn with_escaped(mut self, escaped: Vec<(Block, usize)>) -> Self {
+        self.escaped = escaped;
+        self
+    }
+
+    /// Sets [`indexed`](Self::indexed).
+    #[must_use]
+    pub fn with_indexed(mut self, indexed: Vec<(Inst, usize)>) -> Self {
+        self.indexed = indexed;
+        self
+    }
+}
+
 /// An edge on which an object is allocated only because of what other edges bring to its target.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -28,6 +66,20 @@ impl ForcedEdge {
             objects: 1,
             class: 0,
         }
+    }
+
+    /// Sets [`objects`](Self::objects).
+    #[must_use]
+    pub fn with_objects(mut self, objects: usize) -> Self {
+        self.objects = objects;
+        self
+    }
+
+    /// Sets [`class`](Self::class).
+    #[must_use]
+    pub fn with_class(mut self, class: u32) -> Self {
+        self.class = class;
+        self
     }
 
     /// The block where the edges meet.

@@ -2,6 +2,7 @@
 
 /// Why code is copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Motive {
     /// To remove an allocation. Most of such a copy folds away.
     Objects,

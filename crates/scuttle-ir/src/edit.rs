@@ -1,6 +1,6 @@
-//! Removing parameters and edges.
+//! Changing the shape of the graph: removing parameters and edges, and splitting.
 
-use crate::{Block, Function, Inst, Op, Type, Value, ValueDef};
+use crate::{Block, Edge, Function, Inst, Op, Value, ValueDef};
 
 impl Function {
     /// Removes each parameter for which `unwanted` holds, and its argument from every edge.
@@ -49,38 +49,31 @@ impl Function {
         edges[0].weight = 1;
     }
 
-    /// Whether a derived pointer may be live where one of `blocks` starts or ends, so that
-    /// nothing that may collect can be put there. Each block must come after its dominators.
-    pub fn has_derived_pointer_between(&self, blocks: &[Block]) -> bool {
-        let insts = |block: Block| self[block].insts.iter().map(|&inst| &self[inst]);
-        if !blocks
-            .iter()
-            .flat_map(|&block| insts(block))
-            .any(|data| data.op == Op::AddressOf)
-        {
-            return false;
-        }
-        let mut derived_in = vec![None; self.value_count()];
-        blocks.iter().any(|&block| {
-            let crosses = insts(block).any(|data| {
-                let mut homes = data
-                    .args
-                    .iter()
-                    .filter_map(|arg| derived_in[arg.index()])
-                    .peekable();
-                let derives = data.op == Op::AddressOf || homes.peek().is_some();
-                let crosses = homes.any(|home| home != block || data.op.is_terminator());
-                for &result in data
-                    .results
-                    .iter()
-                    .filter(|&&result| derives && self.ty(result) == Type::Ptr)
-                {
-                    derived_in[result.index()] = Some(block);
-                }
-                crosses
-            });
-            let mut passed = self[block].edges.iter().flat_map(|edge| &edge.args);
-            crosses || passed.any(|arg| derived_in[arg.index()].is_some())
-        })
+    /// Moves the instructions of `block` from position `at` on, and its edges, to a new block that
+    /// it jumps to.
+    ///
+    /// # Panics
+    /// If `at` is past the terminator.
+    pub fn split_block(&mut self, block: Block, at: usize) -> Block {
+        let rest = self.add_block();
+        let origin = self[self[block].insts[at]].origin;
+        self[rest].insts = self[block].insts.split_off(at);
+        self[rest].edges = std::mem::take(&mut self[block].edges);
+        let jump = self.add_inst(Op::Jump, &[], &[], origin);
+        self[block].insts.push(jump);
+        self[block].edges.push(Edge::new(rest, []));
+        rest
+    }
+
+    /// Puts a new block on the edge `index` of `block`. It only jumps on, with the edge's arguments.
+    pub(crate) fn split_edge(&mut self, block: Block, index: usize) -> Block {
+        let middle = self.add_block();
+        let jump = self.add_inst(Op::Jump, &[], &[], self[self.terminator(block)].origin);
+        let edge = &mut self[block].edges[index];
+        let target = std::mem::replace(&mut edge.target, middle);
+        let onward = Edge::new(target, std::mem::take(&mut edge.args));
+        self[middle].insts.push(jump);
+        self[middle].edges.push(onward);
+        middle
     }
 }

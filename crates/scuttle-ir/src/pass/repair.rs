@@ -1,10 +1,10 @@
-//! Restoring SSA form after regions have been copied.
+//! Restoring SSA form after subgraphs have been copied.
 //!
-//! A use inside a version of its value's region takes that version's value. Any other takes the
+//! A use inside a version of its value's subgraph takes that version's value. Any other takes the
 //! nearest one up the dominator tree, where a block in the iterated frontier of the versions
 //! counts as a definition. Such a block gets its parameter only when a use asks for it.
 
-use super::{Definition, Duplicator};
+use super::duplicate::{Definition, Duplicator};
 use crate::{Block, FrameState, Function, Inst, Slot, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{DominatorTree, Frontiers};
@@ -22,7 +22,7 @@ struct Site {
 
 /// What is known about a frame state.
 struct Frame {
-    /// The slots whose values a region defines.
+    /// The slots whose values a subgraph defines.
     slots: SmallVec<[u32; 6]>,
     /// It or a frame around it has some.
     is_affected: bool,
@@ -35,7 +35,7 @@ struct Repair<'a> {
     function: &'a mut Function,
     tree: DominatorTree,
     frontiers: Option<Frontiers>,
-    /// By region and position in it. Each list is in preorder.
+    /// By subgraph and position in it. Each list is in preorder.
     sites: FxHashMap<(u32, u32), Vec<Site>>,
     params: FxHashMap<(Value, BlockId), Value>,
     /// The keys of `params`, in the order of their making.
@@ -176,13 +176,13 @@ impl Repair<'_> {
             return value;
         };
         let version = match self.copies.homes[block.index()] {
-            Some((region, version)) if region == definition.region as usize => version,
+            Some((subgraph, version)) if subgraph == definition.subgraph as usize => version,
             _ => match self.reaching(definition, block.into()) {
                 (_, Some(version)) => version,
                 (meeting, None) => return self.param(value, meeting),
             },
         };
-        let versions = &self.copies.regions[definition.region as usize].versions;
+        let versions = &self.copies.subgraphs[definition.subgraph as usize].versions;
         versions[version].values[definition.value as usize]
     }
 
@@ -196,7 +196,7 @@ impl Repair<'_> {
 
     /// The block and version of the nearest site that dominates `block`.
     fn reaching(&mut self, definition: Definition, block: BlockId) -> (BlockId, Option<usize>) {
-        let key = (definition.region, definition.block);
+        let key = (definition.subgraph, definition.block);
         if !self.sites.contains_key(&key) {
             let sites = self.find_sites(definition);
             self.sites.insert(key, sites);
@@ -211,7 +211,7 @@ impl Repair<'_> {
 
     fn find_sites(&mut self, definition: Definition) -> Vec<Site> {
         let tree = &self.tree;
-        let versions = self.copies.regions[definition.region as usize]
+        let versions = self.copies.subgraphs[definition.subgraph as usize]
             .versions
             .iter();
         let mut sites: Vec<Site> = (versions.enumerate())
@@ -223,7 +223,7 @@ impl Repair<'_> {
             .filter(|site| tree.is_reachable(site.block))
             .collect();
         let mut seen: FxHashSet<BlockId> = sites.iter().map(|site| site.block).collect();
-        // The value is dead above this, which keeps the loops around a region out of the search.
+        // The value is dead above this, which keeps the loops around a subgraph out of the search.
         let blocks = sites.iter().map(|site| site.block);
         let top = blocks.reduce(|a, b| tree.nearest_common_dominator(a, b).unwrap_or(a));
         let frontiers = self.frontiers.get_or_insert_with(|| Frontiers::new(tree));
