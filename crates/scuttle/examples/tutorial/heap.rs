@@ -1,7 +1,7 @@
 //! Tagged values, and a copying collector for pairs.
 
 use crate::vm::Vm;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 
 /// An integer has its low bit set, and a pair is an address, with both low bits clear.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,18 +23,9 @@ impl Value {
     }
 
     pub fn number(self) -> i32 {
-        if self.is_pair() {
-            0
-        } else {
-            (self.0 >> 1) as i32
-        }
+        (self.0 >> 1) as i32 * i32::from(!self.is_pair())
     }
 }
-
-type Pair = [Cell<Value>; 2];
-const PAIR_BYTES: usize = size_of::<Pair>();
-/// The room that a collection leaves. It is small so that collections are frequent.
-const SPARE_BYTES: usize = 64 * PAIR_BYTES;
 
 #[derive(Default)]
 pub struct Heap {
@@ -42,69 +33,60 @@ pub struct Heap {
     pub top: Cell<usize>,
     pub limit: Cell<usize>,
     pub collections: Cell<usize>,
-    space: RefCell<Vec<Pair>>,
+    space: RefCell<Vec<Cell<Value>>>,
 }
 
 impl Heap {
-    pub fn parts(&self, pair: Value) -> std::cell::Ref<'_, Pair> {
-        std::cell::Ref::map(self.space.borrow(), |space| find(space, pair))
+    pub fn part(&self, pair: Value, part: u32) -> Ref<'_, Cell<Value>> {
+        Ref::map(self.space.borrow(), |it| &find(it, pair)[part as usize])
     }
 }
 
 /// Panics on a stale reference, which is what a missed root leaves behind.
-fn find(space: &[Pair], pair: Value) -> &Pair {
-    &space[(pair.0 as usize - space.as_ptr() as usize) / PAIR_BYTES]
+fn find(space: &[Cell<Value>], pair: Value) -> &[Cell<Value>] {
+    &space[(pair.0 as usize - space.as_ptr() as usize) / 8..][..2]
 }
 
 impl Vm {
-    pub fn allocate_pair(&self, roots: &mut [Value]) -> Value {
-        Value(self.allocate(PAIR_BYTES, roots) as u64)
-    }
-
-    /// The address of `bytes` of empty pairs. A collection also updates `roots`.
-    pub fn allocate(&self, bytes: usize, roots: &mut [Value]) -> usize {
+    /// The first of `bytes` of empty pairs. A collection also updates `roots`.
+    pub fn allocate(&self, bytes: usize, roots: &mut [Value]) -> Value {
         if self.heap.top.get() + bytes > self.heap.limit.get() {
-            self.collect(bytes + SPARE_BYTES, roots);
+            // There is little to spare, so that collections are frequent.
+            self.collect(bytes + 1024, roots);
         }
-        self.heap.top.replace(self.heap.top.get() + bytes)
+        Value(self.heap.top.replace(self.heap.top.get() + bytes) as u64)
     }
 
     fn collect(&self, room: usize, roots: &mut [Value]) {
-        let from = self.heap.space.take();
-        let used = self.heap.top.get().saturating_sub(from.as_ptr() as usize);
-        let empty = [Value::EMPTY; 2].map(Cell::new);
-        let to = vec![empty; (used + room) / PAIR_BYTES];
-        let (start, copied) = (to.as_ptr() as usize, Cell::new(0));
-        let forward = |value: Value| {
-            if !value.is_pair() {
-                return value;
+        let (heap, runtime, from) = (&self.heap, &self.jit.runtime, self.heap.space.take());
+        let used = heap.top.get().saturating_sub(from.as_ptr() as usize);
+        let to = vec![Cell::new(Value::EMPTY); (used + room) / 8];
+        heap.top.set(to.as_ptr() as usize);
+        let forward = |value: Value| match value.is_pair().then(|| find(&from, value)) {
+            None => value,
+            Some(old) if old[0].get() == Value::MOVED => old[1].get(),
+            Some(old) => {
+                let copy = Value(heap.top.replace(heap.top.get() + 16) as u64);
+                find(&to, copy)[0].set(old[0].replace(Value::MOVED));
+                find(&to, copy)[1].set(old[1].replace(copy));
+                copy
             }
-            let old = find(&from, value);
-            if old[0].get() != Value::MOVED {
-                let at = copied.replace(copied.get() + 1);
-                to[at][0].set(old[0].replace(Value::MOVED));
-                to[at][1].set(old[1].replace(Value((start + at * PAIR_BYTES) as u64)));
-            }
-            old[1].get()
         };
 
         for root in self.stack.borrow_mut().iter_mut().chain(roots) {
             *root = forward(*root);
         }
-        let runtime = &self.jit.runtime;
         // SAFETY: compiled code gets here only by an allocation, an exit or a call with all effects.
         let frames: Vec<_> = unsafe { runtime.stacks().all_frames(&self.state) }.collect();
         for frame in &frames {
             frame.visit_roots(|words| words[0] = forward(Value(words[0])).0);
         }
         runtime.free_retired(frames);
-        for at in (0..).take_while(|&at| at < copied.get()) {
-            to[at].iter().for_each(|part| part.update(forward));
-        }
+        // Copies are added ahead of this scan, and what lies beyond them is empty.
+        to.iter().for_each(|part| part.update(forward));
 
-        self.heap.top.set(start + copied.get() * PAIR_BYTES);
-        self.heap.limit.set(self.heap.top.get() + room);
-        self.heap.collections.update(|count| count + 1);
-        self.heap.space.replace(to);
+        heap.limit.set(heap.top.get() + room);
+        heap.collections.update(|count| count + 1);
+        heap.space.replace(to);
     }
 }

@@ -1,49 +1,37 @@
 //! Compiling hot functions, calling their code, and going back to the interpreter.
 
-use crate::vm::{Frame, Vm};
-use crate::{heap::Value, model::Model, translate::translate};
-use scuttle::backend::{self, Code, Compiled, Entry, ObjectModel};
+use crate::translate::{FIRST_JUMP, translate};
+use crate::{heap::Value, model::Model, vm::Vm};
+use scuttle::backend::{self, Code, Entry, ObjectModel};
 use scuttle::inline::{CallSite, Callees, Target, Test};
-use scuttle::ir::{self, Builder, CallConv, Const, Effects, FunctionId, HeapRef, InstData, Type};
-use scuttle::{Compiler, Deoptimizer, Error, ExitKind, Options, Policy, Runtime, Unit};
+use scuttle::ir::{self, Builder, Call, CallConv, Const, Effects, Function, HeapRef, Type::Tagged};
+use scuttle::{Compiler, Deoptimizer, Error, ExitKind, Installed, Options, Policy, Runtime, Unit};
 use std::cell::{Cell, RefCell};
 
 pub struct Jit {
     pub runtime: Runtime<()>,
-    /// For each function, its code and the calls that it has left until it is compiled.
+    /// For each function, its code and how often it has been interpreted since it was compiled.
     units: Vec<(Unit<()>, Cell<u32>)>,
     threshold: u32,
     compiler: RefCell<Compiler>,
     entry: Entry,
     resume: Code,
-    /// What the last exit rebuilt, outermost first.
-    rebuilt: RefCell<Vec<Frame>>,
+    /// The function, position and first slot of each frame of the last exit, outermost first.
+    rebuilt: RefCell<Vec<[usize; 3]>>,
 }
 
 impl Jit {
     /// Compiles each of `functions` once it has been interpreted `threshold` times.
     pub fn new(functions: usize, threshold: u32, options: Options) -> Result<Self, Error> {
-        let policy = Policy::default().with_exit_limit(1);
-        let (runtime, mut compiler) = (Runtime::new(policy), Compiler::new(options)?);
-
-        let mut stub = ir::Function::new("resume", FunctionId(0), &[], &[Type::Tagged]);
-        let block = stub.entry();
-        let mut b = Builder::new(&mut stub, block);
-        let result = call_runtime(&mut b, resume as *const (), &[]);
-        b.ret(&[result]);
-        let stub = (compiler.backend_mut()).compile(&stub, &Model, &backend::Options::default())?;
-
-        let unit = |_| (runtime.unit(), Cell::new(threshold));
+        let runtime = Runtime::new(Policy::default().with_exit_limit(1));
+        let mut compiler = Compiler::new(options)?;
+        let (backend, space, abi) = (compiler.backend_mut(), runtime.space(), Model.abi());
+        let unit = |_| (runtime.unit(), Cell::new(0));
         Ok(Self {
             units: (0..functions).map(unit).collect(),
             threshold,
-            entry: compiler.backend_mut().entry(
-                runtime.space(),
-                Model.abi(),
-                &[Type::Tagged],
-                &[Type::Tagged],
-            )?,
-            resume: runtime.space().install(stub, no_constants)?,
+            entry: backend.entry(space, abi, &[Tagged], &[Tagged])?,
+            resume: backend.callback(space, abi, resume as *const () as usize, &[], &[Tagged])?,
             compiler: RefCell::new(compiler),
             runtime,
             rebuilt: RefCell::default(),
@@ -51,26 +39,11 @@ impl Jit {
     }
 }
 
-fn no_constants(_: HeapRef) -> backend::TaggedBits {
-    unreachable!("only calls name a constant, and inlining or expanding them drops it")
-}
-
 impl Vm {
     /// Runs the machine code of `function`, if it has some or is hot.
     pub fn call_compiled(&self, function: usize, argument: Value) -> Option<Value> {
-        let (unit, countdown) = &self.jit.units[function];
-        let installed = unit.current().or_else(|| {
-            let left = countdown.get().checked_sub(1);
-            countdown.set(left.unwrap_or(self.jit.threshold));
-            let attempt = left.is_none().then(|| unit.attempt())??;
-            match self.compile(function) {
-                Ok(compiled) => attempt.install(compiled, (), no_constants).ok(),
-                Err(error) => {
-                    attempt.fail(error.name());
-                    None
-                }
-            }
-        })?;
+        let installed =
+            (self.jit.units[function].0.current()).or_else(|| self.compile(function))?;
         let (context, address) = (&raw const *self as *mut u8, installed.code().address());
         let mut result = [0];
         // SAFETY: the code has the entry's signature, expects a `Vm`, and is kept by `installed`.
@@ -78,56 +51,49 @@ impl Vm {
         Some(Value(result[0]))
     }
 
-    fn compile(&self, function: usize) -> Result<Compiled, Error> {
+    fn compile(&self, id: usize) -> Option<Installed<()>> {
+        let (unit, calls) = &self.jit.units[id];
+        let is_hot = calls.get() == self.jit.threshold;
+        calls.set(if is_hot { 0 } else { calls.get() + 1 });
+        let attempt = is_hot.then(|| unit.attempt())??;
+
         let mut compiler = self.jit.compiler.borrow_mut();
-        let function = translate(&self.functions[function], function, &[Type::Tagged]);
-        let prepared = compiler.prepare(function, Some(&mut &*self))?;
+        let function = translate(&self.functions[id], id as u32, &[Tagged]);
         let options = backend::Options::default().with_resume(self.jit.resume.address());
-        compiler.compile(prepared, &Model, &options)
+        let prepared = compiler.prepare(function, Some(&mut &*self));
+        match prepared.and_then(|prepared| compiler.compile(prepared, &Model, &options)) {
+            // Only calls name a constant, and inlining or expanding them drops it.
+            Ok(compiled) => return attempt.install(compiled, (), |_| unreachable!()).ok(),
+            Err(error) => attempt.fail(error.name()),
+        }
+        None
     }
 }
 
 /// The constant `HeapRef(n)` stands for function `n`.
 impl Callees for &Vm {
     fn target_of(&mut self, test: Test) -> Option<Target> {
-        match test {
-            Test::Constant(HeapRef(function)) => Some(FunctionId(function).into()),
-            _ => None,
-        }
+        Some(Target::new(ir::FunctionId(test.constant()?.0)))
     }
 
     fn size(&mut self, target: Target) -> Option<usize> {
-        Some(self.functions[target.function.0 as usize].code.len())
+        Some(self.functions[target.function.0 as usize].len())
     }
 
-    fn body(
-        &mut self,
-        target: Target,
-        site: CallSite<'_>,
-        _: Option<HeapRef>,
-    ) -> Option<ir::Function> {
-        let id = target.function.0 as usize;
-        Some(translate(&self.functions[id], id, &site.param_types()))
+    fn body(&mut self, to: Target, site: CallSite<'_>, _: Option<HeapRef>) -> Option<Function> {
+        let (id, params) = (to.function.0, site.param_types());
+        Some(translate(&self.functions[id as usize], id, &params))
     }
 
-    fn expand(&mut self, b: &mut Builder<'_>, invoke: &InstData) -> Vec<ir::Value> {
-        extern "C" fn call(vm: &Vm, function: usize, argument: Value) -> Value {
-            vm.call(function, argument)
-        }
+    fn expand(&mut self, b: &mut Builder<'_>, invoke: &ir::InstData) -> Vec<ir::Value> {
         let Some(Const::Heap(HeapRef(function))) = b.function.as_const(invoke.args[0]) else {
             unreachable!("every callee is a constant")
         };
-        let args = [b.i64(function.into()), invoke.args[1]];
-        vec![call_runtime(b, call as *const (), &args)]
+        let address = b.address(Vm::call as *const () as usize);
+        let args = [b.context(), b.i64(function.into()), invoke.args[1]];
+        let call = Call::new(CallConv::Native, Effects::ALL);
+        b.call(call, address, &args, &[Tagged], None)
     }
-}
-
-/// Calls an `extern "C" fn(&Vm, args..) -> Value` that may do anything.
-fn call_runtime(b: &mut Builder<'_>, function: *const (), args: &[ir::Value]) -> ir::Value {
-    let first = [b.address(function as usize), b.value(ir::Op::Context, &[])];
-    let op = ir::Op::Call(ir::Call::new(CallConv::Native, Effects::ALL));
-    let call = b.push(op, &[&first, args].concat(), &[Type::Tagged], None);
-    b.function[call].result()
 }
 
 /// The first half of an exit: copies its frames to the interpreter's stack.
@@ -137,32 +103,30 @@ fn call_runtime(b: &mut Builder<'_>, function: *const (), args: &[ir::Value]) ->
 pub unsafe extern "C" fn deoptimize(context: *mut u8) {
     // SAFETY: `call_compiled` passed a `Vm`.
     let mut vm = unsafe { &*context.cast::<Vm>() };
-    let runtime = &vm.jit.runtime;
+    let (runtime, mut deoptimizer) = (&vm.jit.runtime, Deoptimizer::default());
     // SAFETY: this is the handler of the code in that space.
     let exit = unsafe { runtime.space().taken_exit(&vm.state) };
-    let mut deoptimizer = Deoptimizer::default();
     let Ok(rebuilt) = deoptimizer.rebuild(runtime, &exit, &mut vm);
     for frame in rebuilt.frames() {
         let is_waiting = backend::resume_of(frame.header.resume) == ir::Resume::AfterCall;
-        vm.jit.rebuilt.borrow_mut().push(Frame {
-            function: frame.header.function as usize,
-            pc: frame.header.position as usize + usize::from(is_waiting),
-            base: vm.stack.borrow().len(),
-        });
-        for slot in frame.slots {
-            vm.push(slot.expect("no slot is dead"));
-        }
+        let pc = frame.header.position as usize + usize::from(is_waiting);
+        let (function, base) = (frame.header.function as usize, vm.stack.borrow().len());
+        vm.jit.rebuilt.borrow_mut().push([function, pc, base]);
+        vm.stack.borrow_mut().extend(frame.slots.iter().flatten());
     }
+    // New code would have the branch, but would guard the types just the same.
+    let kind = match ir::Reason(rebuilt.translation().reason()) {
+        FIRST_JUMP => ExitKind::Failed,
+        _ => ExitKind::Expected,
+    };
     // Every call asks the unit for its code, so there is no pointer to retired code to clear.
-    let _retired = runtime.count_exit(&exit, ExitKind::Failed);
+    let _retired = runtime.count_exit(&exit, kind);
 }
 
 /// The second half, once the compiled frame is gone: finishes each frame, innermost first.
 extern "C" fn resume(vm: &Vm) -> Value {
-    let mut frames = vm.jit.rebuilt.take().into_iter().rev();
-    let innermost = vm.interpret(frames.next().expect("an exit has a frame"));
-    frames.fold(innermost, |result, caller| {
-        vm.push(result);
-        vm.interpret(caller)
-    })
+    for [function, pc, base] in vm.jit.rebuilt.take().into_iter().rev() {
+        vm.push(vm.interpret(function, pc, base));
+    }
+    vm.pop()
 }

@@ -35,10 +35,8 @@ const PROGRAM: [&[Op]; 2] = [
 ];
 
 fn main() -> Result<(), Error> {
-    let vm = Vm::new(
-        &PROGRAM,
-        jit::Jit::new(PROGRAM.len(), 1, Options::default())?,
-    );
+    let jit = jit::Jit::new(PROGRAM.len(), 1, Options::default())?;
+    let vm = Vm::new(&PROGRAM, jit);
     println!("    n   result  compiled  deopts  rebuilt  collections");
     for n in [900, 900, 2000, 2000, 2000] {
         let result = vm.call(WALK, Value::int(n)).number();

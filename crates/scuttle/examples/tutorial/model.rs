@@ -1,11 +1,9 @@
 //! The heap, as compiled code sees it and as an exit does.
 
-use crate::{heap::Value, jit, vm::Vm};
-use scuttle::backend::{
-    Abi, Answers, Boxing, Condition, Emitter, Layout, ObjectModel, Tagged, Width, Word,
-};
+use crate::{heap::Value, jit::deoptimize, vm::Vm};
+use scuttle::backend::*;
 use scuttle::deopt::{Heap, ObjectHeader, Place, Raw, Unboxed};
-use scuttle::ir::{Allocation, Field, Shape, Space, Type};
+use scuttle::ir::{Field, Shape, Space, Type};
 use std::{convert::Infallible, mem::offset_of};
 
 /// The only boxes are of integers, and the only objects are pairs, which have no header.
@@ -13,8 +11,7 @@ pub struct Model;
 
 impl ObjectModel for Model {
     fn abi(&self) -> Abi {
-        let (state, limit) = (offset_of!(Vm, state), offset_of!(Vm, stack_limit));
-        Abi::new(Width::OneWord, state as i32, jit::deoptimize).with_stack_limit(limit as i32)
+        Abi::new(Width::OneWord, offset_of!(Vm, state) as i32, deoptimize)
     }
 
     fn boxing(&self, _: Type) -> Boxing {
@@ -49,7 +46,7 @@ impl ObjectModel for Model {
     }
 
     fn allocate(&self, e: &mut Emitter<'_>, _: Space, bytes: Word) -> Word {
-        extern "C" fn slow_path(vm: &Vm, bytes: usize) -> usize {
+        extern "C" fn slow_path(vm: &Vm, bytes: usize) -> Value {
             vm.allocate(bytes, &mut [])
         }
         let (top, limit) = (offset_of!(Vm, heap.top), offset_of!(Vm, heap.limit));
@@ -57,25 +54,9 @@ impl ObjectModel for Model {
             e.call_collecting(slow_path as *const () as usize, &[bytes])
         })
     }
-
-    fn initialize(&self, _: &mut Emitter<'_>, _: Word, _: Allocation, _: Option<Word>) {}
-
-    fn element_offset(&self, _: Field) -> i32 {
-        unreachable!("there are no arrays")
-    }
-
-    fn length(&self, _: &mut Emitter<'_>, _: Word) -> Word {
-        unreachable!("there are no arrays")
-    }
-
-    fn shape_of(&self, _: &mut Emitter<'_>, _: Word) -> Word {
-        unreachable!("there is one shape")
-    }
-
-    fn set_shape(&self, _: &mut Emitter<'_>, _: Word, _: Shape) {
-        unreachable!("there is one shape")
-    }
 }
+
+type Made = Result<Value, Infallible>;
 
 impl Heap for &Vm {
     type Value = Value;
@@ -85,23 +66,15 @@ impl Heap for &Vm {
         Value(bits as u64)
     }
 
-    fn allocate_box(&mut self, value: Unboxed, _: &mut [Value]) -> Result<Value, Infallible> {
+    fn allocate_box(&mut self, value: Unboxed, _: &mut [Value]) -> Made {
         Ok(Value::int(Raw::from(value).word() as i32))
     }
 
-    fn allocate_object(
-        &mut self,
-        _: &ObjectHeader,
-        roots: &mut [Value],
-    ) -> Result<Value, Infallible> {
-        Ok(self.allocate_pair(roots))
+    fn allocate_object(&mut self, _: &ObjectHeader, roots: &mut [Value]) -> Made {
+        Ok(self.allocate(size_of::<[Value; 2]>(), roots))
     }
 
     fn store_tagged(&mut self, pair: Value, place: Place, value: Value) {
-        self.heap.parts(pair)[place.key as usize].set(value);
-    }
-
-    fn store_raw(&mut self, _: Value, _: Place, _: Raw) {
-        unreachable!("both parts of a pair are tagged")
+        self.heap.part(pair, place.key).set(value);
     }
 }

@@ -2,7 +2,7 @@ use crate::vm::{Op, Op::*, Vm};
 use crate::{PROGRAM, WALK, heap::Value, jit::Jit};
 use scuttle::{Options, Pass};
 
-fn vm(program: &[&'static [Op]], threshold: u32, options: Options) -> Vm {
+fn vm(program: &[&[Op]], threshold: u32, options: Options) -> Vm {
     Vm::new(
         program,
         Jit::new(program.len(), threshold, options).unwrap(),
@@ -76,7 +76,7 @@ fn pairs_that_only_compiled_frames_hold_survive_being_moved() {
 }
 
 #[test]
-fn a_wrong_type_exits_once_and_sums_wrap_in_both_tiers() {
+fn a_wrong_type_exits_without_retiring_the_code_and_sums_wrap_in_both_tiers() {
     const PAIR: &[Op] = &[Int(1), Pair, Return];
     let vm = vm(
         &[&[Int(i32::MAX), Add, Return], PAIR],
@@ -88,7 +88,8 @@ fn a_wrong_type_exits_once_and_sums_wrap_in_both_tiers() {
         assert_eq!(vm.call(0, vm.call(1, Value::int(7))).number(), i32::MAX);
     }
     assert_eq!(run(&vm, 0, -1), i32::MAX - 1);
-    assert_eq!(vm.jit.runtime.statistics().deopts, 1);
+    let totals = vm.jit.runtime.statistics();
+    assert_eq!((totals.deopts, totals.compilations), (5, 2));
 }
 
 #[test]

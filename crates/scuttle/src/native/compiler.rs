@@ -7,6 +7,29 @@ use scuttle_ir::Function;
 use std::time::{Duration, Instant};
 
 /// An optimizer and a back end. It holds no code, and can be sent to another thread.
+///
+/// ```
+/// # use scuttle::backend::{Abi, ObjectModel, Width};
+/// # unsafe extern "C" fn deoptimize(_: *mut u8) {}
+/// # struct Model;
+/// # impl ObjectModel for Model {
+/// #     fn abi(&self) -> Abi { Abi::new(Width::OneWord, 0, deoptimize) }
+/// # }
+/// use scuttle::{Compiler, Options, backend};
+///
+/// let function = "function square -> i64 {
+///     entry(x: i64):
+///       y = mul x, x
+///       return y
+///     }".parse()?;
+/// let mut compiler = Compiler::new(Options::default())?;
+/// let prepared = compiler.prepare(function, None)?;
+/// let worker = std::thread::spawn(move || {
+///     compiler.compile(prepared, &Model, &backend::Options::default())
+/// });
+/// assert!(!worker.join().unwrap()?.bytes().is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Compiler {
     optimizer: Optimizer,

@@ -21,6 +21,33 @@ pub struct Assumption(pub u64);
 ///
 /// Clones share the code. No method holds a lock while it calls the client, so any of them can be
 /// used from a deopt handler or a collector.
+///
+/// ```
+/// # use scuttle::backend::{Abi, ObjectModel, Width};
+/// # unsafe extern "C" fn deoptimize(_: *mut u8) {}
+/// # struct Model;
+/// # impl ObjectModel for Model {
+/// #     fn abi(&self) -> Abi { Abi::new(Width::OneWord, 0, deoptimize) }
+/// # }
+/// # let mut compiler = scuttle::Compiler::new(Default::default())?;
+/// # let prepared = compiler.prepare("function f {\nentry:\nreturn\n}".parse()?, None)?;
+/// # let compiled = compiler.compile(prepared, &Model, &Default::default())?;
+/// use scuttle::{Assumption, Runtime};
+///
+/// const PI_IS_UNCHANGED: Assumption = Assumption(7);
+///
+/// let runtime = Runtime::default();
+/// let unit = runtime.unit();
+/// let attempt = unit.attempt().expect("it has not been compiled too often");
+/// attempt.assume(PI_IS_UNCHANGED);
+/// attempt.install(compiled, "area", |_| unreachable!("it names no object"))?;
+/// assert!(unit.current().is_some());
+///
+/// let retired = runtime.invalidate(PI_IS_UNCHANGED);
+/// assert_eq!(*retired[0].payload(), "area");
+/// assert!(unit.current().is_none());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Runtime<P>(pub(super) Rc<Shared<P>>);
 

@@ -32,6 +32,13 @@ macro_rules! with_defaults {
 macro_rules! passes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $run:expr, $rewrites:expr;)*) => {
         /// An optimization. Any set of them can be turned off.
+        ///
+        /// ```
+        /// use scuttle::Pass;
+        ///
+        /// assert_eq!("alloc-sink".parse(), Ok(Pass::AllocSink));
+        /// assert!(Pass::AllocSink.rewrites().contains(&"alloc-sink.remove"));
+        /// ```
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Pass {
@@ -39,7 +46,7 @@ macro_rules! passes {
         }
 
         impl Pass {
-            /// Every pass.
+            /// Every pass. A later release may have more.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The name of its crate, without `scuttle-`.
@@ -49,7 +56,7 @@ macro_rules! passes {
                 }
             }
 
-            /// The name of each kind of rewrite that it makes.
+            /// The name of each kind of rewrite that it makes. They are for reports, and may change.
             pub const fn rewrites(self) -> &'static [&'static str] {
                 match self {
                     $(Self::$variant => $rewrites,)*
