@@ -1,7 +1,7 @@
 //! Calling Rust where compiled code expects compiled code.
 
 use crate::{Abi, Backend, Code, CodeSpace, Error, ObjectModel, Options};
-use scuttle_ir::{Builder, Call, CallConv, Effects, Function, FunctionId, Op, Type};
+use scuttle_ir::{Builder, Call, CallConv, Effects, Function, FunctionId, Type};
 
 /// A callback only passes values on, which needs no knowledge of them.
 struct Opaque(Abi);
@@ -30,13 +30,11 @@ impl Backend {
         results: &[Type],
     ) -> Result<Code, Error> {
         let mut function = Function::new("callback", FunctionId(0), params, results);
-        let (entry, params) = (function.entry(), function.params().to_vec());
-        let mut b = Builder::new(&mut function, entry);
-        let mut operands = vec![b.address(address), b.value(Op::Context, &[])];
-        operands.extend(params);
-        let op = Op::Call(Call::new(CallConv::Native, Effects::ALL));
-        let call = b.push(op, &operands, results, None);
-        let results = b.function[call].results.to_vec();
+        let mut b = Builder::at_entry(&mut function);
+        let (address, context) = (b.address(address), b.context());
+        let args = [&[context], b.function.params()].concat();
+        let call = Call::new(CallConv::Native, Effects::ALL);
+        let results = b.call(call, address, &args, results, None);
         b.ret(&results);
 
         let mut compiled = self.compile(&function, &Opaque(abi), &Options::default())?;

@@ -1,6 +1,6 @@
 //! Why a function is not compiled.
 
-use scuttle_ir::VerifyError;
+use scuttle_ir::{Type, VerifyError};
 
 /// Why a function is not compiled. The client goes on interpreting it.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +27,13 @@ pub enum Error {
         /// The limit.
         limit: usize,
     },
+    /// The [facts about the heap](crate::Options::with_heap) are not those of the object model.
+    #[error("the heap facts say that a box of {ty} never collects, and the model that it may")]
+    #[non_exhaustive]
+    Contradiction {
+        /// The type whose boxes they differ on.
+        ty: Type,
+    },
     /// The back end cannot make or place the code.
     #[cfg(feature = "native")]
     #[error(transparent)]
@@ -46,6 +53,7 @@ impl Error {
             Self::Invalid { .. } => "invalid-ir",
             Self::Callees(_) => "invalid-callee",
             Self::TooLarge { .. } => "too-large",
+            Self::Contradiction { .. } => "contradiction",
             #[cfg(feature = "native")]
             Self::Backend(_) => "backend",
             Self::AssumptionBroken => "assumption-broken",
@@ -55,6 +63,9 @@ impl Error {
 
     /// Whether this is a bug in the client, and not a limit that valid IR can meet.
     pub fn is_client_bug(&self) -> bool {
-        matches!(self, Self::Invalid { .. } | Self::Callees(_))
+        matches!(
+            self,
+            Self::Invalid { .. } | Self::Callees(_) | Self::Contradiction { .. }
+        )
     }
 }

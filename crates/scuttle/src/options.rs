@@ -93,7 +93,8 @@ impl Options {
         self
     }
 
-    /// Sets the limits on inlining.
+    /// Sets the limits on inlining. Whether bodies are verified follows
+    /// [`with_verify`](Self::with_verify).
     #[must_use]
     pub fn with_inlining(mut self, limits: scuttle_inline::Options) -> Self {
         self.inlining = limits;

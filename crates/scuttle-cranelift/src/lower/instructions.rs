@@ -74,15 +74,10 @@ impl Lowering<'_> {
             Op::Convert(conversion, to) => self.e.convert(conversion, to, a),
             op => {
                 let b = self.word(data.args[1]);
-                self.e.binary(
-                    if let Op::Binary(op) = op {
-                        op
-                    } else {
-                        BinaryOp::Add
-                    },
-                    a,
-                    b,
-                )
+                match op {
+                    Op::Binary(op) => self.e.binary(op, a, b),
+                    _ => self.e.add(a, b),
+                }
             }
         }
     }

@@ -1,9 +1,9 @@
 //! From IR to machine code.
 
 use crate::{Error, Optimizer, Options, Prepared};
-use scuttle_cranelift::{self as backend, Backend, Compiled, ObjectModel};
+use scuttle_cranelift::{self as backend, Backend, Boxing, Compiled, ObjectModel};
 use scuttle_inline::Callees;
-use scuttle_ir::Function;
+use scuttle_ir::{Function, HeapFacts, Kinds, Type};
 use std::time::{Duration, Instant};
 
 /// An optimizer and a back end. It holds no code, and can be sent to another thread.
@@ -65,13 +65,14 @@ impl Compiler {
     /// Optimizes and lowers a function, on any thread.
     ///
     /// # Errors
-    /// If the back end refuses it.
+    /// If the back end refuses it, or `model` contradicts [`Options::with_heap`].
     pub fn compile(
         &mut self,
         prepared: Prepared,
         model: &dyn ObjectModel,
         options: &backend::Options,
     ) -> Result<Compiled, Error> {
+        check_agreement(&self.optimizer.options().heap, model)?;
         let function = self.optimizer.optimize(prepared);
         tracing::trace!("optimized:\n{function}");
         let start = Instant::now();
@@ -110,5 +111,23 @@ impl Compiler {
     /// The time spent in lowering and in Cranelift.
     pub fn backend_time(&self) -> Duration {
         self.backend_time
+    }
+}
+
+/// Passes drop barriers on the word of the facts, so a box that may collect after all would corrupt
+/// the heap.
+fn check_agreement(facts: &HeapFacts, model: &dyn ObjectModel) -> Result<(), Error> {
+    let collects = |ty: Type| {
+        let (kind, small) = (
+            Kinds::box_of(ty),
+            ty == Type::I64 && facts.small_int_bits > 0,
+        );
+        let quiet = kind != Kinds::NONE && kind.is_within(facts.quiet_boxes);
+        (quiet && model.boxing(ty) == Boxing::Collecting)
+            || (small && model.small_int_boxing() == Boxing::Collecting)
+    };
+    match Type::ALL.iter().find(|&&ty| collects(ty)) {
+        Some(&ty) => Err(Error::Contradiction { ty }),
+        None => Ok(()),
     }
 }

@@ -1,4 +1,5 @@
 use crate::machine::{Machine, Model};
+use scuttle::ir::{HeapFacts, Kinds, Type};
 use scuttle::{Assumption, Compiler, Error, Options, backend::NativeStack};
 use std::{rc::Rc, thread};
 
@@ -247,4 +248,21 @@ fn a_walk_from_where_an_exit_resumes_meets_neither_the_dead_frame_nor_the_callba
     })));
     assert_eq!(machine.call(&unit, 1), -1);
     assert_eq!(machine.runtime.statistics().freed, 1);
+}
+
+#[test]
+fn facts_that_the_model_contradicts_are_refused() {
+    let compile = |facts| {
+        let mut compiler = Compiler::new(Options::default().with_heap(facts)).unwrap();
+        let function = "function f {\nb:\nreturn\n}".parse().unwrap();
+        let prepared = compiler.prepare(function, None).unwrap();
+        let outcome = compiler.compile(prepared, &Model, &Default::default());
+        outcome.map(drop).map_err(|error| error.to_string())
+    };
+    let quiet = |ty| HeapFacts::default().with_quiet_boxes(Kinds::box_of(ty));
+    assert_eq!(compile(quiet(Type::I64).with_small_int_bits(8)), Ok(()));
+    assert_eq!(
+        compile(quiet(Type::F64)).unwrap_err(),
+        "the heap facts say that a box of f64 never collects, and the model that it may"
+    );
 }

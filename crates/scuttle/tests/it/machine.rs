@@ -22,8 +22,11 @@ impl ObjectModel for Model {
         Abi::new(Width::OneWord, 0, deoptimize).with_stack_limit(limit as i32)
     }
 
-    fn boxing(&self, _: Type) -> Boxing {
-        Boxing::Inline
+    fn boxing(&self, ty: Type) -> Boxing {
+        match ty {
+            Type::I64 => Boxing::Inline,
+            _ => Boxing::Collecting,
+        }
     }
 }
 
