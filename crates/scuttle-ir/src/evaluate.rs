@@ -3,6 +3,22 @@
 use crate::{BinaryOp, Cond, Const, Conversion, Op, Type, UnaryOp};
 
 impl Op {
+    /// Whether the result depends only on the operands and no exit is needed, so that an exit can
+    /// [`evaluate`](Self::evaluate) it.
+    pub const fn is_arithmetic(self) -> bool {
+        matches!(
+            self,
+            Self::Unary(_)
+                | Self::Binary(_)
+                | Self::Compare(_)
+                | Self::Convert(..)
+                | Self::Select
+                | Self::Splat(_)
+                | Self::ExtractLane(_)
+                | Self::InsertLane(_)
+        )
+    }
+
     /// The result for the operands `args`, which have fitting types.
     ///
     /// There is none if the operation is not arithmetic, a comparison, a conversion, a selection

@@ -215,7 +215,7 @@ impl Plan {
         }
         let is_known = |&arg: &Value| !matches!(self[arg].kind, Kind::Context(_));
         self[result].computed =
-            data.deferred && is_arithmetic(data.op) && data.args.iter().all(is_known);
+            data.deferred && data.op.is_arithmetic() && data.args.iter().all(is_known);
     }
 
     /// Blocks come in reverse order, so all uses of a value are seen before its definition.
@@ -295,21 +295,6 @@ fn is_logical(op: Op) -> bool {
     matches!(
         op,
         Op::Unary(UnaryOp::Not) | Op::Binary(BinaryOp::And | BinaryOp::Or)
-    )
-}
-
-/// Whether [`Op::evaluate`] knows the operation.
-fn is_arithmetic(op: Op) -> bool {
-    matches!(
-        op,
-        Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Compare(_)
-            | Op::Convert(..)
-            | Op::Select
-            | Op::Splat(_)
-            | Op::ExtractLane(_)
-            | Op::InsertLane(_)
     )
 }
 

@@ -45,14 +45,7 @@ impl Motion for Function {
         let is_number = |&value: &Value| !matches!(self.ty(value), Type::Tagged | Type::Ptr);
         match data.op {
             Op::Box => true,
-            Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Compare(_)
-            | Op::Convert(..)
-            | Op::Select
-            | Op::Splat(_)
-            | Op::ExtractLane(_)
-            | Op::InsertLane(_) => data.args.iter().chain(&data.results).all(is_number),
+            op if op.is_arithmetic() => data.args.iter().chain(&data.results).all(is_number),
             _ => false,
         }
     }
