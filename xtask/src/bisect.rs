@@ -1,9 +1,8 @@
 //! `cargo xtask bisect`: finds the rewrite that changes a program's output.
 
-use crate::{process, workspace};
+use crate::{files, lua::Stats, process, workspace};
 use anyhow::{Result, ensure};
-use serde::Deserialize;
-use std::{collections::BTreeMap, ffi::OsString, fs, path::PathBuf, process::Command};
+use std::{ffi::OsString, path::PathBuf, process::Command};
 
 /// No run makes this many rewrites.
 const MOST_FUEL: u64 = 1 << 32;
@@ -11,7 +10,7 @@ const MOST_FUEL: u64 = 1 << 32;
 #[derive(clap::Args)]
 pub struct Args {
     /// Use this binary instead of building one
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "FILE")]
     scuttle: Option<PathBuf>,
     /// What follows `scuttle lua`: options, the script and its arguments
     #[arg(
@@ -21,11 +20,6 @@ pub struct Args {
         allow_hyphen_values = true
     )]
     words: Vec<OsString>,
-}
-
-#[derive(Deserialize)]
-struct Stats {
-    rewrites: BTreeMap<String, u64>,
 }
 
 struct Program<'a> {
@@ -58,9 +52,10 @@ pub fn run(args: &Args) -> Result<()> {
         "rewrite {culprit} changes the output: compare --fuel {last_good} with --fuel {culprit}"
     );
     // A run that crashes writes no statistics.
-    if let Some((before, after)) = program.rewrites(last_good)?.zip(program.rewrites(culprit)?) {
-        let is_new = |(kind, count): &(&String, &u64)| before.get(*kind).unwrap_or(&0) < count;
-        for (kind, _) in after.iter().filter(is_new) {
+    if let Some((before, after)) = program.stats(last_good)?.zip(program.stats(culprit)?) {
+        let count = |stats: &Stats, kind| stats.get(&format!("rewrites.{kind}"));
+        let is_new = |&kind: &_| count(&before, kind) < count(&after, kind);
+        for kind in after.keys_of("rewrites").filter(is_new) {
             println!("the second makes more of {kind}");
         }
     }
@@ -92,17 +87,16 @@ impl Program<'_> {
         Ok((finished.succeeded(), finished.stdout))
     }
 
-    fn rewrites(&self, fuel: u64) -> Result<Option<BTreeMap<String, u64>>> {
+    fn stats(&self, fuel: u64) -> Result<Option<Stats>> {
         let path = workspace::output_dir("bisect")?.join("stats.json");
-        workspace::write(&path, "")?;
+        files::write(&path, "")?;
         self.outcome(&[
             "--fuel",
             &fuel.to_string(),
             "--stats",
             &path.to_string_lossy(),
         ])?;
-        let stats = serde_json::from_slice::<Stats>(&fs::read(path)?);
-        Ok(stats.ok().map(|stats| stats.rewrites))
+        Ok(Stats::take(&path).ok())
     }
 }
 

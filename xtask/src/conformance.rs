@@ -1,6 +1,7 @@
 //! Other people's Lua under Scuttle: libraries against `lua5.4`, and Lua's own test suite.
 
 use crate::{
+    files,
     lua::{self, Stats},
     process, workspace,
 };
@@ -87,8 +88,8 @@ pub fn run(args: &Args) -> Result<()> {
 fn library_cases(wanted: impl Fn(&str) -> bool) -> Result<Vec<Case>> {
     let dir = workspace::root().join("tests/conformance");
     let mut cases = Vec::new();
-    for script in workspace::files(&dir, "lua")? {
-        let name = workspace::stem(&script);
+    for script in files::list(&dir, "lua")? {
+        let name = files::stem(&script);
         if !wanted(&name) {
             continue;
         }
@@ -113,7 +114,7 @@ fn library_cases(wanted: impl Fn(&str) -> bool) -> Result<Vec<Case>> {
 }
 
 fn suite_cases(checkout: &Path) -> Result<impl Iterator<Item = Case>> {
-    let dir = workspace::suite_dir(checkout, "testes", "attrib.lua")?;
+    let dir = files::suite_dir(checkout, "testes", "attrib.lua")?;
     Ok(SUITE_FILES.iter().map(move |file| Case {
         name: format!("suite/{file}"),
         dir: dir.clone(),

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long)]
     reference: bool,
     /// For lua: use this binary instead of building one
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "FILE")]
     scuttle: Option<PathBuf>,
 }
 

@@ -1,6 +1,6 @@
 //! Running Lua programs the same way under every implementation.
 
-use crate::{process, workspace};
+use crate::{files, process};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, env, fs, path::Path, process::Command};
@@ -34,17 +34,17 @@ fn library_dirs() -> impl Iterator<Item = String> {
 /// The Debian package that `script` needs and that is not installed, if any. A script states its
 /// need in a line `-- needs: MODULE from PACKAGE`.
 pub fn missing_package(script: &Path) -> Result<Option<String>> {
-    let text = workspace::read(script)?;
+    let text = files::read(script)?;
     let mut needs = text.lines().filter_map(|line| {
         let (module, package) = line.strip_prefix("-- needs: ")?.split_once(" from ")?;
         Some((module.replace('.', "/"), package))
     });
     let has = |dir: String, module: &str| {
-        let files = [
+        let places = [
             format!("{dir}/{module}.lua"),
             format!("{dir}/{module}/init.lua"),
         ];
-        files.iter().any(|file| Path::new(file).is_file())
+        places.iter().any(|file| Path::new(file).is_file())
     };
     let missing = needs.find(|(module, _)| !library_dirs().any(|dir| has(dir, module)));
     Ok(missing.map(|(_, package)| package.to_owned()))
@@ -64,12 +64,12 @@ pub fn peer_version(program: &str) -> Option<String> {
 
 /// The numbers that `scuttle lua --stats` writes. Those of a nested object are named `outer.inner`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Stats(pub BTreeMap<String, f64>);
+pub struct Stats(BTreeMap<String, f64>);
 
 impl Stats {
     /// Reads the file and removes it, so that it cannot be mistaken for that of a later run.
     pub fn take(path: &Path) -> Result<Self> {
-        let json: serde_json::Value = serde_json::from_str(&workspace::read(path)?)?;
+        let json: serde_json::Value = serde_json::from_str(&files::read(path)?)?;
         fs::remove_file(path)?;
         let mut numbers = BTreeMap::new();
         for (key, value) in json
@@ -86,6 +86,12 @@ impl Stats {
             }
         }
         Ok(Self(numbers))
+    }
+
+    /// The keys of the nested object `outer`.
+    pub fn keys_of(&self, outer: &str) -> impl Iterator<Item = &str> {
+        let keys = self.0.keys();
+        keys.filter_map(move |key| key.strip_prefix(outer)?.strip_prefix('.'))
     }
 
     pub fn get(&self, key: &str) -> f64 {

@@ -3,9 +3,13 @@
 mod bench;
 mod bisect;
 mod conformance;
+mod files;
 mod fuzz;
 mod lua;
+mod metadata;
+mod package;
 mod process;
+mod semver;
 mod workspace;
 
 use anyhow::Result;
@@ -25,6 +29,10 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Find the rewrite that changes a Lua program's output
     Bisect(bisect::Args),
+    /// Package the published crates into target/package, and build them from there
+    Package,
+    /// Check that the published crates' API is compatible with that of a commit
+    Semver(semver::Args),
 }
 
 fn run(task: Task) -> Result<()> {
@@ -36,6 +44,8 @@ fn run(task: Task) -> Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Bisect(args) => bisect::run(&args),
+        Task::Package => package::run(),
+        Task::Semver(args) => semver::run(&args),
     }
 }
 

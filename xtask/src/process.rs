@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use std::{
     io::Read,
+    path::Path,
     process::{Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
@@ -13,10 +14,15 @@ fn name(command: &Command) -> String {
     command.get_program().to_string_lossy().into()
 }
 
+/// Runs `command` on this terminal.
+pub fn status(command: &mut Command) -> Result<ExitStatus> {
+    let status = command.status();
+    status.with_context(|| format!("cannot run {}", name(command)))
+}
+
 /// Runs `command` on this terminal. It must succeed.
 pub fn run(command: &mut Command) -> Result<()> {
-    let status = command.status();
-    let status = status.with_context(|| format!("cannot run {}", name(command)))?;
+    let status = status(command)?;
     ensure!(status.success(), "{} ended with {status}", name(command));
     Ok(())
 }
@@ -31,6 +37,15 @@ pub fn output(command: &mut Command) -> Result<String> {
         finished.complaint()
     );
     Ok(finished.stdout)
+}
+
+/// Unpacks `archive` in `dir`. The files get the present time, so that Cargo sees them as changed.
+pub fn untar(archive: &Path, dir: &Path) -> Result<()> {
+    run(Command::new("tar")
+        .arg("-xmf")
+        .arg(archive)
+        .arg("-C")
+        .arg(dir))
 }
 
 /// A program that takes longer than this is taken to hang.

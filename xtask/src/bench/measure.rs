@@ -3,23 +3,26 @@
 use super::{
     Args, Part,
     programs::{Check, Program},
-    results::{Group, ProgramResult, Results, Run, Series, Variant},
+    results::{ALLOC_SINK, Group, PRETENURE, ProgramResult, Results, Run, Series, Variant},
 };
 use crate::{
     lua::{self, Stats},
     process, workspace,
 };
 use anyhow::{Context, Result};
-use scuttle::Pass;
 use std::{
     path::{Path, PathBuf},
     process::Command,
     time::Instant,
 };
 
+const STATS_FILE: &str = "stats.json";
+
 struct Runner<'a> {
     args: &'a Args,
     scuttle: PathBuf,
+    /// Those of that binary.
+    passes: Vec<String>,
     scratch: &'a Path,
     has_lua: bool,
     has_luajit: bool,
@@ -37,9 +40,11 @@ pub fn run(args: &Args, programs: &[Program], scratch: &Path, results: &mut Resu
         version.is_some()
     };
     let cc = process::output(Command::new("cc").arg("--version")).ok();
+    let scuttle = workspace::scuttle(args.scuttle.as_deref())?;
     let runner = Runner {
         args,
-        scuttle: workspace::scuttle(args.scuttle.as_deref())?,
+        passes: passes(&scuttle, &scratch.join(STATS_FILE))?,
+        scuttle,
         scratch,
         has_lua: probe("lua5.4", "lua5.4", lua::peer_version("lua5.4")),
         has_luajit: probe("luajit", "luajit", lua::peer_version("luajit")),
@@ -56,6 +61,15 @@ pub fn run(args: &Args, programs: &[Program], scratch: &Path, results: &mut Resu
         eprintln!(" {:.0} s", start.elapsed().as_secs_f64());
     }
     Ok(())
+}
+
+/// The statistics of any run name every pass.
+fn passes(scuttle: &Path, stats_file: &Path) -> Result<Vec<String>> {
+    let mut command = Command::new(scuttle);
+    command.args(["lua", "-e", "", "--stats"]).arg(stats_file);
+    process::output(lua::isolate(&mut command, workspace::root()))?;
+    let stats = Stats::take(stats_file)?;
+    Ok(stats.keys_of("pass_ms").map(String::from).collect())
 }
 
 impl Runner<'_> {
@@ -103,16 +117,13 @@ impl Runner<'_> {
         ];
         let every_pass =
             self.args.wants(Part::Passes) && (program.group == Group::Sinking || !self.args.quick);
-        let passes = Pass::ALL.iter().map(|&pass| {
+        let passes = self.passes.iter().map(|pass| {
             let is_subject = match program.group {
-                Group::Sinking => pass == Pass::AllocSink,
-                Group::Tenure => pass == Pass::Pretenure,
+                Group::Sinking => pass == ALLOC_SINK,
+                Group::Tenure => pass == PRETENURE,
                 Group::Awfy | Group::Library => false,
             };
-            (
-                Variant::Disable(pass.name().into()),
-                every_pass || is_subject,
-            )
+            (Variant::Disable(pass.clone()), every_pass || is_subject)
         });
         let wanted = choices.into_iter().chain(passes);
         wanted
@@ -199,7 +210,7 @@ impl Runner<'_> {
     }
 
     fn stats_file(&self) -> PathBuf {
-        self.scratch.join("stats.json")
+        self.scratch.join(STATS_FILE)
     }
 
     fn floor_binary(&self) -> PathBuf {

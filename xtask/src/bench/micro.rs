@@ -4,7 +4,7 @@ use super::{
     Args, Part,
     results::{Micro, Results},
 };
-use crate::{process, workspace};
+use crate::{files, process, workspace};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use std::{
@@ -17,10 +17,7 @@ const PACKAGE: &str = "scuttle-benches";
 
 pub fn criterion(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
     let home = dir.join("criterion");
-    if home.exists() {
-        fs::remove_dir_all(&home)?;
-    }
-    fs::create_dir_all(&home)?;
+    files::empty_dir(&home)?;
 
     let (warm_up, seconds) = if args.quick {
         ("0.03", "0.1")
@@ -94,7 +91,7 @@ fn natural_order(name: &str) -> Vec<(Option<u64>, String)> {
 fn collect(dir: &Path, found: &mut Vec<Micro>) -> Result<()> {
     let latest = dir.join("new");
     if latest.join("benchmark.json").is_file() {
-        let read = |file| anyhow::Ok(serde_json::from_str(&workspace::read(&latest.join(file))?)?);
+        let read = |file| anyhow::Ok(serde_json::from_str(&files::read(&latest.join(file))?)?);
         let micro = parse_micro(&read("benchmark.json")?, &read("estimates.json")?);
         found.push(micro.with_context(|| format!("cannot understand {}", latest.display()))?);
         return Ok(());

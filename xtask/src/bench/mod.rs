@@ -6,7 +6,7 @@ mod programs;
 mod report;
 mod results;
 
-use crate::workspace;
+use crate::{files, workspace};
 use anyhow::{Result, ensure};
 use results::Results;
 use std::{
@@ -24,10 +24,10 @@ pub struct Args {
     /// Also run Are We Fast Yet, from a checkout of smarr/are-we-fast-yet
     #[arg(long, value_name = "DIR")]
     suite: Option<PathBuf>,
-    /// Keep the results under this name
+    /// Keep the results under this name, or in this file if it ends in .json
     #[arg(long, value_name = "NAME")]
     save: Option<String>,
-    /// Compare with the results that were kept under this name
+    /// Compare with the results that were kept under this name or in this file
     #[arg(long, value_name = "NAME")]
     baseline: Option<String>,
     /// Leave out these parts
@@ -39,7 +39,7 @@ pub struct Args {
     /// Measure this binary instead of building one
     #[arg(long, value_name = "FILE")]
     scuttle: Option<PathBuf>,
-    /// Measure nothing, and report the results that were kept under this name
+    /// Measure nothing, and report the results that were kept under this name or in this file
     #[arg(long, value_name = "NAME", conflicts_with_all = ["filter", "quick", "suite", "skip", "runs", "scuttle"])]
     load: Option<String>,
 }
@@ -87,14 +87,13 @@ pub fn run(args: &Args) -> Result<()> {
         None => gather(args, &dir)?,
     };
 
-    let (json, page) = (dir.join("results.json"), dir.join("report.html"));
-    results.write(&json)?;
+    let page = dir.join("report.html");
     save_to.map(|path| results.write(&path)).transpose()?;
     let report = report::build(&results, baseline.as_ref());
-    workspace::write(&page, &report.html())?;
+    files::write(&page, &report.html())?;
     // The files are complete, so a reader that has closed the pipe loses nothing.
     let _ = std::io::stdout().write_all(report.text().as_bytes());
-    eprintln!("wrote {} and {}", json.display(), page.display());
+    eprintln!("wrote {}", page.display());
 
     let wrong = results.own_failures();
     ensure!(
@@ -117,14 +116,20 @@ fn gather(args: &Args, dir: &Path) -> Result<Results> {
     }
     micro::tables(args, &mut results)?;
     ensure!(!results.is_empty(), "no benchmark was selected");
+    let json = dir.join("results.json");
+    results.write(&json)?;
+    eprintln!("wrote {}", json.display());
     Ok(results)
 }
 
 fn saved_path(dir: &Path, name: &str) -> Result<PathBuf> {
+    if name.ends_with(".json") {
+        return Ok(name.into());
+    }
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     ensure!(
         !name.is_empty() && name.chars().all(is_plain),
-        "`{name}` cannot name results; use letters, digits, `-`, `_` and `.`"
+        "`{name}` cannot name results; use letters, digits, `-`, `_` and `.`, or a path that ends in .json"
     );
     Ok(dir.join(format!("saved-{name}.json")))
 }

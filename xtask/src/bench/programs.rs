@@ -1,7 +1,7 @@
 //! The whole programs that are measured.
 
 use super::{Args, results::Group};
-use crate::{lua, workspace};
+use crate::{files, lua, workspace};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
@@ -52,8 +52,8 @@ pub enum Check {
 pub fn find(args: &Args, skipped: &mut Vec<String>) -> Result<Vec<Program>> {
     let benches = workspace::root().join("benches");
     let mut programs = Vec::new();
-    for script in workspace::files(&benches.join("workloads"), "lua")? {
-        let is_tenure = workspace::stem(&script).starts_with("tenure_");
+    for script in files::list(&benches.join("workloads"), "lua")? {
+        let is_tenure = files::stem(&script).starts_with("tenure_");
         let group = if is_tenure {
             Group::Tenure
         } else {
@@ -71,13 +71,12 @@ pub fn find(args: &Args, skipped: &mut Vec<String>) -> Result<Vec<Program>> {
         None => skipped
             .push("Are We Fast Yet: pass --suite with a checkout of smarr/are-we-fast-yet".into()),
     }
-    for script in workspace::files(&benches.join("libraries"), "lua")? {
+    for script in files::list(&benches.join("libraries"), "lua")? {
         let shrink = |size: u64| if args.quick { size.div_ceil(4) } else { size };
         match lua::missing_package(&script)? {
-            Some(package) => skipped.push(format!(
-                "{}: apt install {package}",
-                workspace::stem(&script)
-            )),
+            Some(package) => {
+                skipped.push(format!("{}: apt install {package}", files::stem(&script)))
+            }
             None => programs.push(of_script(&script, Group::Library, shrink)?),
         }
     }
@@ -89,10 +88,10 @@ pub fn find(args: &Args, skipped: &mut Vec<String>) -> Result<Vec<Program>> {
 /// A script reads its size as `tonumber(arg[1]) or DEFAULT`. A `.out` file beside it has its output
 /// at that size, and a `.c` file its floor.
 fn of_script(script: &Path, group: Group, resize: impl Fn(u64) -> u64) -> Result<Program> {
-    let default = default_size(&workspace::read(script)?);
+    let default = default_size(&files::read(script)?);
     let default = default.with_context(|| format!("{} has no default size", script.display()))?;
     let beside = |extension| Some(script.with_extension(extension)).filter(|path| path.is_file());
-    let (name, size) = (workspace::stem(script), resize(default));
+    let (name, size) = (files::stem(script), resize(default));
     Ok(Program {
         group,
         dir: script.parent().context("a file has a folder")?.into(),
@@ -100,7 +99,7 @@ fn of_script(script: &Path, group: Group, resize: impl Fn(u64) -> u64) -> Result
         name,
         size,
         check: match beside("out") {
-            Some(out) if size == default => Check::Output(workspace::read(&out)?),
+            Some(out) if size == default => Check::Output(files::read(&out)?),
             _ => Check::Reference,
         },
         floor: beside("c"),
@@ -116,7 +115,7 @@ fn default_size(source: &str) -> Option<u64> {
 }
 
 fn awfy(checkout: &Path, quick: bool) -> Result<impl Iterator<Item = Program>> {
-    let dir = workspace::suite_dir(checkout, "benchmarks/Lua", "harness.lua")?;
+    let dir = files::suite_dir(checkout, "benchmarks/Lua", "harness.lua")?;
     Ok(AWFY.into_iter().map(move |(name, full, small)| Program {
         name: name.into(),
         group: Group::Awfy,

@@ -1,12 +1,20 @@
 //! What was measured. This is the form of `results.json`.
+//!
+//! Every release reads the files of every earlier one. So a new field needs a default, and nothing
+//! is renamed or removed. `tests/fixtures` has a file of each format.
 
-use crate::{lua::Stats, process, workspace};
+use crate::{files, lua::Stats, process, workspace};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::{fmt, fs, path::Path, process::Command};
+use std::{collections::BTreeSet, fmt, fs, path::Path};
 
-/// Raised when a reader of the file would have to change.
+/// Raised when an earlier release would misread the file, as with a new group or variant.
 const FORMAT: u64 = 1;
+
+/// The pass that the sinking workloads are for.
+pub const ALLOC_SINK: &str = "alloc-sink";
+/// The pass that the tenure workloads are for.
+pub const PRETENURE: &str = "pretenure";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results {
@@ -133,10 +141,8 @@ pub struct Comparison {
 impl Results {
     /// No results yet, of this commit on this machine.
     pub fn start(quick: bool) -> Self {
-        let mut git = Command::new("git");
-        git.current_dir(workspace::root())
-            .args(["describe", "--always", "--dirty"]);
-        let commit = process::output(&mut git).unwrap_or_else(|_| "unknown".into());
+        let commit = process::output(workspace::git().args(["describe", "--always", "--dirty"]));
+        let commit = commit.unwrap_or_else(|_| "unknown".into());
         Self {
             format: FORMAT,
             commit: commit.trim().into(),
@@ -147,20 +153,45 @@ impl Results {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let parse = |text: &str| {
-            let json: serde_json::Value = serde_json::from_str(text)?;
+        Self::parse(&files::read(path)?).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        const DAMAGED: &str = "it is damaged, or holds no benchmark results";
+        let json: serde_json::Value = serde_json::from_str(text).context(DAMAGED)?;
+        let format = json["format"].as_u64().filter(|&it| it > 0);
+        let format = format.context("it states no format").context(DAMAGED)?;
+        ensure!(
+            format <= FORMAT,
+            "a later release wrote it, in format {format}; this one reads up to {FORMAT}"
+        );
+        let results: Self = serde_json::from_str(text).context(DAMAGED)?;
+        results.validate().context(DAMAGED)?;
+        Ok(results)
+    }
+
+    fn validate(&self) -> Result<()> {
+        for ProgramResult { name, series, .. } in &self.programs {
+            let mut runs = series.iter().flat_map(|it| &it.runs);
+            let is_valid = runs.all(|run| run.cpu_seconds >= 0.0);
+            ensure!(is_valid, "{name} has a time below zero");
+        }
+        for micro in &self.micro {
+            ensure!(micro.nanoseconds > 0.0, "{} takes no time", micro.name);
+        }
+        for table in &self.tables {
+            let fits = table.rows.iter().all(|it| it.len() == table.columns.len());
             ensure!(
-                json["format"] == FORMAT,
-                "its format is {}, not {FORMAT}",
-                json["format"]
+                fits,
+                "a row of \"{}\" does not fit its columns",
+                table.title
             );
-            Ok(serde_json::from_value(json)?)
-        };
-        parse(&workspace::read(path)?).with_context(|| format!("cannot use {}", path.display()))
+        }
+        Ok(())
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        workspace::write(path, &serde_json::to_string_pretty(self)?)
+        files::write(path, &serde_json::to_string_pretty(self)?)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -169,6 +200,13 @@ impl Results {
 
     pub fn of_group(&self, group: Group) -> impl Iterator<Item = &ProgramResult> {
         self.programs.iter().filter(move |it| it.group == group)
+    }
+
+    /// The passes of the binary that was measured.
+    pub fn passes(&self) -> BTreeSet<&str> {
+        let series = self.programs.iter().flat_map(|program| &program.series);
+        let runs = series.flat_map(|it| &it.runs);
+        runs.flat_map(|run| run.stats.keys_of("pass_ms")).collect()
     }
 
     pub fn own_failures(&self) -> usize {
@@ -190,4 +228,68 @@ fn machine() -> String {
         "{}, {cores} cores, {os}",
         model.map_or(arch, |(_, name)| name)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bench::report;
+
+    /// Never edit it: users keep such files. A new format gets a new one.
+    const FIRST: &str = include_str!("../../tests/fixtures/results-1.json");
+
+    #[test]
+    fn results_of_the_first_format_are_reported() {
+        let results = Results::parse(FIRST).unwrap();
+        let text = report::build(&results, Some(&results)).text();
+        let lines = text.lines().map(|line| line.split_whitespace());
+        let lines: Vec<_> = lines.map(|it| it.collect::<Vec<_>>().join(" ")).collect();
+        for expected in [
+            "Commit 0123abc on a machine, 2 cores, linux, quick sizes.",
+            "Peers: Lua 5.4.4.",
+            "Skipped C floors: apt install gcc",
+            "FAILED decoder under scuttle: exit status: 1",
+            // Times, memory, pretenuring, each pass off, and compile time.
+            "orbit 100 2.00 ±50% 0.500 0.100 2.00 0.800",
+            "orbit 1.00 900 3.00 12.0 6.00 5.00",
+            "forest, with propagation 1.00 40.0 2.00 70.0 0.250",
+            "alloc-sink 0.400 orbit 0.400",
+            "alloc-sink 1.50 0 0",
+            "Queens 1000 0.500",
+            "dominators/scuttle 2.00 µs ±5% 20.0",
+            "chain 7 1.25",
+            // Against itself.
+            "dominators/scuttle 1.00 ±7% -",
+        ] {
+            assert!(lines.iter().any(|it| it == expected), "{expected}:\n{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_written_can_be_read() {
+        let written = serde_json::to_string(&Results::start(true)).unwrap();
+        assert!(Results::parse(&written).unwrap().quick);
+    }
+
+    #[test]
+    fn a_newer_or_damaged_file_is_refused_with_the_reason() {
+        let changed = |from, to| FIRST.replace(from, to);
+        for (text, reason) in [
+            (
+                r#"{"format": 99}"#.into(),
+                "a later release wrote it, in format 99",
+            ),
+            (String::new(), "damaged"),
+            (FIRST[..FIRST.len() / 2].into(), "damaged"),
+            ("[]".into(), "it states no format"),
+            (changed("\"size\": 100,", ""), "missing field `size`"),
+            (changed("\"awfy\"", "\"other\""), "unknown variant `other`"),
+            (changed("0.5", "-0.5"), "Queens has a time below zero"),
+            (changed("2000.0", "0.0"), "dominators/scuttle takes no time"),
+            (changed(", 1.25]", "]"), "does not fit its columns"),
+        ] {
+            let error = format!("{:#}", Results::parse(&text).err().expect(reason));
+            assert!(error.contains(reason), "{error}");
+        }
+    }
 }

@@ -100,7 +100,7 @@ const CHARACTER_WIDTH: f64 = 7.0;
 /// Bars that start at 1 on a logarithmic axis, so that a loss looks as large as the same win.
 fn chart(out: &mut String, section: &Section, column: usize) -> fmt::Result {
     let bar = |row: &Vec<Cell>| match row[column] {
-        Cell::Ratio(ratio) if ratio.value > 0.0 => Some((row[0].text(), ratio)),
+        Cell::Ratio(ratio) if ratio.value.is_normal() => Some((row[0].text(), ratio)),
         _ => None,
     };
     let bars: Vec<_> = section.rows.iter().filter_map(bar).collect();

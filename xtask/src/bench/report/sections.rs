@@ -2,10 +2,9 @@
 
 use super::{Cell, Figure, Section};
 use crate::bench::results::{
-    Comparison, Group, ProgramResult, Results,
+    ALLOC_SINK, Comparison, Group, PRETENURE, ProgramResult, Results,
     Variant::{self, C, Disable, Lua, Luajit, NoJit, NoPretenuring, Scuttle},
 };
-use scuttle::Pass;
 use serde_json::Value;
 
 const MEGABYTE: f64 = 1e6;
@@ -18,8 +17,8 @@ pub fn all(results: &Results) -> Vec<Section> {
     sections
 }
 
-pub fn without(pass: Pass) -> Variant {
-    Disable(pass.name().into())
+pub fn without(pass: &str) -> Variant {
+    Disable(pass.into())
 }
 
 fn times(results: &Results, group: Group) -> Section {
@@ -110,7 +109,7 @@ fn memory(results: &Results) -> Section {
         vec![
             Cell::label(&program.name),
             allocated(Scuttle),
-            allocated(without(Pass::AllocSink)),
+            allocated(without(ALLOC_SINK)),
             Cell::amount(program.stat(&Scuttle, "gc_ms"), 1.0),
             peak(Scuttle),
             peak(Luajit),
@@ -136,7 +135,7 @@ fn pretenuring(results: &Results) -> Section {
     section.charts = vec![5];
     let modes = [
         ("none", NoPretenuring),
-        ("feedback alone", without(Pass::Pretenure)),
+        ("feedback alone", without(PRETENURE)),
         ("with propagation", Scuttle),
     ];
     for program in results.of_group(Group::Tenure) {
@@ -165,7 +164,7 @@ fn passes_off(results: &Results) -> Section {
         &[&["Pass"], &Group::ALL.map(Group::name)[..], &["Helps most"]].concat(),
     );
     section.charts = vec![1, 3];
-    for &pass in Pass::ALL {
+    for pass in results.passes() {
         let off = without(pass);
         let ratios =
             (results.programs.iter()).filter_map(|it| Some((it, it.time_ratio(&Scuttle, &off)?)));
@@ -244,7 +243,7 @@ fn pass_times(results: &Results) -> Section {
         "Milliseconds, summed over each group.",
         &header,
     );
-    for pass in Pass::ALL {
+    for pass in results.passes() {
         let key = format!("pass_ms.{pass}");
         let sums = Group::ALL.map(|group| total(results.of_group(group), &key));
         if sums.iter().flatten().any(|sum| sum.value > 0.0) {

@@ -5,11 +5,11 @@ use super::{
     sections::{mean_ratio, total, without},
 };
 use crate::bench::results::{
+    ALLOC_SINK,
     Group::{self, Awfy, Library, Sinking, Tenure},
     ProgramResult, Results,
     Variant::{self, C, Lua, Luajit, NoJit, NoPretenuring, Scuttle},
 };
-use scuttle::Pass;
 
 pub fn section(results: &Results) -> Section {
     let note = match results.quick {
@@ -53,7 +53,7 @@ fn programs(results: &Results) -> Vec<Target> {
         let sum = |key| total(results.of_group(Awfy), key);
         Figure::ratio(sum(part), sum(whole))
     };
-    let unsunk = share(Sinking, "allocated_bytes", without(Pass::AllocSink));
+    let unsunk = share(Sinking, "allocated_bytes", without(ALLOC_SINK));
     let copied = share(Tenure, "copied_bytes", NoPretenuring);
     vec![
         (
