@@ -30,12 +30,44 @@ struct Applier<'a, I: SinkAllocations> {
     names: IndexVec<Obj, Option<ObjectId>>,
 }
 
+/// A join that changes, as it was before any edit. It cannot be read later: an IR with phis gains
+/// and loses arguments along with its parameters, where one with edge arguments does not.
+struct OldJoin<'a> {
+    join: &'a Join,
+    /// For each parameter, whether it stays.
+    stays: Vec<bool>,
+    /// The arguments, edge by edge.
+    args: Vec<ValueId>,
+}
+
+impl<'a> OldJoin<'a> {
+    fn read(
+        ir: &impl Layout,
+        join: &'a Join,
+        needed: &Needed,
+        dropped: &Set<ValueId>,
+    ) -> Option<Self> {
+        let stays = || ir.params(join.block).map(|param| !dropped.contains(&param));
+        let gains = join.phis.clone().any(|phi| needed.phis[phi]);
+        let args = |edge: &Edge| ir.edge_args(edge.from, edge.index as usize);
+        (gains || !join.args.is_empty() || stays().any(|stays| !stays)).then(|| Self {
+            join,
+            stays: stays().collect(),
+            args: join.edges.iter().flat_map(args).collect(),
+        })
+    }
+}
+
 pub(crate) fn apply<I: SinkAllocations + Layout>(
     rewrite: &Rewrite<I::Shape, I::Field>,
     ir: &mut I,
 ) {
     let edits = &rewrite.edits;
     let needed = edits.needed();
+    let dropped: Set<ValueId> = edits.dropped_params.iter().copied().collect();
+    let joins: Vec<_> = (edits.joins.iter())
+        .filter_map(|join| OldJoin::read(ir, join, &needed, &dropped))
+        .collect();
     let mut applier = Applier {
         ir,
         rewrite,
@@ -45,9 +77,8 @@ pub(crate) fn apply<I: SinkAllocations + Layout>(
         names: index_vec![None; rewrite.allocations.len()],
     };
     applier.make_values(&needed);
-    let dropped: Set<ValueId> = edits.dropped_params.iter().copied().collect();
-    for join in &edits.joins {
-        applier.rewrite_join(join, &dropped);
+    for old in &joins {
+        applier.rewrite_join(old, &dropped);
     }
     for &(inst, old, new) in &edits.operands {
         let new = applier.value(new);
@@ -141,28 +172,23 @@ impl<I: SinkAllocations + Layout> Applier<'_, I> {
         }
     }
 
-    fn rewrite_join(&mut self, join: &Join, dropped: &Set<ValueId>) {
-        let edits = self.edits;
+    fn rewrite_join(&mut self, old: &OldJoin, dropped: &Set<ValueId>) {
+        let (edits, join) = (self.edits, old.join);
         let phis: Vec<usize> = join
             .phis
             .clone()
             .filter(|&phi| self.phis[phi].is_some())
             .collect();
-        let params = || self.ir.params(join.block);
-        if phis.is_empty() && join.args.is_empty() && !params().any(|it| dropped.contains(&it)) {
-            return;
-        }
-        let stays: Vec<bool> = params().map(|param| !dropped.contains(&param)).collect();
         self.ir
             .retain_params(join.block, |param| !dropped.contains(&param));
         let (mut changes, mut args) = (join.args.iter().peekable(), Vec::new());
         for (at, edge) in join.edges.iter().enumerate() {
             args.clear();
-            args.extend(self.ir.edge_args(edge.from, edge.index as usize));
+            args.extend(&old.args[at * old.stays.len()..][..old.stays.len()]);
             while let Some(&(_, param, value)) = changes.next_if(|change| change.0 == at) {
                 args[param] = self.value(value);
             }
-            let mut stays = stays.iter();
+            let mut stays = old.stays.iter();
             args.retain(|_| stays.next() == Some(&true));
             args.extend(phis.iter().map(|&phi| self.value(edits.phis[phi].args[at])));
             self.ir.set_edge_args(edge.from, edge.index as usize, &args);
