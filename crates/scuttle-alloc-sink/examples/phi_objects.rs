@@ -205,7 +205,11 @@ impl SinkAllocations for Function {
 }
 // The adapter ends here.
 
-/// `point = Point(argument); do { point = Point(next(point.x)) } while point.x; return point`
+/// ```text
+/// point = Point(argument); left = argument
+/// do { point = Point(next(point.x)); left = decrement(left) } while left
+/// return point
+/// ```
 fn walk() -> Function {
     let block = |phis, code, successors| Block {
         phis,
@@ -223,14 +227,16 @@ fn walk() -> Function {
             (Op::Other("next"), vec![5]),
             (Op::New("Point"), vec![]),
             (Op::Set("x"), vec![7, 6]),
-            (Op::Other("branch"), vec![6]),
+            (Op::Other("branch"), vec![12]),
             (Op::Other("return"), vec![7]),
+            (Op::Phi, vec![]),
+            (Op::Other("decrement"), vec![11]),
         ],
         blocks: vec![
             block(vec![], vec![0, 1, 2, 3], vec![1]),
             block(
-                vec![(4, vec![(0, 1), (1, 7)])],
-                vec![5, 6, 7, 8, 9],
+                vec![(4, vec![(0, 1), (1, 7)]), (11, vec![(0, 0), (1, 12)])],
+                vec![5, 6, 7, 8, 12, 9],
                 vec![1, 2],
             ),
             block(vec![], vec![10], vec![]),
@@ -262,9 +268,8 @@ fn main() -> Result<(), contracts::Violation> {
     for remark in plan.remarks() {
         println!("{} {}: {}", remark.subject, remark.fate, remark.reason);
     }
-    plan.apply(&mut function);
-
-    contracts::check_allocation_sinking(&function)?;
+    // Outside tests, this is `plan.apply(&mut function)`.
+    contracts::check_allocation_sinking_edits(&mut function, |function| plan.apply(function))?;
     print!("\n{}", listing(&function));
 
     let allocations = function.blocks.iter().map(|block| {
@@ -272,7 +277,11 @@ fn main() -> Result<(), contracts::Violation> {
         block.code.iter().filter(is_new).count()
     });
     assert!(allocations.eq([0, 0, 1]));
-    assert_eq!(function.blocks[1].phis[0].1, [(0, 0), (1, 6)]);
+    let [(_, left), (_, x)] = &function.blocks[1].phis[..] else {
+        panic!("the loop carries two numbers");
+    };
+    assert_eq!(*left, [(0, 0), (1, 12)]);
+    assert_eq!(*x, [(0, 0), (1, 6)]);
     Ok(())
 }
 

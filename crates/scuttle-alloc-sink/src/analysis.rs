@@ -253,6 +253,14 @@ impl<'a, I: Ir> Analysis<'a, I> {
         }
     }
 
+    /// The instruction at `position`, or the one that leads there.
+    pub fn inst_at(&self, position: Position) -> Option<InstId> {
+        match position {
+            Position::Before(_, inst) => Some(inst),
+            Position::On(edge) => self.terminator(edge.from),
+        }
+    }
+
     pub fn terminator(&self, block: BlockId) -> Option<InstId> {
         self.terminators[block]
     }
@@ -268,11 +276,7 @@ impl<'a, I: Ir> Analysis<'a, I> {
         let Val::Object(root) = heap.resolve(value) else {
             return heap.resolve(value);
         };
-        let blamed = match position {
-            Position::Before(_, inst) => Some(inst),
-            Position::On(edge) => self.terminator(edge.from),
-        };
-        cause.inst = cause.inst.or(blamed);
+        cause.inst = cause.inst.or(self.inst_at(position));
         if cause.reason == Reason::Overlap {
             // A default that a merge has spelled out would be read through the other field.
             self.findings.vetoed.push((root, cause));
@@ -294,10 +298,7 @@ impl<'a, I: Ir> Analysis<'a, I> {
             heap.set(object, State::Real(Val::Made(made)));
         }
         for made in &mut self.edits.made.raw[first..] {
-            made.content.fields.retain(|(_, value)| {
-                *value = heap.resolve(*value);
-                !matches!(value, Val::Default(_))
-            });
+            heap.resolve_fields(&mut made.content);
         }
         heap.resolve(value)
     }

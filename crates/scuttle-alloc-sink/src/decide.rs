@@ -7,7 +7,6 @@
 use crate::{
     Ir, Reason,
     analysis::Analysis,
-    edits::Position,
     exits::Exits,
     model::{Cause, Obj, Set},
     obstacle::Obstacles,
@@ -133,10 +132,7 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
             .iter()
             .filter(|_| !self.barred.is_empty())
         {
-            let inst = match made.position {
-                Position::Before(_, inst) => Some(inst),
-                Position::On(edge) => analysis.terminator(edge.from),
-            };
+            let inst = analysis.inst_at(made.position);
             if let Some(inst) = inst.filter(|inst| self.barred.contains(inst)) {
                 let cause = Cause::at(Reason::Barred, inst);
                 analysis.findings.vetoed.push((made.object, cause));

@@ -5,7 +5,7 @@ use crate::{
     analysis::Analysis,
     edits::{NewExit, NewState, StateRef},
     heap::Heap,
-    model::{Cause, Obj, Val},
+    model::{Cause, Obj},
 };
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
@@ -199,10 +199,7 @@ impl<I: Ir> Analysis<'_, I> {
                 continue;
             }
             let mut content = heap.content(object).expect("it is removed").clone();
-            content.fields.retain(|(_, value)| {
-                *value = heap.resolve(*value);
-                !matches!(value, Val::Default(_))
-            });
+            heap.resolve_fields(&mut content);
             reached.extend(content.children());
             self.edits.described.push((object, content));
         }

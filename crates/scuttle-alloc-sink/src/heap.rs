@@ -102,6 +102,14 @@ impl Heap {
         }
     }
 
+    /// Resolves each field of `content`, and leaves out those that hold their defaults.
+    pub fn resolve_fields(&self, content: &mut Virtual) {
+        content.fields.retain(|(_, value)| {
+            *value = self.resolve(*value);
+            !matches!(value, Val::Default(_))
+        });
+    }
+
     /// Keeps the objects that have the same state in `other`. Those that have a different one
     /// there are added to `changed`; those that only one heap has cannot be live as themselves.
     pub fn intersect(&mut self, other: &Self, changed: &mut Vec<Obj>) {

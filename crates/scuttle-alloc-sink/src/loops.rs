@@ -100,10 +100,7 @@ impl<I: Ir> Analysis<'_, I> {
     /// The objects, perhaps repeated, that the loop at `block` is known to change.
     pub fn changed_by_loop(&self, block: BlockId) -> impl Iterator<Item = Obj> {
         self.lessons_from(block, Anchor::Param(0))
-            .filter_map(|anchor| match anchor {
-                Anchor::Param(_) => None,
-                Anchor::Field(it, _) | Anchor::Existence(it) | Anchor::Address(it) => Some(it),
-            })
+            .filter_map(Anchor::object)
     }
 
     pub fn written_by_loop(&self, block: BlockId, object: Obj) -> impl Iterator<Item = Place> {
@@ -343,10 +340,7 @@ impl<I: Ir> Analysis<'_, I> {
     ) -> Result<(), OverBudget> {
         self.findings.is_unstable = true;
         self.raise(block, anchor, level);
-        let holder = match anchor {
-            Anchor::Param(_) => None,
-            Anchor::Field(it, _) | Anchor::Existence(it) | Anchor::Address(it) => Some(it),
-        };
+        let holder = anchor.object();
         if self.retries >= VETO_AFTER {
             let cause = Cause::plain(Reason::OverBudget);
             let upsetting = assumed.object().or(holder);

@@ -132,6 +132,16 @@ pub(crate) enum Anchor {
     Address(Obj),
 }
 
+impl Anchor {
+    /// The object that it is a part or an aspect of.
+    pub fn object(self) -> Option<Obj> {
+        match self {
+            Self::Param(_) => None,
+            Self::Field(it, _) | Self::Existence(it) | Self::Address(it) => Some(it),
+        }
+    }
+}
+
 /// Why an object has to exist, and the instruction to blame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cause {

@@ -3,12 +3,12 @@
 use scuttle_code_sink::{Options, plan};
 use scuttle_traits::{
     BlockId, ControlFlow, DataFlow, Effects, FrameStates, Fuel, HasEffects, InstId, Layout, Motion,
-    MoveCode, Regions, ValueId, ValueKind,
+    MoveCode, Regions, ValueId, ValueKind, contracts,
 };
 
 #[derive(Default)]
 struct Block {
-    /// Each phi's value, and its input from each predecessor.
+    /// Each phi's value, and its input from each predecessor. No two edges join the same two blocks.
     phis: Vec<(usize, Vec<(usize, usize)>)>,
     code: Vec<usize>,
     successors: Vec<usize>,
@@ -124,7 +124,7 @@ impl MoveCode for Function {
 }
 // The adapter ends here.
 
-fn main() {
+fn main() -> Result<(), contracts::Violation> {
     let block = |code, successors| Block {
         phis: vec![],
         code,
@@ -149,12 +149,20 @@ fn main() {
     };
     function.blocks[1].phis.push((3, vec![(0, 0), (1, 4)]));
 
+    contracts::check_code_sinking(&function)?;
     let plan = plan(&function, &Options::default(), &mut Fuel::unlimited());
     for remark in plan.remarks() {
         println!("{} {}: {}", remark.subject, remark.fate, remark.reason);
     }
-    plan.apply(&mut function);
+    // Outside tests, this is `plan.apply(&mut function)`.
+    contracts::check_code_sinking_edits(&mut function, |function| plan.apply(function))?;
 
     assert_eq!(function.blocks[0].code, [0, 2]);
     assert_eq!(function.blocks[2].code, [1, 7]);
+    Ok(())
+}
+
+#[test]
+fn the_load_moves_past_the_loop() {
+    main().unwrap();
 }

@@ -35,6 +35,7 @@ extern crate alloc;
 
 mod bytes;
 mod client;
+pub mod contracts;
 mod decode;
 mod encode;
 mod error;

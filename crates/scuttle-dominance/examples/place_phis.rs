@@ -1,7 +1,7 @@
 //! Finds where a variable needs phis, in an IR that knows nothing of Scuttle.
 
 use scuttle_dominance::{DominatorTree, Frontiers, LoopForest};
-use scuttle_traits::{BlockId, ControlFlow};
+use scuttle_traits::{BlockId, ControlFlow, contracts};
 
 struct Block {
     name: &'static str,
@@ -11,7 +11,7 @@ struct Block {
 
 struct Function(Vec<Block>);
 
-// The whole adapter.
+// The adapter starts here.
 impl ControlFlow for Function {
     fn block_bound(&self) -> usize {
         self.0.len()
@@ -26,8 +26,9 @@ impl ControlFlow for Function {
         successors.iter().map(|&to| BlockId::new(to))
     }
 }
+// The adapter ends here.
 
-fn main() {
+fn main() -> Result<(), contracts::Violation> {
     let block = |name, assigns, successors| Block {
         name,
         assigns,
@@ -43,6 +44,7 @@ fn main() {
     ]);
     let block = |id: BlockId| &function.0[id.index()];
 
+    contracts::check_control_flow(&function)?;
     let tree = DominatorTree::new(&function);
     let loops = LoopForest::new(&tree);
     for &id in tree.preorder() {
@@ -60,4 +62,10 @@ fn main() {
         println!("{variable} needs a phi in {names:?}");
         assert_eq!(names, expected);
     }
+    Ok(())
+}
+
+#[test]
+fn phis_go_where_assignments_meet() {
+    main().unwrap();
 }

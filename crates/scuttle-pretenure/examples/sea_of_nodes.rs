@@ -2,7 +2,7 @@
 
 use scuttle_pretenure::{Options, plan};
 use scuttle_traits::{
-    DataFlow, Fuel, InstId, ObjectOp, Objects, Space, Tenure, ValueGraph, ValueId,
+    DataFlow, Fuel, InstId, ObjectOp, Objects, Space, Tenure, ValueGraph, ValueId, contracts,
 };
 
 #[derive(Debug, PartialEq)]
@@ -80,7 +80,7 @@ impl Tenure for Graph {
 }
 // The adapter ends here.
 
-fn main() {
+fn main() -> Result<(), contracts::Violation> {
     let mut graph = Graph(vec![
         (Op::New { old: true }, vec![]),
         (Op::New { old: false }, vec![]),
@@ -91,12 +91,20 @@ fn main() {
         (Op::Put("parent"), vec![5, 0]),
     ]);
 
+    contracts::check_pretenuring(&graph)?;
     let plan = plan(&graph, &Options::default(), &mut Fuel::unlimited());
     for remark in plan.remarks() {
         println!("{} {}: {}", remark.subject, remark.fate, remark.reason);
     }
-    plan.apply(&mut graph);
+    // Outside tests, this is `plan.apply(&mut graph)`.
+    contracts::check_pretenuring_edits(&mut graph, |graph| plan.apply(graph))?;
 
     let is_old = |node: usize| graph.0[node].0 == Op::New { old: true };
     assert!(is_old(1) && is_old(2) && !is_old(5));
+    Ok(())
+}
+
+#[test]
+fn what_the_old_object_holds_is_old() {
+    main().unwrap();
 }

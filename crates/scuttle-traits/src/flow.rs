@@ -45,6 +45,9 @@ pub trait Layout: ControlFlow + DataFlow {
     fn params(&self, block: BlockId) -> impl Iterator<Item = ValueId>;
 
     /// One value for each parameter of the `edge`-th successor of `block`.
+    ///
+    /// The passes treat two edges between the same blocks separately. If your phis have one input
+    /// for each predecessor, split such edges first.
     fn edge_args(&self, block: BlockId, edge: usize) -> impl Iterator<Item = ValueId>;
 
     /// How often the `edge`-th edge of `block` is taken, relative to the block's other edges.

@@ -61,6 +61,9 @@ pub trait Motion {
 }
 
 /// An IR whose instructions can be moved and copied. It need only be valid after the last edit.
+///
+/// Copies are made first, then uses are changed, then blocks and edges get their instructions.
+/// Ids stay valid throughout, and a copy can be asked about before it is in a block.
 pub trait MoveCode {
     /// Makes a copy of `inst`, which has one result, in no block. Returns it and its result.
     fn duplicate(&mut self, inst: InstId) -> (InstId, ValueId);
@@ -80,6 +83,7 @@ pub trait MoveCode {
     fn split_edge(&mut self, block: BlockId, edge: usize, insts: &[InstId]);
 
     /// Leaves `insts` to the exits that need them. Nothing else uses their results. It is the last
-    /// edit, and only names instructions that [can be deferred](Motion::can_defer).
+    /// edit, and only names instructions that [can be deferred](Motion::can_defer). Each is then
+    /// in no block or [is deferred](Motion::is_deferred).
     fn defer(&mut self, _insts: &[InstId]) {}
 }

@@ -14,7 +14,11 @@ pub enum Space {
     Old,
 }
 
-/// An instruction's meaning for heap objects. Values that it defines are its first result.
+/// An instruction's meaning for heap objects. The value that it gives is its first result.
+///
+/// Any answer but [`Other`](Self::Other) says that the instruction does nothing else, so that it
+/// can be deleted along with the object. It is then no terminator and has no other result in use.
+/// The values that an answer names are operands, though a constant index or length need not be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
@@ -75,12 +79,13 @@ pub trait Objects {
     /// What `inst` does to objects.
     fn classify(&self, inst: InstId) -> ObjectOp<Self::Shape, Self::Field>;
 
-    /// The integer in `value`, if it is a constant.
+    /// The integer in `value`, if it is a constant. Without an answer, no array is removed.
     fn constant_index(&self, _value: ValueId) -> Option<i64> {
         None
     }
 
-    /// Whether two unequal fields share memory, as two views of a union do.
+    /// Whether two unequal fields share memory, as two views of a union do. An IR that has such
+    /// fields must say so.
     fn fields_overlap(&self, _a: Self::Field, _b: Self::Field) -> bool {
         false
     }

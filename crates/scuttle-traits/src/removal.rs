@@ -33,7 +33,8 @@ pub enum Evaluation {
 /// Answers that let more objects be removed in one run. Every default is safe, except that an IR
 /// with pointers into objects must list them in [`Self::allocation_barred`].
 pub trait RemovableObjects: Objects {
-    /// The integer or truth value in `value`, if it is a constant.
+    /// The integer or truth value in `value`, if it is a constant. It agrees with
+    /// [`Objects::constant_index`] wherever that has an answer.
     fn integer(&self, value: ValueId) -> Option<i64> {
         self.constant_index(value)
     }
@@ -49,12 +50,14 @@ pub trait RemovableObjects: Objects {
         None
     }
 
-    /// Whether one value can stand for the other as far as their types go.
+    /// Whether one value can stand for the other as far as their types go. Without an answer,
+    /// unboxing a known box is not folded.
     fn same_representation(&self, _a: ValueId, _b: ValueId) -> bool {
         false
     }
 
-    /// Folds `inst`, whose operands are what `operand` says.
+    /// Folds `inst`, whose operands are what `operand` says. A terminator may only be folded to
+    /// one of its edges.
     fn evaluate(
         &self,
         _inst: InstId,
@@ -116,9 +119,24 @@ impl<'a, Shape, Field> Description<'a, Shape, Field> {
 
 /// The edits of allocation sinking.
 ///
-/// Ids stay valid through every edit. An instruction that is made is in no block until
-/// [`Self::splice`] places it; one that is removed can be read until [`Self::splice`] is first called.
-/// The last three methods are called only on an IR that has frame states.
+/// The IR need only be valid after the last edit. They come in this order, with constants made at
+/// any time before the fifth step:
+///
+/// 1. [`append_param`](Self::append_param) and [`make_allocation`](Self::make_allocation).
+/// 2. For each block whose parameters or arguments change,
+///    [`retain_params`](Self::retain_params) and then [`set_edge_args`](Self::set_edge_args) for
+///    each edge into it. So the parameters are final when an edge gets its arguments.
+/// 3. [`replace_operand`](Self::replace_operand) and, with frame states, the last three methods.
+/// 4. [`split_edge`](Self::split_edge) and [`make_store`](Self::make_store), then
+///    [`keep_only_edge`](Self::keep_only_edge).
+/// 5. [`splice`](Self::splice), at most once for each block.
+/// 6. [`replace_values`](Self::replace_values), once.
+///
+/// Ids stay valid through every edit. An instruction that is made can be asked about at once, but
+/// is in no block until the fifth step.
+///
+/// Blocks that the entry does not reach, or no longer does, are not edited: they may use removed
+/// values and pass the wrong number of arguments. Delete them afterwards.
 pub trait SinkAllocations: Objects {
     /// The constant `value`, with the type of `like`. It is available everywhere.
     fn make_integer(&mut self, like: ValueId, value: i64) -> ValueId;
@@ -144,12 +162,14 @@ pub trait SinkAllocations: Objects {
     ) -> InstId;
 
     /// Appends a parameter to `block`, for the content of `field` or, without one, for an object.
+    /// Its arguments come later.
     fn append_param(&mut self, block: BlockId, field: Option<Self::Field>) -> ValueId;
 
     /// Takes out the parameters of `block` that `keep` refuses. Its edges are set separately.
     fn retain_params(&mut self, block: BlockId, keep: impl FnMut(ValueId) -> bool);
 
-    /// Sets the arguments of the `edge`-th edge of `block`.
+    /// Sets the arguments of the `edge`-th edge of `block`: one for each parameter that its target
+    /// has by now. Another edge between the same blocks may get different ones.
     fn set_edge_args(&mut self, block: BlockId, edge: usize, args: &[ValueId]);
 
     /// Leads the `edge`-th edge of `block` through a new block without parameters. That block
@@ -157,28 +177,38 @@ pub trait SinkAllocations: Objects {
     fn split_edge(&mut self, block: BlockId, edge: usize) -> BlockId;
 
     /// Turns the terminator of `block` into a jump along its `edge`-th edge. Only called after
-    /// [`RemovableObjects::evaluate`] has chosen that edge.
+    /// [`RemovableObjects::evaluate`] has chosen that edge. The terminator keeps its id.
+    ///
+    /// # Panics
+    /// The default does. It is for IRs that never choose an edge.
     fn keep_only_edge(&mut self, _block: BlockId, _edge: usize) {
         panic!("an IR that folds branches must implement `keep_only_edge`");
     }
 
     /// Makes `inst` read `new` wherever it has the operand `old`.
+    ///
+    /// `new` is the same object, allocated elsewhere. A store that lacks its barrier because of
+    /// where the object was allocated must get it back.
     fn replace_operand(&mut self, inst: InstId, old: ValueId, new: ValueId);
 
     /// Puts the second instruction of each pair in front of the first, and takes `removed` out.
-    /// Both lists follow the order of `block`.
+    /// Both lists follow the order of `block`, and the first of a pair may be among the removed.
     fn splice(&mut self, block: BlockId, inserted: &[(InstId, InstId)], removed: &[InstId]);
 
-    /// Makes every use of each first value, in frame states too, mean the second, which is not
-    /// itself replaced. This is the last edit.
+    /// Makes every use of each first value mean the second, which is not itself replaced. Uses are
+    /// operands, edge arguments, the slots of frame states and described fields.
     fn replace_values(&mut self, replacements: &[(ValueId, ValueId)]);
 
-    /// Makes a name that no exit uses yet.
+    /// Makes an id that no exit uses yet.
+    ///
+    /// # Panics
+    /// The default does, as do the next two. They are for IRs without frame states.
     fn make_object_id(&mut self) -> ObjectId {
         panic!("an IR with frame states must implement `make_object_id`");
     }
 
     /// Copies `state` under `parent`. A slot changes if `content` gives something for its value.
+    /// Other exits may share `state`, so it must stay as it is.
     fn copy_state(
         &mut self,
         _state: StateId,

@@ -4,7 +4,7 @@
 use scuttle_alloc_sink::{Options, plan};
 use scuttle_traits::{
     BlockId, ControlFlow, DataFlow, FrameStates, Fuel, InstId, Layout, ObjectOp, Objects,
-    RemovableObjects, SinkAllocations, Space, ValueId,
+    RemovableObjects, SinkAllocations, Space, ValueId, contracts,
 };
 use std::fmt::Write;
 
@@ -280,7 +280,9 @@ fn an_object_is_allocated_only_on_the_unwinding_edge_of_a_call() {
     program.effect(1, "return", "", &[answer, fields[0], fields[1]]);
     program.effect(2, "throw", "", &[caught, error]);
 
-    assert!(plan(&program, &Options::default(), &mut Fuel::unlimited()).apply(&mut program));
+    let plan = plan(&program, &Options::default(), &mut Fuel::unlimited());
+    let changed = contracts::check_allocation_sinking_edits(&mut program, |ir| plan.apply(ir));
+    assert_eq!(changed, Ok(true));
 
     expect_test::expect![[r#"
         b0():

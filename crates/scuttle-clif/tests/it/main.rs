@@ -11,7 +11,7 @@ use cranelift_codegen::{dominator_tree, flowgraph::ControlFlowGraph, settings, v
 use fastrand::Rng;
 use scuttle_clif::{Clif, Fuel, Options, sink_code};
 use scuttle_dominance::DominatorTree;
-use scuttle_traits::BlockId;
+use scuttle_traits::{BlockId, contracts};
 use std::collections::{BTreeSet, HashMap};
 
 /// Each block may use its own values and the entry's. Most edges go forward.
@@ -154,6 +154,7 @@ fn sunk_functions_verify_and_compute_the_same() {
     let mut fired = BTreeSet::new();
     for before in (0..600).map(generate) {
         verify_function(&before, &flags).unwrap();
+        contracts::check_code_sinking(&Clif::new(&before)).unwrap();
         let mut after = before.clone();
         let remarks = sink_code(&mut after, &Options::default(), &mut Fuel::unlimited());
         fired.extend(remarks.iter().filter_map(|r| r.reason.rewrite()));

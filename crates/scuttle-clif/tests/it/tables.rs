@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{
     JumpTableData, Signature, Value, types,
 };
 use cranelift_codegen::{isa::CallConv, settings, verify_function};
-use scuttle_clif::{Fuel, Options, Reason, sink_code};
+use scuttle_clif::{Clif, Fuel, Options, Reason, sink_code};
 
 /// The entry computes a value, and two cold blocks end in the same terminator, which `prepare`
 /// makes from that value and an edge that passes it on.
@@ -34,6 +34,7 @@ fn check<End: Fn(&mut FuncCursor, Value)>(prepare: fn(&mut Function, Value, Bloc
 
     let flags = settings::Flags::new(settings::builder());
     verify_function(&function, &flags).unwrap();
+    scuttle_traits::contracts::check_code_sinking(&Clif::new(&function)).unwrap();
     let remarks = sink_code(&mut function, &Options::default(), &mut Fuel::unlimited());
     assert_eq!(remarks[0].reason, Reason::Duplicated);
     verify_function(&function, &flags).unwrap_or_else(|e| panic!("{e}\n{function}"));

@@ -8,6 +8,7 @@ mod pressure;
 use expect_test::Expect;
 use scuttle_code_sink::{Options, Plan, plan};
 use scuttle_ir::{Fuel, Function, verify};
+use scuttle_traits::contracts;
 
 fn parse(text: &str) -> Function {
     let function = text.parse().unwrap_or_else(|e| panic!("{e}\n{text}"));
@@ -18,7 +19,7 @@ fn parse(text: &str) -> Function {
 fn sink(function: &mut Function, options: &Options, fuel: &mut Fuel) -> Plan {
     let before = function.to_string();
     let plan = plan(function, options, fuel);
-    plan.apply(function);
+    contracts::check_code_sinking_edits(function, |ir| plan.apply(ir)).unwrap();
     verify(function).unwrap_or_else(|e| panic!("{e}\n{before}\n{function}"));
     assert_eq!(plan.is_empty(), function.to_string() == before, "{before}");
     plan

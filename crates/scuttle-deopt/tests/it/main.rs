@@ -1,6 +1,7 @@
 //! Tests of the public interface.
 
 mod allocation;
+mod contracts;
 mod damage;
 mod generate;
 mod intervals;

@@ -42,8 +42,12 @@ impl MovingHeap {
         }
     }
 
+    pub fn is_current(&self, reference: Reference) -> bool {
+        self.epoch.is_none_or(|now| now == reference.epoch)
+    }
+
     pub fn index(&self, reference: Reference) -> usize {
-        assert!(self.epoch.is_none_or(|now| now == reference.epoch), "stale");
+        assert!(self.is_current(reference), "stale");
         reference.index
     }
 

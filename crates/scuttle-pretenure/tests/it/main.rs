@@ -3,14 +3,19 @@
 use expect_test::{Expect, expect};
 use scuttle_ir::{Fuel, Function, Inst, Op, Space, verify};
 use scuttle_pretenure::Options;
+use scuttle_traits::contracts;
 use std::fmt::Write;
 
 fn run(body: &str, fuel: &mut Fuel) -> (Function, String) {
+    run_with(body, &Options::default(), fuel)
+}
+
+fn run_with(body: &str, options: &Options, fuel: &mut Fuel) -> (Function, String) {
     let text = format!("function f {{\nentry(c: bool, other: tagged):\n{body}\n}}");
     let mut function: Function = text.parse().unwrap();
     verify(&function).unwrap();
-    let plan = scuttle_pretenure::plan(&function, &Options::default(), fuel);
-    plan.apply(&mut function);
+    let plan = scuttle_pretenure::plan(&function, options, fuel);
+    contracts::check_pretenuring_edits(&mut function, |ir| plan.apply(ir)).unwrap();
     verify(&function).unwrap();
     let mut report = String::new();
     for remark in plan.remarks() {
@@ -171,6 +176,20 @@ fn the_array_part_of_an_old_table_is_old_but_what_it_refers_to_is_not() {
             1 tenured: StoredInOldArray
         "#]],
     );
+}
+
+#[test]
+fn an_option_leaves_loaded_arrays_out() {
+    let body = "
+        table = alloc[1 old]
+        array = load[tagged 0] table
+        element = alloc[2] at 1
+        store[tagged 0 region 1] array, 0, element
+        return";
+    for (follow, expected) in [(true, "1 tenured: StoredInOldArray\n"), (false, "")] {
+        let options = Options::default().with_loaded_arrays(follow);
+        assert_eq!(run_with(body, &options, &mut Fuel::unlimited()).1, expected);
+    }
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! The contracts of [`Layout`] and [`FrameStates`]: that they describe a function in SSA form.
 
-use super::{Entity, Fault, Query, Violation, reachable_blocks};
+use super::{Entity, Query, Violation, reachable_blocks};
 use crate::{BlockId, FrameStates, InstId, Layout, ValueId};
-use alloc::{vec, vec::Vec};
+use alloc::{collections::BTreeMap, vec, vec::Vec};
 
 /// A block's parameters are at 0, its instructions from 1 on, and its edges after them.
 #[derive(Clone, Copy)]
@@ -13,7 +13,10 @@ struct Point {
 
 pub(super) struct Body<'a, I> {
     ir: &'a I,
-    insts: Vec<InstId>,
+    /// The instructions of the reachable blocks.
+    pub insts: Vec<InstId>,
+    /// The last of each of those blocks, and how many edges it has.
+    pub terminators: BTreeMap<InstId, usize>,
     is_listed: Vec<bool>,
     predecessors: Vec<Vec<BlockId>>,
     definitions: Vec<Option<Point>>,
@@ -21,12 +24,12 @@ pub(super) struct Body<'a, I> {
 }
 
 impl<'a, I: Layout + FrameStates> Body<'a, I> {
-    /// Gives the instructions of the reachable blocks.
-    pub fn check(ir: &'a I) -> Result<Vec<InstId>, Violation> {
+    pub fn check(ir: &'a I) -> Result<Self, Violation> {
         let blocks = reachable_blocks(ir)?;
         let mut body = Self {
             ir,
             insts: Vec::new(),
+            terminators: BTreeMap::new(),
             is_listed: vec![false; ir.inst_bound()],
             predecessors: vec![Vec::new(); ir.block_bound()],
             definitions: vec![None; ir.value_bound()],
@@ -34,7 +37,12 @@ impl<'a, I: Layout + FrameStates> Body<'a, I> {
         };
         blocks.into_iter().try_for_each(|it| body.block(it))?;
         body.dominance()?;
-        Ok(body.insts)
+        Ok(body)
+    }
+
+    pub fn is_used(&self, value: ValueId) -> bool {
+        let found = self.uses.binary_search_by_key(&value, |&(used, ..)| used);
+        found.is_ok()
     }
 
     fn block(&mut self, block: BlockId) -> Result<(), Violation> {
@@ -57,14 +65,20 @@ impl<'a, I: Layout + FrameStates> Body<'a, I> {
             )?;
             self.exit(inst, point)?;
         }
-        listing.require(point.at > 0, Fault::NoTerminator)?;
+        listing.require(point.at > 0, "gives no terminator")?;
+        let edges = ir.successors(block).count();
+        self.terminators
+            .extend(self.insts.last().map(|&last| (last, edges)));
 
         point.at += 1;
         for (edge, target) in ir.successors(block).enumerate() {
             self.predecessors[target.index()].push(block);
             let query = Query::of("Layout::edge_args", Entity::Edge(block, edge));
             let (args, params) = (ir.edge_args(block, edge).count(), ir.params(target).count());
-            query.require(args == params, Fault::ArgumentCount { args, params })?;
+            query.require(
+                args == params,
+                format_args!("has length {args}, but `Layout::params` has {params}"),
+            )?;
             self.read(query, point, ir.edge_args(block, edge))?;
         }
         Ok(())
@@ -77,14 +91,14 @@ impl<'a, I: Layout + FrameStates> Body<'a, I> {
         let query = Query::of("FrameStates::described_values", inst);
         query.require(
             next.is_some() || described.peek().is_none(),
-            Fault::NotAnExit,
+            "gives values, but there is no `exit_state`",
         )?;
         self.read(query, point, described)?;
 
         let (mut source, mut depth) = (Query::of("FrameStates::exit_state", inst), 0);
         while let Some(state) = next {
             source.bounded(state, ir.state_bound())?;
-            source.require(depth < ir.state_bound(), Fault::StateCycle)?;
+            source.require(depth < ir.state_bound(), "closes a cycle of states")?;
             let query = Query::of("FrameStates::state_values", state);
             self.read(query, point, ir.state_values(state))?;
             source = Query::of("FrameStates::parent_state", state);
@@ -102,7 +116,7 @@ impl<'a, I: Layout + FrameStates> Body<'a, I> {
         for value in values {
             query.bounded(value, self.definitions.len())?;
             let earlier = self.definitions[value.index()].replace(point);
-            query.require(earlier.is_none(), Fault::Duplicate(value.into()))?;
+            query.first_place(value, earlier.is_none())?;
         }
         Ok(())
     }
@@ -129,15 +143,17 @@ impl<'a, I: Layout + FrameStates> Body<'a, I> {
             let Some(definition) = self.definitions[value.index()] else {
                 continue;
             };
-            let fault = Fault::NotDominated(value);
-            query.require(
-                point.block != definition.block || definition.at < point.at,
-                fault,
-            )?;
+            let require = |holds| {
+                query.require(
+                    holds,
+                    format_args!("gives {value}, whose definition does not dominate the use"),
+                )
+            };
+            require(point.block != definition.block || definition.at < point.at)?;
             pending.push(point.block);
             while let Some(block) = pending.pop() {
                 if block != definition.block && marks[block.index()].replace(value) != Some(value) {
-                    query.require(block != self.ir.entry(), fault)?;
+                    require(block != self.ir.entry())?;
                     pending.extend(&self.predecessors[block.index()]);
                 }
             }

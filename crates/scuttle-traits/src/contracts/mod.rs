@@ -1,8 +1,14 @@
 //! Checks that an implementation of the traits keeps their contracts.
 //!
 //! The passes trust their input, so a wrong answer shows as a panic or a miscompile far from its
-//! cause. Call the function for the crate that you use, in tests or under `debug_assertions`. The
-//! traits that edit are not called: to test them, check again after applying a plan.
+//! cause. In tests, or under `debug_assertions`, call the functions for the crate that you use:
+//!
+//! | Crate | Before planning | To apply the plan |
+//! |---|---|---|
+//! | `scuttle-dominance` | [`check_control_flow`] | |
+//! | `scuttle-pretenure` | [`check_pretenuring`] | [`check_pretenuring_edits`] |
+//! | `scuttle-code-sink` | [`check_code_sinking`] | [`check_code_sinking_edits`] |
+//! | `scuttle-alloc-sink` | [`check_allocation_sinking`] | [`check_allocation_sinking_edits`] |
 //!
 //! ```
 //! use scuttle_traits::{BlockId, ControlFlow, contracts};
@@ -27,21 +33,24 @@
 //! ```
 //!
 //! Only blocks that the entry reaches are read, and no method is given an id that is out of bounds.
-//! Whether declared effects and classifications are true cannot be checked.
+//! Whether declared effects and classifications are true cannot be checked, and an edit is checked
+//! only if the plan makes it. Later releases may find more violations of the documented contracts.
 
 mod body;
+mod edits;
 mod objects;
 mod violation;
 
+pub use edits::Checked;
 pub use violation::Violation;
 
 use crate::{
-    BlockId, ControlFlow, FrameStates, HasEffects, Layout, Motion, Objects, RemovableObjects,
-    ValueGraph,
+    BlockId, ControlFlow, FrameStates, HasEffects, Layout, Motion, MoveCode, Objects,
+    RemovableObjects, SinkAllocations, Tenure, ValueGraph,
 };
 use alloc::{vec, vec::Vec};
 use body::Body;
-use violation::{Entity, Fault, Query};
+use violation::{Entity, Query};
 
 /// Checks what `scuttle-dominance` asks for.
 ///
@@ -58,15 +67,40 @@ pub fn check_control_flow(ir: &impl ControlFlow) -> Result<(), Violation> {
 pub fn check_code_sinking(
     ir: &(impl Layout + FrameStates + HasEffects + Motion),
 ) -> Result<(), Violation> {
-    for inst in Body::check(ir)? {
+    for inst in Body::check(ir)?.insts {
         let effects = ir.effects(inst);
         let declares_exit = effects.may_exit || ir.exit_state(inst).is_none();
-        Query::of("HasEffects::effects", inst).require(declares_exit, Fault::UndeclaredExit)?;
+        Query::of("HasEffects::effects", inst).require(
+            declares_exit,
+            "lacks `may_exit`, but there is an `exit_state`",
+        )?;
         let is_pure = effects.is_removable() && effects.reads.is_empty();
-        Query::of("Motion::is_deferred", inst)
-            .require(is_pure || !ir.is_deferred(inst), Fault::DeferredEffect)?;
+        Query::of("Motion::is_deferred", inst).require(
+            is_pure || !ir.is_deferred(inst),
+            "holds, but it has effects or reads memory",
+        )?;
     }
     Ok(())
+}
+
+/// Checks each call of [`MoveCode`] that `apply` makes, then [the result](check_code_sinking).
+/// With a plan from `scuttle-code-sink`, `apply` is `|ir| plan.apply(ir)`.
+///
+/// # Errors
+/// With the first wrong edit or answer. `ir` is then half edited.
+pub fn check_code_sinking_edits<I, R>(
+    ir: &mut I,
+    apply: impl FnOnce(&mut Checked<'_, I>) -> R,
+) -> Result<R, Violation>
+where
+    I: Layout + FrameStates + HasEffects + Motion + MoveCode,
+{
+    let result = Checked::run(ir, |checked| {
+        let result = apply(checked);
+        checked.check_listings();
+        result
+    })?;
+    check_code_sinking(ir).map(|()| result)
 }
 
 /// Checks what `scuttle-alloc-sink` asks for, and that each definition dominates its uses.
@@ -76,9 +110,23 @@ pub fn check_code_sinking(
 pub fn check_allocation_sinking(
     ir: &(impl Layout + FrameStates + RemovableObjects),
 ) -> Result<(), Violation> {
-    objects::check_classes(ir, &Body::check(ir)?)?;
-    let query = Query::new("RemovableObjects::allocation_barred");
-    (ir.allocation_barred()).try_for_each(|inst| query.bounded(inst, ir.inst_bound()))
+    objects::check_removable(ir)
+}
+
+/// Checks each call of [`SinkAllocations`] that `apply` makes, then [the result](check_allocation_sinking).
+/// With a plan from `scuttle-alloc-sink`, `apply` is `|ir| plan.apply(ir)`.
+///
+/// # Errors
+/// With the first wrong edit or answer. `ir` is then half edited.
+pub fn check_allocation_sinking_edits<I, R>(
+    ir: &mut I,
+    apply: impl FnOnce(&mut Checked<'_, I>) -> R,
+) -> Result<R, Violation>
+where
+    I: Layout + FrameStates + RemovableObjects + SinkAllocations,
+{
+    let result = Checked::run(ir, apply)?;
+    check_allocation_sinking(ir).map(|()| result)
 }
 
 /// Checks what `scuttle-pretenure` asks for.
@@ -87,6 +135,22 @@ pub fn check_allocation_sinking(
 /// With the first wrong answer.
 pub fn check_pretenuring(ir: &(impl ValueGraph + Objects)) -> Result<(), Violation> {
     objects::check_value_graph(ir)
+}
+
+/// Checks each call of [`Tenure`] that `apply` makes, then [the result](check_pretenuring).
+/// With a plan from `scuttle-pretenure`, `apply` is `|ir| plan.apply(ir)`.
+///
+/// # Errors
+/// With the first wrong edit or answer. `ir` is then half edited.
+pub fn check_pretenuring_edits<I, R>(
+    ir: &mut I,
+    apply: impl FnOnce(&mut Checked<'_, I>) -> R,
+) -> Result<R, Violation>
+where
+    I: ValueGraph + Objects + Tenure,
+{
+    let result = Checked::run(ir, apply)?;
+    check_pretenuring(ir).map(|()| result)
 }
 
 /// The blocks that the entry reaches, starting with it.

@@ -38,7 +38,7 @@ impl fmt::Display for Violation {
 impl core::error::Error for Violation {}
 
 /// Something that a method is asked about or answers with.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Entity {
     /// A block.
     Block(BlockId),
@@ -52,41 +52,8 @@ pub(super) enum Entity {
     State(StateId),
 }
 
-/// The rule that an answer breaks.
-#[derive(Clone, Copy)]
-pub(super) enum Fault {
-    /// `id` is not below `bound`, which the IR gives for ids of its kind.
-    OutOfBounds { id: Entity, bound: usize },
-    /// Two calls gave different answers.
-    Unrepeatable,
-    /// This instruction is listed twice, or this value is defined twice.
-    Duplicate(Entity),
-    /// A block has no instruction, and so no terminator.
-    NoTerminator,
-    /// An edge has `args` arguments for a block with `params` parameters.
-    ArgumentCount { args: usize, params: usize },
-    /// Some path reaches a use of this value without passing its definition.
-    NotDominated(ValueId),
-    /// A frame state is its own ancestor.
-    StateCycle,
-    /// An instruction with no frame state describes removed objects.
-    NotAnExit,
-    /// An instruction with a frame state claims that it cannot exit.
-    UndeclaredExit,
-    /// An instruction that is left to the exits has effects or reads memory.
-    DeferredEffect,
-    /// A classification names a value that is not an operand of the instruction.
-    NotAnOperand(ValueId),
-    /// A classification defines a value, but the instruction has no result.
-    NoResult,
-    /// One field overlaps another that does not overlap it.
-    Asymmetric,
-    /// This instruction is not classified as an allocation.
-    NotAnAllocation(InstId),
-}
-
 /// One call of a method, which can be blamed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Query {
     method: &'static str,
     argument: Option<Entity>,
@@ -103,11 +70,15 @@ impl Query {
         Self { method, argument }
     }
 
-    pub fn require(self, holds: bool, fault: impl fmt::Display) -> Result<(), Violation> {
-        holds.then_some(()).ok_or_else(|| match self.argument {
-            Some(argument) => Violation::new(self.method, format_args!("of {argument} {fault}")),
-            None => Violation::new(self.method, fault),
-        })
+    pub fn blame(self, problem: impl fmt::Display) -> Violation {
+        match self.argument {
+            Some(argument) => Violation::new(self.method, format_args!("of {argument} {problem}")),
+            None => Violation::new(self.method, problem),
+        }
+    }
+
+    pub fn require(self, holds: bool, problem: impl fmt::Display) -> Result<(), Violation> {
+        holds.then_some(()).ok_or_else(|| self.blame(problem))
     }
 
     pub fn bounded<Id>(self, id: Id, bound: usize) -> Result<(), Violation>
@@ -115,7 +86,10 @@ impl Query {
         Id: index_vec::Idx + Into<Entity>,
     {
         let (holds, id) = (id.index() < bound, id.into());
-        self.require(holds, Fault::OutOfBounds { id, bound })
+        self.require(
+            holds,
+            format_args!("gives {id}, which is not below its bound of {bound}"),
+        )
     }
 
     /// Notes `id` in `seen`, which has a place for each id in bounds.
@@ -125,7 +99,15 @@ impl Query {
     {
         self.bounded(id, seen.len())?;
         let is_new = !core::mem::replace(&mut seen[id.index()], true);
-        self.require(is_new, Fault::Duplicate(id.into()))
+        self.first_place(id, is_new)
+    }
+
+    pub fn first_place(self, id: impl Into<Entity>, is_first: bool) -> Result<(), Violation> {
+        let id = id.into();
+        self.require(
+            is_first,
+            format_args!("gives {id}, which already has a place"),
+        )
     }
 
     /// What `ask` gives, if it does so twice.
@@ -134,7 +116,10 @@ impl Query {
         I: Iterator<Item: Copy + Eq>,
     {
         let answer: Vec<_> = ask().collect();
-        self.require(ask().eq(answer.iter().copied()), Fault::Unrepeatable)?;
+        self.require(
+            ask().eq(answer.iter().copied()),
+            "differs from one call to the next",
+        )?;
         Ok(answer)
     }
 }
@@ -158,36 +143,6 @@ impl fmt::Display for Entity {
             Self::Inst(id) => id.fmt(f),
             Self::Value(id) => id.fmt(f),
             Self::State(id) => id.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Fault::OutOfBounds { id, bound } => {
-                write!(f, "gives {id}, which is not below its bound of {bound}")
-            }
-            Fault::Unrepeatable => f.write_str("differs from one call to the next"),
-            Fault::Duplicate(id) => write!(f, "gives {id}, which already has a place"),
-            Fault::NoTerminator => f.write_str("gives no terminator"),
-            Fault::ArgumentCount { args, params } => {
-                write!(f, "has length {args}, but `Layout::params` has {params}")
-            }
-            Fault::NotDominated(value) => {
-                write!(
-                    f,
-                    "gives {value}, whose definition does not dominate the use"
-                )
-            }
-            Fault::StateCycle => f.write_str("closes a cycle of states"),
-            Fault::NotAnExit => f.write_str("gives values, but there is no `exit_state`"),
-            Fault::UndeclaredExit => f.write_str("lacks `may_exit`, but there is an `exit_state`"),
-            Fault::DeferredEffect => f.write_str("holds, but it has effects or reads memory"),
-            Fault::NotAnOperand(value) => write!(f, "names {value}, which is not an operand"),
-            Fault::NoResult => f.write_str("defines a value, but there is no result"),
-            Fault::Asymmetric => f.write_str("depends on the order of its arguments"),
-            Fault::NotAnAllocation(inst) => write!(f, "gives {inst}, which is not an allocation"),
         }
     }
 }

@@ -19,6 +19,7 @@ pub struct Inst {
     pub described: Vec<usize>,
     pub effects: Effects,
     pub is_deferred: bool,
+    pub evaluation: Option<Evaluation>,
 }
 
 #[derive(Default)]
@@ -32,11 +33,20 @@ pub struct Answers {
     /// Both the fixed allocations and the places where allocating is barred.
     pub special: Vec<usize>,
     pub overlap: Option<(u8, u8)>,
+    /// The one pair of values that have the same representation, in this order only.
+    pub alike: Option<(usize, usize)>,
+    /// The integers in values that edits have made, which come after [`CONSTANT`].
+    pub made: Vec<Option<i64>>,
+    /// Added to each integer, but not to indices.
+    pub skew: i64,
+    /// The editing method that goes wrong.
+    pub mistake: &'static str,
+    pub objects: u32,
     /// If set, every other list comes backwards.
     pub flip: Cell<Option<bool>>,
 }
 
-/// The one value that is a constant.
+/// The one value that is a constant before any edit.
 pub const CONSTANT: usize = 6;
 
 pub fn load(object: usize, field: u8, index: Option<usize>) -> Option<ObjectOp<(), u8>> {
@@ -132,7 +142,7 @@ impl DataFlow for Answers {
     }
 
     fn value_bound(&self) -> usize {
-        CONSTANT + 1
+        CONSTANT + 1 + self.made.len()
     }
 
     fn operands(&self, inst: InstId) -> impl Iterator<Item = ValueId> {
@@ -206,7 +216,10 @@ impl Objects for Answers {
 
     fn constant_index(&self, value: ValueId) -> Option<i64> {
         assert!(value.index() < self.value_bound());
-        (value.index() == CONSTANT).then_some(0)
+        match value.index().checked_sub(CONSTANT)? {
+            0 => Some(0),
+            later => self.made[later - 1],
+        }
     }
 
     fn fields_overlap(&self, a: u8, b: u8) -> bool {
@@ -215,6 +228,22 @@ impl Objects for Answers {
 }
 
 impl RemovableObjects for Answers {
+    fn integer(&self, value: ValueId) -> Option<i64> {
+        Some(self.constant_index(value)? + self.skew)
+    }
+
+    fn default_integer(&self, _: u8) -> Option<i64> {
+        Some(0)
+    }
+
+    fn same_representation(&self, a: ValueId, b: ValueId) -> bool {
+        self.alike == Some((a.index(), b.index()))
+    }
+
+    fn evaluate(&self, inst: InstId, _: impl Fn(ValueId) -> Known<u8>) -> Evaluation {
+        (self.insts[inst.index()].evaluation).unwrap_or(Evaluation::Unknown)
+    }
+
     fn allocation_barred(&self) -> impl Iterator<Item = InstId> {
         ids(&self.special)
     }

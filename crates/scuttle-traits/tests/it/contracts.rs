@@ -1,5 +1,5 @@
 use crate::answers::{Answers, load};
-use scuttle_traits::contracts::*;
+use scuttle_traits::{Evaluation, ObjectOp, contracts::*};
 
 /// One test for each rule: `check` accepts the valid IR, and gives the message after the edit.
 macro_rules! rules {
@@ -77,6 +77,20 @@ rules! {
         => "`Objects::classify` of i0 defines a value, but there is no result",
     fields_overlap_both_ways: |ir| ir.overlap = Some((0, 1))
         => "`Objects::fields_overlap` depends on the order of its arguments",
+    a_terminator_is_not_classified: |ir| ir.insts[1].class = load(6, 0, None)
+        => "`Objects::classify` of i1 lets a terminator be removed",
+    a_barrier_has_no_result_in_use: |ir| ir.insts[2].class = Some(ObjectOp::Barrier { object: 1.into() })
+        => "`Objects::classify` of i2 does not account for v3, which is used",
+    a_terminator_is_not_folded_away: |ir| ir.insts[5].evaluation = Some(Evaluation::Nothing)
+        => "`RemovableObjects::evaluate` of i5 lets a terminator be removed",
+    what_is_folded_away_has_no_result_in_use: |ir| ir.insts[2].evaluation = Some(Evaluation::Nothing)
+        => "`RemovableObjects::evaluate` of i2 does not account for v3, which is used",
+    a_folded_branch_has_the_edge: |ir| ir.insts[5].evaluation = Some(Evaluation::Edge(1))
+        => "`RemovableObjects::evaluate` of i5 chooses edge 1, which it does not have",
+    integers_agree_with_indices: |ir| ir.skew = 1
+        => "`RemovableObjects::integer` of v6 differs from `Objects::constant_index`",
+    representations_are_the_same_both_ways: |ir| ir.alike = Some((1, 3))
+        => "`RemovableObjects::same_representation` depends on the order of its arguments",
     barred_places_are_in_bounds: |ir| ir.special[0] = 6
         => "`RemovableObjects::allocation_barred` gives i6, which is not below its bound of 6",
 }

@@ -2,3 +2,5 @@
 
 mod answers;
 mod contracts;
+mod editing;
+mod edits;
