@@ -40,6 +40,8 @@ impl Location {
     }
 }
 
+const BLANKS: [char; 3] = [' ', '\t', '\r'];
+
 /// Reads one token ahead. A token is a word, a number, a quoted name, `->`, a line end or any
 /// other single character; at the end of the text it is empty.
 pub(super) struct Cursor<'t> {
@@ -115,7 +117,7 @@ impl<'t> Cursor<'t> {
         } else {
             self.location.column += passed.chars().count();
         }
-        let mut text = self.rest.trim_start_matches([' ', '\t', '\r']);
+        let mut text = self.rest.trim_start_matches(BLANKS);
         self.location.column += self.rest.len() - text.len();
         if text.starts_with(';') {
             text = &text[text.find('\n').unwrap_or(text.len())..];
@@ -128,6 +130,11 @@ impl<'t> Cursor<'t> {
     pub fn rest_of_line(&self) -> &'t str {
         let end = self.rest.find(['\n', ';']).unwrap_or(self.rest.len());
         self.rest[..end].trim()
+    }
+
+    /// Whether a round bracket follows the token.
+    pub fn precedes_bracket(&self) -> bool {
+        self.rest.trim_start_matches(BLANKS).starts_with('(')
     }
 
     pub fn eat(&mut self, token: &str) -> bool {

@@ -81,7 +81,7 @@ impl Cursor<'_> {
                     false => int_bits(token, 64).map(|bits| Const::Int(Type::I64, bits as i64)),
                 }
             })?
-        } else if let Some(ty) = constructor(self.token) {
+        } else if let Some(ty) = constructor(self.token).filter(|_| self.precedes_bracket()) {
             self.advance();
             self.expect("(")?;
             let constant = self.typed_constant(ty)?;
@@ -130,7 +130,7 @@ fn constructor(word: &str) -> Option<Type> {
     }
 }
 
-/// Whether `word` starts a constant or a clause, and so cannot name a value.
+/// Whether `word` cannot be a name. Adding to the list would break files, so no type is on it.
 pub(super) fn is_reserved(word: &str) -> bool {
-    matches!(word, "true" | "false" | "exit" | "at" | "_") || constructor(word).is_some()
+    matches!(word, "true" | "false" | "exit" | "at" | "_")
 }

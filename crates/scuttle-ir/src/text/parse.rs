@@ -9,9 +9,10 @@ use crate::{
     Op, Origin, Place, Position, Slot, Type, Value, VerifyError, VirtualId, VirtualObject,
 };
 use rustc_hash::FxHashMap;
-use std::str::FromStr;
+use std::{num::NonZeroU64, str::FromStr};
 
-/// The newest version of the text form. A file may state its version on its first line: `sir 1`.
+/// The newest version of the text form, which [`print`](crate::print()) states as `sir 1`. Every
+/// earlier version is read too, and a file that states none has version 1.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Where the parts of a parsed function are written.
@@ -37,10 +38,19 @@ impl SourceMap {
     }
 }
 
-/// Reads the functions in `text`. They are not [verified](crate::verify).
+/// Reads the functions in `text`. They are not [verified](crate::verify()).
+///
+/// ```
+/// let functions = scuttle_ir::parse("function one -> i64 {\n start:\n return 1\n }")?;
+/// assert_eq!(functions[0].name, "one");
+///
+/// let error = scuttle_ir::parse("function one {\n start:\n return x\n }").unwrap_err();
+/// assert_eq!(error.to_string(), "3:9: value `x` is not defined above");
+/// # Ok::<(), scuttle_ir::ParseError>(())
+/// ```
 ///
 /// # Errors
-/// At the first thing that is not IR.
+/// At the first thing that is not IR, or a version above [`FORMAT_VERSION`].
 pub fn parse(text: &str) -> Result<Vec<Function>, ParseError> {
     Ok(parse_located(text)?
         .into_iter()
@@ -50,26 +60,41 @@ pub fn parse(text: &str) -> Result<Vec<Function>, ParseError> {
 
 /// As [`parse`], with the means to point verifier errors at the text.
 ///
+/// ```
+/// let text = "function one -> i64 {\n start:\n return 1.0\n }";
+/// let (function, map) = &scuttle_ir::parse_located(text)?[0];
+/// let error = scuttle_ir::verify(function).unwrap_err();
+/// assert_eq!(map.locate(&error).line, 3);
+/// # Ok::<(), scuttle_ir::ParseError>(())
+/// ```
+///
 /// # Errors
-/// At the first thing that is not IR.
+/// At the first thing that is not IR, or a version above [`FORMAT_VERSION`].
 pub fn parse_located(text: &str) -> Result<Vec<(Function, SourceMap)>, ParseError> {
     let mut cursor = Cursor::new(text);
     cursor.skip_blank_lines();
-    if cursor.eat("sir") {
-        let (location, version) = (cursor.location, cursor.integer::<u32>()?);
-        if !(1..=FORMAT_VERSION).contains(&version) {
-            return location.error(format!(
-                "format version {version} is unknown; the newest is {FORMAT_VERSION}"
-            ));
-        }
-        cursor.end_of_line()?;
-    }
     let mut functions = Vec::new();
     while !cursor.token.is_empty() {
-        let id = FunctionId(functions.len() as u32);
-        functions.push(Parser::after_header(&mut cursor, id)?.body()?);
+        // Files that have been joined state their versions between functions.
+        if cursor.eat("sir") {
+            version(&mut cursor)?;
+        } else {
+            let id = FunctionId(functions.len() as u32);
+            functions.push(Parser::after_header(&mut cursor, id)?.body()?);
+        }
     }
     Ok(functions)
+}
+
+fn version(cursor: &mut Cursor<'_>) -> Parsed<()> {
+    let location = cursor.location;
+    let version: NonZeroU64 = cursor.take("a format version from 1 up", |it| it.parse().ok())?;
+    if version.get() > FORMAT_VERSION.into() {
+        return location.error(format!(
+            "format version {version} needs a newer release of Scuttle; this one reads up to version {FORMAT_VERSION}"
+        ));
+    }
+    cursor.end_of_line()
 }
 
 impl FromStr for Function {
@@ -193,15 +218,14 @@ impl<'c, 't> Parser<'c, 't> {
     }
 
     fn body(mut self) -> Parsed<(Function, SourceMap)> {
-        while self.cursor.eat("inlined") {
+        while !self.is_at_label() && self.cursor.eat("inlined") {
             self.inlined_row()?;
         }
         let mut block = self.label()?;
         while !self.cursor.eat("}") {
-            let rest = self.cursor.rest_of_line();
-            if rest.ends_with(':') && rest.starts_with([':', '(']) {
+            if self.is_at_label() {
                 block = self.label()?;
-            } else if !rest.starts_with(['=', ':', ',']) && self.cursor.eat("frame") {
+            } else if !self.is_at_result() && self.cursor.eat("frame") {
                 self.state()?;
             } else {
                 self.inst(block)?;
@@ -217,6 +241,15 @@ impl<'c, 't> Parser<'c, 't> {
             return location.error(format!("block `{name}` is not defined"));
         }
         Ok((self.function, self.map))
+    }
+
+    fn is_at_label(&self) -> bool {
+        let rest = self.cursor.rest_of_line();
+        rest.ends_with(':') && rest.starts_with([':', '('])
+    }
+
+    fn is_at_result(&self) -> bool {
+        self.cursor.rest_of_line().starts_with(['=', ':', ','])
     }
 
     /// Items between commas, up to and including `close`.
@@ -245,11 +278,7 @@ impl<'c, 't> Parser<'c, 't> {
         let name = name(self.cursor, "callee")?;
         let function = self.function_id()?;
         self.cursor.expect("at")?;
-        let row = Inlined {
-            function,
-            caller: Some(self.origin()?),
-            tail: self.cursor.eat("tail"),
-        };
+        let row = Inlined::new(function, self.origin()?).with_tail(self.cursor.eat("tail"));
         self.inlined.define(name, self.function.add_inlined(row))?;
         self.cursor.end_of_line()
     }
@@ -347,7 +376,7 @@ impl<'c, 't> Parser<'c, 't> {
     }
 
     fn results(&mut self) -> Parsed<Vec<(Name<'t>, Option<Type>)>> {
-        if !self.cursor.rest_of_line().starts_with(['=', ':', ',']) {
+        if !self.is_at_result() {
             return Ok(Vec::new());
         }
         self.list("=", |parser| {

@@ -208,14 +208,18 @@ impl Cursor<'_> {
     pub(super) fn op(&mut self) -> Parsed<Op> {
         let location = self.location;
         let name = self.word("an operation")?;
-        let bracketed = self.eat("[");
-        let Some(op) = self.attributes_of(name)? else {
-            return location.error(format!("unknown operation `{name}`"));
+        let found = if self.eat("[") {
+            let found = self.attributes_of(name)?;
+            if found.is_some() {
+                self.expect("]")?;
+            }
+            found
+        } else {
+            // What follows is operands, even if one is named like an attribute.
+            let without = Cursor::new("").attributes_of(name);
+            without.or_else(|_| self.unexpected(&format!("`[` and the attributes of `{name}`")))?
         };
-        if bracketed {
-            self.expect("]")?;
-        }
-        Ok(op)
+        found.map_or_else(|| location.error(format!("unknown operation `{name}`")), Ok)
     }
 
     fn attributes_of(&mut self, name: &str) -> Parsed<Option<Op>> {

@@ -36,3 +36,26 @@ b0(v0: tagged):
 ";
     assert_eq!(function.to_string(), expected);
 }
+
+#[test]
+fn lanes_have_the_types_of_their_vector() {
+    let mut function = Function::new("lanes", FunctionId(0), &[Type::F64], &[Type::F64]);
+    let x = function.params()[0];
+    let mut builder = Builder::at_entry(&mut function);
+    let (same, one) = (builder.splat(Type::F32x4, x), builder.f64(1.0));
+    let changed = builder.insert_lane(2, same, one);
+    let last = builder.extract_lane(3, changed);
+    builder.ret(&[last]);
+
+    verify(&function).unwrap();
+    let expected = "\
+function lanes @0 -> f64 {
+b0(v0: f64):
+  v1 = splat[f32x4] v0
+  v2 = insert_lane[2] v1, 1.0
+  v3 = extract_lane[3] v2
+  return v3
+}
+";
+    assert_eq!(function.to_string(), expected);
+}

@@ -2,5 +2,6 @@
 
 mod builder;
 mod contracts;
+mod fixtures;
 mod text;
 mod verifier;

@@ -1,4 +1,4 @@
-use scuttle_ir::{Function, parse, parse_located, verify};
+use scuttle_ir::{Function, parse, parse_located, print, verify};
 
 const EVERY_CONSTRUCT: &str = include_str!("every_construct.sir");
 
@@ -63,14 +63,38 @@ fn errors_point_at_line_and_column() {
             "  guard true exit s",
             "3:19: frame `s` is not defined above",
         ),
+        (
+            "  y = load i64 0 x",
+            "3:12: expected `[` and the attributes of `load`, found `i64`",
+        ),
+        ("  y = plus[1] x", "3:7: unknown operation `plus`"),
         ("b:", "3:1: block `b` is defined twice"),
     ] {
         let error = parse(&format!("function f {{\nb(x: i64):\n{line}\n}}")).unwrap_err();
         assert_eq!(error.to_string(), message);
     }
+}
+
+#[test]
+fn a_version_that_cannot_be_read_is_named() {
+    let error = |text| parse(text).unwrap_err().to_string();
     assert_eq!(
-        parse("sir 2").unwrap_err().to_string(),
-        "1:5: format version 2 is unknown; the newest is 1"
+        error("sir 2 with more\n%%%"),
+        "1:5: format version 2 needs a newer release of Scuttle; this one reads up to version 1"
+    );
+    assert_eq!(
+        error("sir 0"),
+        "1:5: expected a format version from 1 up, found `0`"
+    );
+}
+
+#[test]
+fn printed_files_state_their_version_and_can_be_joined() {
+    let file = print(&parse(EVERY_CONSTRUCT).unwrap());
+    assert_eq!(file, format!("sir 1\n\n{EVERY_CONSTRUCT}"));
+    assert_eq!(
+        print(&parse(&file.repeat(2)).unwrap()),
+        format!("{file}\n{EVERY_CONSTRUCT}")
     );
 }
 
