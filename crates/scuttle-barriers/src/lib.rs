@@ -1,35 +1,4 @@
-//! Removes the collector's bookkeeping where it can have nothing to do: write barriers, the limit
-//! checks of neighbouring allocations, and polls in loops that take no memory.
-//!
-//! ```
-//! let mut function: scuttle_ir::Function = "function f @0 {
-//! b0(v0: tagged):
-//!   v1 = alloc[1]
-//!   v2 = alloc[2]
-//!   store[tagged 0] v1, v2
-//!   store[tagged 0] v0, v1
-//!   return
-//! }".parse()?;
-//! scuttle_barriers::run(&mut function, &Default::default(), &mut Default::default());
-//! assert_eq!(function.to_string(), "function f @0 {
-//! b0(v0: tagged):
-//!   v1 = alloc[1]
-//!   v2 = alloc[2 folded]
-//!   store[tagged 0 no_barrier] v1, v2
-//!   store[tagged 0] v0, v1
-//!   return
-//! }
-//! ");
-//! # Ok::<(), scuttle_ir::ParseError>(())
-//! ```
-//!
-//! A barrier goes if the object is young and nothing may have collected since its allocation, or
-//! if the value is never young. At a merge that must hold on every edge. What holds for boxes,
-//! constants and long arrays comes from [`HeapFacts`].
-//!
-//! The result depends on where collections can happen, so no pass that adds or moves an
-//! allocation or a box may follow. The cost is linear.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod folding;
@@ -39,7 +8,7 @@ mod stores;
 use scuttle_dominance::DominatorTree;
 use scuttle_ir::{Function, HeapFacts, InstData, Kinds, Op, PassContext};
 
-/// The name of every rewrite.
+/// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
     "barriers.young_object",
     "barriers.value",
@@ -53,6 +22,11 @@ pub const REWRITES: &[&str] = &[
 pub struct Options {}
 
 /// Removes needless barriers, limit checks and polls, and tells whether there were any.
+///
+/// The [crate's page](crate) has an example.
+///
+/// # Panics
+/// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
     let Options {} = options;
     let before = context.fuel.used();

@@ -77,10 +77,7 @@ impl Sweep<'_> {
 
     fn enter(&mut self, function: &Function, block: Block, loops: &Loops) {
         self.kinds.enter(self.tree.depth(block.into()) as usize);
-        if let [edge] = self.tree.incoming(block.into())
-            && let Some((condition, truth)) =
-                function.edge_condition(edge.from.into(), edge.index as usize)
-        {
+        if let Some((condition, truth)) = function.entry_condition(self.tree, block) {
             self.kinds.learn(function, condition, truth);
         }
         let mut epochs = self

@@ -1,33 +1,4 @@
-//! Removes what nothing needs: instructions, block parameters, unreachable blocks, and
-//! descriptions of removed objects that no frame reaches.
-//!
-//! ```
-//! let mut function: scuttle_ir::Function = "function f @0 {
-//! b0(v0: bool):
-//!   jump b1(0)
-//! b1(v1: i64):
-//!   v2 = add v1, 1
-//!   branch v0, b1(v2), b2
-//! b2:
-//!   return
-//! }".parse()?;
-//! scuttle_dead_code::run(&mut function, &Default::default(), &mut Default::default());
-//! assert_eq!(function.to_string(), "function f @0 {
-//! b0(v0: bool):
-//!   jump b1
-//! b1:
-//!   branch v0, b1, b2
-//! b2:
-//!   return
-//! }
-//! ");
-//! # Ok::<(), scuttle_ir::ParseError>(())
-//! ```
-//!
-//! It marks from the instructions that write, exit or are pinned, so dead cycles go too. All that
-//! an exit can rebuild is marked with it. The cost is linear. Branches and loops stay, however
-//! empty, and so does checked arithmetic, whose exit is an effect.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod descriptions;
@@ -36,7 +7,7 @@ mod mark;
 use mark::Marks;
 use scuttle_ir::{Block, BlockData, Function, PassContext, pass::Cfg};
 
-/// The name of every rewrite.
+/// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
     "dead-code.sweep",
     "dead-code.inst",
@@ -50,6 +21,11 @@ pub const REWRITES: &[&str] = &[
 pub struct Options {}
 
 /// Removes dead code from `function`, and tells whether it had any in its reachable blocks.
+///
+/// The [crate's page](crate) has an example.
+///
+/// # Panics
+/// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
     let Options {} = options;
     let cfg = Cfg::new(function);

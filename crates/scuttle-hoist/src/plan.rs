@@ -1,7 +1,7 @@
 //! Choosing what to hoist.
 
 use crate::cost::speculative_cost;
-use scuttle_dominance::{DominatorTree, Frequencies, LoopForest, LoopId};
+use scuttle_dominance::{DominatorTree, LoopForest, LoopId};
 use scuttle_ir::{Block, Function, Inst, Op, PassContext, Type, ValueDef};
 
 /// How many values of each register class are hoisted out of one loop.
@@ -48,9 +48,7 @@ pub(crate) fn plan(
         earliest: vec![function.entry(); function.value_count()],
         invariants: vec![None; function.inst_count()],
     };
-    let frequencies = Frequencies::new(tree, loops, |edge| {
-        function[Block::from(edge.from)].edges[edge.index as usize].weight
-    });
+    let frequencies = function.frequencies(tree, loops);
     let has_calls = loops_with_calls(function, loops);
     let mut registers = vec![REGISTERS; loops.len()];
     for &block in order {

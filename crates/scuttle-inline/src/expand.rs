@@ -7,6 +7,29 @@ use std::mem::take;
 /// Replaces every reachable `invoke` and `tail_invoke` by what [`Callees::expand`] builds, and says
 /// whether there was one.
 ///
+/// ```
+/// use scuttle_ir::{Builder, Call, CallConv, Effects, Function, InstData, Value};
+///
+/// struct ThroughRuntime;
+/// impl scuttle_inline::Callees for ThroughRuntime {
+///     fn expand(&mut self, builder: &mut Builder, invoke: &InstData) -> Vec<Value> {
+///         let call = Call::new(CallConv::Native, Effects::ALL).with_may_invalidate(true);
+///         let address = builder.address(0x1000);
+///         builder.call(call, address, &invoke.args, &[], invoke.exit.clone())
+///     }
+/// }
+///
+/// let mut function: Function = "function f {
+///     start(callee: tagged):
+///       frame waiting = @0:0 after_call []
+///       invoke callee exit waiting
+///       return
+///     }".parse()?;
+/// assert!(scuttle_inline::expand(&mut function, &mut ThroughRuntime)?);
+/// assert!(function.to_string().contains("call[native invalidates] ptr(0x1000), v0 exit s0"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
 /// # Errors
 /// If the client's values are not of the call's result types. The function must then be discarded.
 pub fn expand(function: &mut Function, callees: &mut dyn Callees) -> Result<bool, Error> {

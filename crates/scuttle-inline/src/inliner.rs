@@ -43,6 +43,8 @@ pub struct Round {
 }
 
 /// The state of inlining into one function, kept from round to round.
+///
+/// The [crate's page](crate) has an example.
 #[derive(Debug)]
 pub struct Inliner {
     options: Options,
@@ -90,6 +92,9 @@ impl Inliner {
     ///
     /// # Errors
     /// If the client gives an invalid body. The function must then be discarded.
+    ///
+    /// # Panics
+    /// It may if `function` is not [valid](verify()), or is not the one of the earlier rounds.
     pub fn round(
         &mut self,
         function: &mut Function,
@@ -151,9 +156,7 @@ fn calls(function: &Function) -> Vec<(Block, Inst)> {
 
 fn frequencies(function: &Function) -> Frequencies {
     let tree = DominatorTree::new(function);
-    Frequencies::new(&tree, &LoopForest::new(&tree), |edge| {
-        function[Block::from(edge.from)].edges[edge.index as usize].weight
-    })
+    function.frequencies(&tree, &LoopForest::new(&tree))
 }
 
 fn call_site(function: &Function, inst: Inst) -> CallSite<'_> {

@@ -10,6 +10,28 @@ use crate::{
 ///
 /// It answers tests and unboxing of a value whose kind is plain from its definition, and drops
 /// guards that hold. So a client can box every result and check every operand at little cost.
+///
+/// It checks no types: [`verify`](crate::verify()) does that, once the function is complete.
+///
+/// ```
+/// use scuttle_ir::{BinaryOp, Builder, Cond, Edge, Function, FunctionId, Type, verify};
+///
+/// let mut function = Function::new("halve", FunctionId(0), &[Type::I64], &[Type::I64]);
+/// let (head, done) = (function.add_block(), function.add_block());
+/// let (start, n) = (function.params()[0], function.add_param(head, Type::I64));
+/// let mut b = Builder::at_entry(&mut function);
+/// let (one, limit) = (b.i64(1), b.i64(100));
+/// b.jump(head, &[start]);
+///
+/// b.block = head;
+/// let half = b.binary(BinaryOp::Shr, n, one);
+/// let is_large = b.compare(Cond::Lt, limit, half);
+/// b.branch(is_large, Edge::new(head, [half]).with_weight(9), Edge::new(done, []));
+///
+/// b.block = done;
+/// b.ret(&[half]);
+/// assert_eq!(verify(&function), Ok(()));
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Builder<'f> {

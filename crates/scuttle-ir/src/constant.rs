@@ -35,6 +35,17 @@ impl Const {
         Self::F64(value.to_bits())
     }
 
+    /// Whether the type fits the variant, and an integer its type.
+    pub(crate) fn is_well_formed(self) -> bool {
+        match self {
+            Self::Int(ty, value) => {
+                (ty.is_int() || ty == Type::Ptr) && self == Self::int(ty, value)
+            }
+            Self::Vector(ty, _) => ty.lanes().is_some(),
+            _ => true,
+        }
+    }
+
     /// The constant's type.
     pub const fn ty(self) -> Type {
         match self {

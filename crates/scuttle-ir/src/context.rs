@@ -21,6 +21,17 @@ pub struct SourceRemark {
 }
 
 /// Fuel, counts of rewrites and remarks, shared by the passes of one or more compilations.
+///
+/// The default has unlimited fuel, records nothing and knows nothing of the heap.
+///
+/// ```
+/// use scuttle_ir::{Fuel, PassContext};
+///
+/// let mut context = PassContext::recording().with_fuel(Fuel::new(1));
+/// assert!(context.fire("mine.fold"));
+/// assert!(!context.fire("mine.fold"));
+/// assert_eq!(context.fired.unwrap()["mine.fold"], 1);
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct PassContext {

@@ -40,6 +40,9 @@ impl Function {
     }
 
     /// Turns `terminator`, which ends `block`, into a jump along its edge `index`.
+    ///
+    /// # Panics
+    /// If there is no such edge.
     pub fn keep_only_edge(&mut self, block: Block, terminator: Inst, index: usize) {
         self[terminator].op = Op::Jump;
         self[terminator].args.clear();

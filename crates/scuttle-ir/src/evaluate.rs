@@ -23,6 +23,15 @@ impl Op {
     ///
     /// There is none if the operation is not arithmetic, a comparison, a conversion, a selection
     /// or a lane operation, or if it divides by zero or would exit.
+    ///
+    /// ```
+    /// use scuttle_ir::{BinaryOp, Const, Op, Type};
+    ///
+    /// let int = |value| Const::int(Type::I64, value);
+    /// let modulo = Op::Binary(BinaryOp::FloorMod);
+    /// assert_eq!(modulo.evaluate(&[int(-7), int(3)]), Some(int(2)));
+    /// assert_eq!(modulo.evaluate(&[int(-7), int(0)]), None);
+    /// ```
     pub fn evaluate(self, args: &[Const]) -> Option<Const> {
         match (self, args) {
             (Self::Unary(op), &[a]) => unary(op, a),

@@ -13,7 +13,26 @@ use std::ops::{Index, IndexMut};
 /// [`InlineId`] to read or change that entity.
 ///
 /// Entities are never freed. An instruction is deleted by taking it out of its block, and a block
-/// by leaving it unreachable; what only they mention means nothing.
+/// by leaving it unreachable; what only they mention means nothing. A method may panic on an
+/// entity that another function made.
+///
+/// ```
+/// use scuttle_ir::{Function, Op};
+///
+/// let mut function: Function = "function f -> i64 {
+///     start(x: i64):
+///       same = add x, 0
+///       return same
+///     }".parse()?;
+/// let entry = function.entry();
+/// let add = function[entry].insts.remove(0);
+/// function.replace(function[add].result(), function[add].args[0]);
+/// function.resolve_aliases();
+///
+/// let last = &function[function.terminator(entry)];
+/// assert_eq!((last.op, &last.args[..]), (Op::Return, function.params()));
+/// # Ok::<(), scuttle_ir::ParseError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Function {
     /// A name for messages and the text form.
@@ -304,6 +323,13 @@ impl Function {
             .or_insert_with(|| values.push((constant.ty(), ValueDef::Const(constant))).0)
     }
 
+    /// Every constant that has been named, in no order.
+    pub(crate) fn constants(&self) -> impl Iterator<Item = (Const, Value)> {
+        self.constants
+            .iter()
+            .map(|(&constant, &value)| (constant, value))
+    }
+
     /// What a field of type `ty` holds in a new object.
     pub fn default_of(&self, ty: Type) -> Const {
         match ty {
@@ -465,7 +491,7 @@ impl Function {
     }
 
     /// Passes every operand, edge argument, slot and described field through `map`.
-    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+    fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
         fn map_slot(slot: &mut Slot, map: &mut impl FnMut(Value) -> Value) {
             if let Slot::Value(value) = slot {
                 *value = map(*value);

@@ -6,6 +6,13 @@ use crate::Kinds;
 ///
 /// Every heap is taken to be generational: a write barrier matters only when it puts a young
 /// object in one that is not young. Beyond that, the default promises next to nothing.
+///
+/// ```
+/// use scuttle_ir::{HeapFacts, Kinds};
+///
+/// let nan_boxing = HeapFacts::default().with_quiet_boxes(Kinds::BOX).with_small_int_bits(48);
+/// assert!(nan_boxing.is_small(-1 << 47) && !nan_boxing.is_small(1 << 47));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HeapFacts {

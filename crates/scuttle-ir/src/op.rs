@@ -183,7 +183,8 @@ impl Default for Invoke {
     }
 }
 
-/// The name of a client operation: 1 to 12 lowercase letters, digits and underscores.
+/// The name of a client operation: 1 to 12 lowercase letters, digits and underscores, the first
+/// not a digit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct OpName([u8; 12]);
 
@@ -228,7 +229,6 @@ impl std::fmt::Debug for OpName {
 /// one apart and builds it again loses nothing. Treat one that you do not know by its
 /// [`effects`](Self::effects), and as letting its operands escape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "each variant explains its fields")]
 #[non_exhaustive]
 pub enum Op {
     /// `a -> result`
@@ -267,13 +267,21 @@ pub enum Op {
     Alloc(Allocation),
     /// `object -> value`, or `array, index: i64 -> value`.
     Load(Field),
-    /// `object, value`, or `array, index: i64, value`. `barrier` only matters to tagged fields.
-    Store { field: Field, barrier: bool },
+    /// `object, value`, or `array, index: i64, value`.
+    Store {
+        /// What is written.
+        field: Field,
+        /// The collector is told. It only matters to tagged fields.
+        barrier: bool,
+    },
     /// `array -> i64`. It never changes.
     Length,
-    /// `object -> i32`. With `stable`, the client promises that no `SetShape` changes what it
-    /// concludes from the result, so any shape that the object has had may be given.
-    ShapeOf { stable: bool },
+    /// `object -> i32`
+    ShapeOf {
+        /// The client promises that no `SetShape` changes what it concludes from the result, so
+        /// any shape that the object has had may be given.
+        stable: bool,
+    },
     /// `object`. The new shape has the same size as the old one.
     SetShape(Shape),
     /// `object -> ptr`. Neither it nor an offset from it may live across a collection.
@@ -289,10 +297,19 @@ pub enum Op {
     StoreRaw(Field),
 
     /// `condition`: exits unless it equals `expect`. Exiting needlessly must be harmless.
-    Guard { expect: bool, reason: Reason },
-    /// Exits if the stack is low or the client has asked for an interrupt. An `optional` poll in
-    /// a loop that cannot collect may be removed.
-    Poll { optional: bool, reason: Reason },
+    Guard {
+        /// The value with which compiled code goes on.
+        expect: bool,
+        /// What the exit reports.
+        reason: Reason,
+    },
+    /// Exits if the stack is low or the client has asked for an interrupt.
+    Poll {
+        /// It may be removed from a loop that takes no memory.
+        optional: bool,
+        /// What the exit reports.
+        reason: Reason,
+    },
     /// `address: ptr, arguments.., observed.. -> results..`
     Call(Call),
     /// `callee: tagged, arguments.., observed.. -> results..`. Its exit describes the frames

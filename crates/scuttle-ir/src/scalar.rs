@@ -1,8 +1,8 @@
 //! Arithmetic, comparisons and conversions.
 
-use crate::Type;
+use crate::{Type, keywords::keywords};
 
-crate::keywords! {
+keywords! {
     /// An operation on two values of one type, giving that type. Integers wrap; vectors work by
     /// lane. The payload of a NaN that arithmetic produces is unspecified.
     BinaryOp {
@@ -83,7 +83,7 @@ impl BinaryOp {
     }
 }
 
-crate::keywords! {
+keywords! {
     /// An operation on one value, giving its type.
     UnaryOp {
         /// Negation.
@@ -112,7 +112,7 @@ impl UnaryOp {
     }
 }
 
-crate::keywords! {
+keywords! {
     /// A comparison. With a NaN, only `Ne` holds.
     Cond {
         /// Equal.
@@ -155,7 +155,7 @@ impl Cond {
     }
 }
 
-crate::keywords! {
+keywords! {
     /// A change of type.
     Conversion {
         /// To a wider integer, copying the sign.

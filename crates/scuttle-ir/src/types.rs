@@ -1,6 +1,8 @@
 //! The types of values.
 
-crate::keywords! {
+use crate::keywords::keywords;
+
+keywords! {
     /// The type of a value.
     Type {
         /// True or false.

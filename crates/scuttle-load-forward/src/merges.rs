@@ -23,7 +23,6 @@ struct Merge {
     /// The version at the start of the block.
     version: Version,
     location: Location,
-
     /// One input for each incoming edge.
     inputs: Range<usize>,
     /// What it has turned out to be; at first itself.

@@ -54,13 +54,13 @@ impl Search<'_> {
         location: Location,
         bucket: Bucket,
     ) -> Result<(), Failure> {
-        for edge in self.tree.incoming(block.into()) {
+        for &edge in self.tree.incoming(block.into()) {
             let source = Block::from(edge.from);
             let version = self
                 .history
                 .at_end(source, bucket)
                 .ok_or(Failure::TooEarly)?;
-            let taken = &self.function[source].edges[edge.index as usize];
+            let taken = self.function.edge(edge);
             let passed = |value| self.function.passed_for(taken, value);
             let location = Location {
                 base: passed(location.base),

@@ -66,10 +66,7 @@ impl Survey {
         let mut time = 1;
         for &id in tree.preorder() {
             let (block, start) = (Block::from(id), time);
-            if tree
-                .predecessors(id)
-                .any(|source| tree.is_back_edge(source, id))
-            {
+            if tree.is_header(id) {
                 headers.push(start);
                 survey.blocks[block.index()].is_header = true;
             }

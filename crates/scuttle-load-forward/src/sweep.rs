@@ -93,11 +93,7 @@ impl Sweep<'_> {
         let times = &self.survey.blocks[block.index()];
         (self.time, self.scope_end) = (times.own.start, times.scope_end);
         self.observed.everything = self.time;
-        if let [edge] = self.tree.incoming(block.into())
-            && let Some((condition, truth)) = self
-                .function
-                .edge_condition(edge.from.into(), edge.index as usize)
-        {
+        if let Some((condition, truth)) = self.function.entry_condition(self.tree, block) {
             self.learn(condition, truth);
         }
         for index in 0..self.function[block].insts.len() {

@@ -75,22 +75,15 @@ fn is_open(survey: &Survey<'_>, id: LoopId) -> bool {
     survey.is_candidate(id) && survey.function[survey.header(id)].peels < MAX_PEELS
 }
 
-fn edge_of(forced: &ForcedEdge) -> Edge {
-    Edge {
-        from: forced.from.into(),
-        index: forced.index as u32,
-    }
-}
-
 fn heat(survey: &Survey<'_>, forced: &ForcedEdge) -> f64 {
-    survey.frequencies.edge(survey.tree, edge_of(forced))
+    survey.frequencies.edge(survey.tree, forced.edge())
 }
 
 /// Whether the object would have to exist in the next iteration anyway: it escapes there, or
 /// becomes part of its own successor, as the links of a list do.
 fn is_hopeless(survey: &Survey<'_>, id: LoopId, forced: &ForcedEdge) -> bool {
     let function = survey.function;
-    let args = survey.args(edge_of(forced)).iter();
+    let args = survey.args(forced.edge()).iter();
     let passed = args.zip(&function[survey.header(id)].params);
     let passed: Vec<(Value, Value)> = passed
         .filter_map(|(arg, &param)| forced.references.contains(arg).then_some((*arg, param)))
@@ -147,7 +140,7 @@ fn version(
         by_heat.then((a.from, a.index).cmp(&(b.from, b.index)))
     });
     let (mut versions, mut wanted) = (Vec::<Version>::new(), FxHashMap::default());
-    for objects in carried.chunk_by(|a, b| edge_of(a) == edge_of(b)) {
+    for objects in carried.chunk_by(|a, b| a.edge() == b.edge()) {
         let classes = classes(survey, objects);
         let at = versions
             .iter()

@@ -1,48 +1,4 @@
-//! Finds the range of every integer, removes the checks that it decides, and replaces division by
-//! a constant with the cheapest sequence that is exact over that range.
-//!
-//! ```
-//! let mut function: scuttle_ir::Function = "function f @0 -> i64 {
-//! b0(v0: i64):
-//!   jump b1(0)
-//! b1(v1: i64):
-//!   v2 = lt v1, v0
-//!   branch v2, b2, b3
-//! b2:
-//!   frame s0 = @0:0 retry [v1]
-//!   v3 = checked[add] v1, 1 exit s0
-//!   jump b1(v3)
-//! b3:
-//!   v4 = div v1, 8
-//!   return v4
-//! }".parse()?;
-//! scuttle_range::run(&mut function, &Default::default(), &mut Default::default());
-//! assert_eq!(function.to_string(), "function f @0 -> i64 {
-//! b0(v0: i64):
-//!   jump b1(0)
-//! b1(v1: i64):
-//!   v2 = lt v1, v0
-//!   branch v2, b2, b3
-//! b2:
-//!   v3 = add v1, 1
-//!   jump b1(v3)
-//! b3:
-//!   v4 = ushr v1, 3
-//!   return v4
-//! }
-//! ");
-//! # Ok::<(), scuttle_ir::ParseError>(())
-//! ```
-//!
-//! A sweep down the dominator tree gives each value an interval, and keeps a few facts of the form
-//! `a <= b + k` from the conditions above it. The first sweep assumes nothing of a loop's
-//! parameters. It proves what the back edges pass (an interval, a direction, an invariant limit),
-//! which the next sweep starts from. Every sweep is sound by itself, so there is no fixed point to
-//! wait for: there are at most three, and the cost is linear.
-//!
-//! Values keep their meaning wherever they are defined, so exits see no difference. Branches on
-//! what has become constant are left to simplification.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod divide;
@@ -55,7 +11,7 @@ mod sweep;
 use scuttle_dominance::DominatorTree;
 use scuttle_ir::{Function, PassContext};
 
-/// The name of every rewrite.
+/// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
     "range.constant",
     "range.comparison",
@@ -75,6 +31,11 @@ pub const REWRITES: &[&str] = &[
 pub struct Options {}
 
 /// Optimizes the arithmetic of `function`, and tells whether that changed it.
+///
+/// The [crate's page](crate) has an example.
+///
+/// # Panics
+/// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
     let Options {} = options;
     const ANALYSES: usize = 2;

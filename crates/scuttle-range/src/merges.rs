@@ -45,9 +45,7 @@ impl Merges {
         };
         for &id in &tree.preorder()[1..] {
             let block = Block::from(id);
-            merges.is_header[block.index()] = tree
-                .predecessors(id)
-                .any(|source| tree.is_back_edge(source, id));
+            merges.is_header[block.index()] = tree.is_header(id);
             for &param in function[block]
                 .params
                 .iter()

@@ -26,8 +26,8 @@ pub(crate) fn sweep(
     for &id in tree.preorder() {
         let (block, depth) = (Block::from(id), tree.depth(id) as usize);
         facts.enter(depth);
-        if let [edge] = tree.incoming(id) {
-            learn_edge(function, &mut facts, edge.from.into(), edge.index as usize);
+        if let Some((condition, truth)) = function.entry_condition(tree, block) {
+            facts.learn(function, condition, truth);
         }
         merges.define_params(function, block, &mut facts);
         insts.clear();
@@ -59,18 +59,14 @@ pub(crate) fn sweep(
         for (index, edge) in function[block].edges.iter().enumerate() {
             if merges.has_integers(function, edge.target) {
                 facts.enter(depth + 1);
-                learn_edge(function, &mut facts, block, index);
+                if let Some((condition, truth)) = function.edge_condition(block, index) {
+                    facts.learn(function, condition, truth);
+                }
                 merges.follow(function, tree, &facts, block, edge);
             }
         }
     }
     merges.finish_sweep();
-}
-
-fn learn_edge(function: &Function, facts: &mut Facts, source: Block, index: usize) {
-    if let Some((condition, truth)) = function.edge_condition(source, index) {
-        facts.learn(function, condition, truth);
-    }
 }
 
 /// Gives the result of `data` its facts.

@@ -15,11 +15,7 @@ pub(crate) fn remove_redundant(
     let merges = || tree.preorder()[1..].iter().map(|&block| Block::from(block));
     let before = context.fuel.used();
     // Without a cycle among the parameters, the sweep finds all that have a single source.
-    let is_header = |block: Block| {
-        tree.predecessors(block.into())
-            .any(|source| tree.is_back_edge(source, block.into()))
-    };
-    if merges().any(|block| !function[block].params.is_empty() && is_header(block)) {
+    if merges().any(|block| !function[block].params.is_empty() && tree.is_header(block.into())) {
         let flow = ValueFlow::new(function, tree, merges());
         flow.replace_by_sources(function, context);
     }
@@ -42,9 +38,7 @@ fn inputs(
     index: usize,
 ) -> impl Iterator<Item = Value> {
     let edges = tree.incoming(block.into()).iter();
-    edges.map(move |edge| {
-        function.resolve(function[Block::from(edge.from)].edges[edge.index as usize].args[index])
-    })
+    edges.map(move |&edge| function.resolve(function.edge(edge).args[index]))
 }
 
 /// A graph that leads from a root to each value that is not a parameter, and from each argument

@@ -1,83 +1,15 @@
-//! Jump threading and tail duplication: giving some edges into a merge their own copy of what
-//! follows it.
-//!
-//! 1. *Threading.* Where the arguments of an edge decide the branch or a guard in a small merge
-//!    block, that edge gets a copy in which the answer is plain.
-//! 2. *Separating.* Where allocation sinking reports that a merge forces an object to exist, the
-//!    edges that bring the object get a copy of the code in which it is live. It then meets no other
-//!    shape, no constant and no escaped version of itself.
-//!
-//! ```
-//! use scuttle_ir::{Function, PassContext};
-//!
-//! let mut function: Function = "
-//! function find @0 -> i64 {
-//! entry(found: bool, x: i64):
-//!   hit = box x
-//!   branch found, join(hit), join(imm(0))
-//! join(result: tagged):
-//!   is_nil = same result, imm(0)
-//!   branch is_nil, miss, unwrap
-//! miss:
-//!   return -1
-//! unwrap:
-//!   y = unbox[i64] result
-//!   return y
-//! }"
-//! .parse()?;
-//!
-//! assert!(scuttle_tail_dup::run(&mut function, &Default::default(), &Default::default(), &mut PassContext::default()));
-//!
-//! let after: Function = "
-//! function find @0 -> i64 {
-//! entry(found: bool, x: i64):
-//!   hit = box x
-//!   branch found, some(hit), none(imm(0))
-//! some(result: tagged):
-//!   unused = same result, imm(0)
-//!   jump unwrap
-//! unwrap:
-//!   y = unbox[i64] result
-//!   return y
-//! none(nil: tagged):
-//!   unused_too = same nil, imm(0)
-//!   jump miss
-//! miss:
-//!   return -1
-//! }"
-//! .parse()?;
-//! assert_eq!(function.to_string(), after.to_string());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! # Why it is legal
-//!
-//! Every path runs the instructions that it ran before, and each copied exit has the frames of its
-//! original. A copy is entered only at its first block, which is never a loop header, so loops stay
-//! reducible.
-//!
-//! # Cost
-//!
-//! Near-linear. It copies at most 600 instructions for one group of edges, hottest merges first,
-//! within the function's [`Growth`](scuttle_ir::pass::Growth).
-//!
-//! # What it leaves alone
-//!
-//! Loop headers, cold merges, objects that escape after the merge anyway, and a merge inside code
-//! that the same run copies. The next run, after simplifying, takes that one.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod separate;
 mod thread;
 mod uses;
 
-use scuttle_dominance::{DominatorTree, Edge, Frequencies, LoopForest};
+use scuttle_dominance::{DominatorTree, Edge, LoopForest};
 use scuttle_ir::{
     Block, Function, PassContext,
     pass::{Duplicator, Hints, Motive},
 };
-use scuttle_traits::Layout;
 
 const THREAD_BRANCH: &str = "tail-dup.thread-branch";
 const THREAD_GUARD: &str = "tail-dup.thread-guard";
@@ -93,6 +25,11 @@ pub struct Options {}
 
 /// Threads jumps, and separates the forced edges of `hints` from the others into their targets. Returns
 /// whether it changed anything.
+///
+/// The [crate's page](crate) has an example.
+///
+/// # Panics
+/// It may if the function is not [valid](scuttle_ir::verify()), or `hints` are not about it.
 pub fn run(
     function: &mut Function,
     hints: &Hints,
@@ -115,9 +52,7 @@ pub fn run(
         .iter()
         .any(|edge| is_plain_merge(&tree, edge.target(function)))
     {
-        let frequencies = Frequencies::new(&tree, &LoopForest::new(&tree), |edge| {
-            function.edge_weight(edge.from, edge.index as usize)
-        });
+        let frequencies = function.frequencies(&tree, &LoopForest::new(&tree));
         splits = separate::plan(function, &tree, &frequencies, &hints.forced);
     }
     splits.extend(threads);
@@ -148,11 +83,7 @@ struct Group {
 }
 
 fn is_plain_merge(tree: &DominatorTree, block: Block) -> bool {
-    let incoming = tree.incoming(block.into());
-    incoming.len() > 1
-        && !incoming
-            .iter()
-            .any(|edge| tree.is_back_edge(edge.from, block.into()))
+    tree.incoming(block.into()).len() > 1 && !tree.is_header(block.into())
 }
 
 /// The first of `splits` that do not overlap and that the budget allows.

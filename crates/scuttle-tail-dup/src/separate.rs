@@ -55,13 +55,6 @@ pub(crate) fn plan(
     splits.flatten().collect()
 }
 
-fn edge_of(forced: &ForcedEdge) -> Edge {
-    Edge {
-        from: forced.from.into(),
-        index: forced.index as u32,
-    }
-}
-
 /// The new object in which `data` stores `value`, if it does.
 fn new_holder(function: &Function, data: &InstData, value: Value) -> Option<Value> {
     let stores = matches!(data.op, Op::Store { .. }) && data.args.last() == Some(&value);
@@ -84,7 +77,7 @@ impl Planner<'_> {
     fn is_warm(&self, forced: &ForcedEdge) -> bool {
         let merge = forced.target(self.function);
         is_plain_merge(self.tree, merge)
-            && self.frequencies.edge(self.tree, edge_of(forced))
+            && self.frequencies.edge(self.tree, forced.edge())
                 >= COLD * self.frequencies.block(merge.into()).max(1.0)
     }
 
@@ -283,7 +276,7 @@ impl Planner<'_> {
             leaves_by: None,
         };
         let (mut groups, mut by_classes) = (Vec::new(), FxHashMap::default());
-        for objects in forced.chunk_by(|a, b| edge_of(a) == edge_of(b)) {
+        for objects in forced.chunk_by(|a, b| a.edge() == b.edge()) {
             let classes = objects
                 .iter()
                 .map(|it| (it.receivers(self.function).next(), it.class));
@@ -293,7 +286,7 @@ impl Planner<'_> {
             if at == groups.len() {
                 groups.push(group(Vec::new()));
             }
-            groups[at].edges.push(edge_of(objects[0]));
+            groups[at].edges.push(objects[0].edge());
         }
         match &groups[..] {
             [all] if all.edges.len() == self.tree.incoming(merge.into()).len() => {

@@ -70,7 +70,7 @@ pub(crate) fn plan(function: &Function, tree: &DominatorTree, merge: Block) -> O
 
 /// Runs the start of `merge` on the arguments of `edge`.
 fn decide(function: &Function, merge: Block, edge: Edge) -> Verdict {
-    let edge = &function[Block::from(edge.from)].edges[edge.index as usize];
+    let edge = function.edge(edge);
     let mut results: SmallVec<[(Value, Known<Field>); MAX_SIZE]> = SmallVec::new();
     for (at, &inst) in function[merge].insts.iter().take(MAX_SIZE).enumerate() {
         let known = |value: Value| {

@@ -32,10 +32,7 @@ pub(crate) fn analyze(function: &Function, tree: &DominatorTree) -> Vec<Merge> {
     for &id in tree.preorder() {
         let block = Block::from(id);
         facts.enter(tree.depth(id) as usize);
-        if let [edge] = tree.incoming(id)
-            && let Some((condition, truth)) =
-                function.edge_condition(edge.from.into(), edge.index as usize)
-        {
+        if let Some((condition, truth)) = function.entry_condition(tree, block) {
             facts.learn(function, condition, truth);
         }
         for data in function[block].insts.iter().map(|&inst| &function[inst]) {

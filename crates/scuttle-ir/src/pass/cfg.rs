@@ -1,8 +1,10 @@
-//! Block order and predecessors, for passes that need no dominators.
+//! Questions about the control-flow graph.
 
-use crate::{Block, Function};
+use crate::{Block, Edge, Function, Op, Value};
+use scuttle_dominance::{DominatorTree, Frequencies, LoopForest};
 
-/// The reachable blocks of a function and the edges into each, as they were when it was made.
+/// The reachable blocks of a function and the edges into each, as they were when it was made. It
+/// is for passes that need no dominators.
 #[derive(Clone, Debug)]
 pub struct Cfg {
     order: Vec<Block>,
@@ -32,6 +34,33 @@ impl Function {
         }
         order.reverse();
         order
+    }
+
+    /// The edge that a dominator tree of this function knows as `edge`.
+    #[inline]
+    pub fn edge(&self, edge: scuttle_dominance::Edge) -> &Edge {
+        &self[Block::from(edge.from)].edges[edge.index as usize]
+    }
+
+    /// How often each block and edge runs in one call, by the edges' weights.
+    pub fn frequencies(&self, tree: &DominatorTree, loops: &LoopForest) -> Frequencies {
+        Frequencies::new(tree, loops, |edge| self.edge(edge).weight)
+    }
+
+    /// If the only edge into `block` is a branch's, the condition and what that is along it.
+    #[inline]
+    pub fn entry_condition(&self, tree: &DominatorTree, block: Block) -> Option<(Value, bool)> {
+        let [edge] = tree.incoming(block.into()) else {
+            return None;
+        };
+        self.edge_condition(edge.from.into(), edge.index as usize)
+    }
+
+    /// If `block` ends in a branch, its condition and what that is along the edge `index`.
+    #[inline]
+    pub fn edge_condition(&self, block: Block, index: usize) -> Option<(Value, bool)> {
+        let data = &self[self.terminator(block)];
+        (data.op == Op::Branch).then(|| (data.args[0], index == 0))
     }
 }
 

@@ -11,6 +11,28 @@ use rustc_hash::FxHashMap;
 /// A *subgraph* is a list of blocks that can be entered only at the first. Between the first copy
 /// and [`finish`](Self::finish) the function is not valid, and the only edits allowed are to drop
 /// edges, and to lead an edge that enters a subgraph or one of its copies to another of those.
+///
+/// ```
+/// use scuttle_ir::{Function, pass::Duplicator, verify};
+///
+/// let mut function: Function = "function f -> i64 {
+///     start(c: bool):
+///       branch c, join(1), join(2)
+///     join(x: i64):
+///       jump end
+///     end:
+///       return x
+///     }".parse()?;
+/// let entry = function.entry();
+/// let mut duplicator = Duplicator::new(&function);
+/// let join = duplicator.subgraph(&function, &[function[entry].edges[1].target]);
+/// function[entry].edges[1].target = duplicator.copy(&mut function, join)[0];
+/// duplicator.finish(&mut function);
+///
+/// assert_eq!(verify(&function), Ok(()));
+/// assert!(function.to_string().ends_with("b3(v3: i64):\n  return v3\n}\n"));
+/// # Ok::<(), scuttle_ir::ParseError>(())
+/// ```
 #[derive(Debug)]
 pub struct Duplicator {
     pub(super) subgraphs: Vec<Subgraph>,

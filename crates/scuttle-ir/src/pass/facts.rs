@@ -1,6 +1,6 @@
 //! What passes learn while they walk down the dominator tree.
 
-use crate::{BinaryOp, Block, Function, Kinds, Op, UnaryOp, Value};
+use crate::{BinaryOp, Function, Kinds, Op, UnaryOp, Value};
 use smallvec::SmallVec;
 
 /// One fact for each value, where a change holds only below the block that made it.
@@ -124,12 +124,5 @@ impl Function {
             found.extend(data.args.iter().map(|&arg| (self.resolve(arg), operands)));
         }
         found.into_iter()
-    }
-
-    /// If `block` ends in a branch, its condition and what that is along the edge `index`.
-    #[inline]
-    pub fn edge_condition(&self, block: Block, index: usize) -> Option<(Value, bool)> {
-        let data = &self[self.terminator(block)];
-        (data.op == Op::Branch).then(|| (data.args[0], index == 0))
     }
 }

@@ -82,6 +82,14 @@ impl ForcedEdge {
         self
     }
 
+    /// The edge as a dominator tree names it.
+    pub fn edge(&self) -> scuttle_dominance::Edge {
+        scuttle_dominance::Edge {
+            from: self.from.into(),
+            index: self.index as u32,
+        }
+    }
+
     /// The block where the edges meet.
     pub fn target(&self, function: &Function) -> Block {
         function[self.from].edges[self.index].target

@@ -2,5 +2,6 @@
 
 mod motion;
 mod queries;
+mod removable;
 mod removal;
 mod tenure;

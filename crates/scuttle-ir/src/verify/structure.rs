@@ -20,6 +20,12 @@ pub(super) fn check_tables(function: &Function) -> Result<(), VerifyError> {
             })?;
             known_slots(function, function[state].slots.iter().copied())?;
         }
+        let bad = function
+            .constants()
+            .filter(|(constant, _)| !constant.is_well_formed());
+        if let Some(value) = bad.map(|(_, value)| value).min() {
+            return Err(Fault::BadConstant(value));
+        }
         let mut edges = function.blocks().flat_map(|block| &function[block].edges);
         require(
             edges.all(|edge| edge.target.index() < function.block_count()),

@@ -17,6 +17,8 @@ pub(super) fn check(function: &Function, block: Block, inst: Inst) -> Checked {
     require(fits, || {
         Fault::Signature(data.op, args.to_vec(), results.to_vec())
     })?;
+    let may_be_small = data.op == Op::Box && args[..] == [Type::I64];
+    require(may_be_small || !data.small, || Fault::StraySmall)?;
     if let Op::Call(call) = data.op {
         let walked = call.observed > 0 || call.may_invalidate;
         require(call.effects.may_collect || !walked, || {

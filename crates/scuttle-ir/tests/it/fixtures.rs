@@ -55,7 +55,7 @@ fn words_of_the_format() -> BTreeSet<String> {
             .filter(|line| !line.contains("///"))
             .collect();
         // The printer's names for entities are single letters.
-        let quoted = source
+        let quoted = code
             .split('"')
             .filter(|text| text.len() > 1 && text.chars().all(is_in_word));
         words.extend(

@@ -1,4 +1,4 @@
-use scuttle_ir::{Fault, Function, InlineId, Value, verify};
+use scuttle_ir::{Const, Fault, Function, InlineId, Type, Value, verify};
 
 /// `body`, with `|` for line ends, as the entry of a function of `n: i64, t: tagged, c: bool`.
 fn function(body: &str) -> Function {
@@ -44,6 +44,8 @@ fn operands_and_results_are_typed() {
         "`insert_lane[2]` cannot take",
     );
     rejects("store[f64 0] t, n|return", "`store[f64 0]` cannot take");
+    rejects("x = small box c|return", "only the box of an `i64`");
+    rejects("x = small neg n|return", "only the box of an `i64`");
     rejects("return n", "`return` cannot take (i64)");
     rejects(
         "call[pure observed 1] ptr(8), t|return",
@@ -156,6 +158,17 @@ fn mistakes_that_text_cannot_express_are_errors_too() {
         broken(&|f| f[entry].params.push(result)),
         Fault::Misdefined(result)
     );
+    for constant in [
+        Const::Int(Type::I8, 128),
+        Const::Int(Type::F64, 1),
+        Const::Vector(Type::I64, [0; 16]),
+    ] {
+        let next = Value::from_u32(good.value_count() as u32);
+        assert_eq!(
+            broken(&|f| _ = f.constant(constant)),
+            Fault::BadConstant(next)
+        );
+    }
     let orphan = good[InlineId::ROOT];
     assert_eq!(
         broken(&|f| _ = f.add_inlined(orphan)),
