@@ -1,8 +1,8 @@
 //! Writes one random structured function twice: in our text form and as LLVM IR.
 //!
 //! Both get the same alias facts: each of our regions is a `noalias` pointer for LLVM, and is
-//! written at an offset that LLVM does not know. The value
-//! `vN` has the position N in our IR, and so has the terminator of the block `bN`.
+//! written at an offset that LLVM does not know. The value `vN` has the position N in our IR, and
+//! so has the terminator of the block `bN`.
 
 use fastrand::Rng;
 use std::fmt::{Display, Write};

@@ -69,7 +69,7 @@ impl Shape {
     }
 
     /// The program in text, with `steps` repeats of the shape's pattern.
-    pub fn text(self, subject: Subject, steps: usize) -> String {
+    fn text(self, subject: Subject, steps: usize) -> String {
         let (mut writer, start) = Writer::new(subject);
         let w = &mut writer;
         let end = match self {
@@ -177,4 +177,20 @@ fn ladder(w: &mut Writer, start: State, steps: usize, rung_first: bool) -> State
     }
     w.line(format!("{left}:\njump {right}{state}"));
     w.merge(right)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A pass that found nothing to do would look fast.
+    #[test]
+    fn every_shape_has_work_for_every_subject() {
+        for subject in Subject::all() {
+            for shape in Shape::ALL {
+                let rewrites = subject.count_rewrites(&shape.program(subject, 200));
+                assert!(rewrites > 0, "{}/{}", subject.name(), shape.name());
+            }
+        }
+    }
 }
