@@ -1,0 +1,144 @@
+//! What each crate may know, as `docs/architecture.md` has it.
+
+use crate::{Crate, assert_none, cargo, crates, find, has_word};
+use std::fs;
+
+/// A crate's place among the layers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Traits,
+    Dominance,
+    Deopt,
+    StandalonePass,
+    Ir,
+    Pass,
+    Backend,
+    Adapter,
+    Driver,
+    Reports,
+    Checker,
+    Lua,
+    LuaCompiler,
+    CommandLine,
+    Tests,
+}
+use Role::*;
+
+impl Role {
+    pub fn of(name: &str) -> Option<Self> {
+        Some(match name.strip_prefix("scuttle")? {
+            "" => Driver,
+            "-traits" => Traits,
+            "-dominance" => Dominance,
+            "-deopt" => Deopt,
+            "-alloc-sink" | "-code-sink" | "-pretenure" => StandalonePass,
+            "-ir" => Ir,
+            "-cranelift" => Backend,
+            "-clif" => Adapter,
+            "-explain" => Reports,
+            "-check" => Checker,
+            "-cli" => CommandLine,
+            "-tests" => Tests,
+            "-lua-jit" => LuaCompiler,
+            rest if rest.starts_with("-lua-") => Lua,
+            _ => Pass,
+        })
+    }
+
+    fn may_use(self) -> &'static [Self] {
+        match self {
+            Traits | Tests => &[],
+            Dominance | Deopt => &[Traits],
+            StandalonePass => &[Traits, Dominance],
+            Ir => &[Traits, Dominance, Deopt],
+            Pass => &[Traits, Dominance, Ir],
+            Backend => &[Traits, Dominance, Deopt, Ir],
+            Adapter => &[Traits, Dominance, StandalonePass],
+            Driver => &[Traits, Dominance, Deopt, StandalonePass, Ir, Pass, Backend],
+            Reports => &[Deopt, Ir],
+            Checker => &[Traits, Dominance, Deopt, Ir, Backend, Driver],
+            Lua => &[Lua],
+            LuaCompiler => &[Lua, Driver, Reports],
+            CommandLine => &[Ir, Driver, Reports, Checker, Lua, LuaCompiler],
+        }
+    }
+
+    /// What its tests may use besides.
+    fn may_test_with(self) -> &'static [Self] {
+        match self {
+            StandalonePass => &[Ir],
+            CommandLine => &[Tests],
+            _ => &[],
+        }
+    }
+
+    fn is_standalone(self) -> bool {
+        matches!(self, Traits | Dominance | Deopt | StandalonePass)
+    }
+
+    pub fn knows_lua(self) -> bool {
+        matches!(self, Lua | LuaCompiler | CommandLine)
+    }
+}
+
+#[test]
+fn each_crate_depends_only_on_what_it_may_know() {
+    let mut faults = Vec::new();
+    for Crate {
+        name,
+        role,
+        manifest,
+        ..
+    } in crates()
+    {
+        for dependency in manifest["dependencies"].as_array().unwrap() {
+            let (other, is_dev) = (
+                dependency["name"].as_str().unwrap(),
+                dependency["kind"] == "dev",
+            );
+            let allowed = match Role::of(other) {
+                Some(used) => {
+                    role.may_use().contains(&used)
+                        || (is_dev && role.may_test_with().contains(&used))
+                }
+                None if other == "cranelift-entity" => !role.is_standalone(),
+                None => !other.starts_with("cranelift") || matches!(role, Backend | Adapter),
+            };
+            if !allowed {
+                faults.push(format!("{name} must not depend on {other}"));
+            }
+        }
+    }
+    assert_none(faults);
+}
+
+#[test]
+fn standalone_crates_need_neither_std_nor_cranelift() {
+    let mut faults = Vec::new();
+    for Crate { name, dir, .. } in crates().iter().filter(|it| it.role.is_standalone()) {
+        let source = fs::read_to_string(dir.join("src/lib.rs")).unwrap();
+        for attribute in ["#![no_std]", "#![forbid(unsafe_code)]"] {
+            if !source.lines().any(|line| line == attribute) {
+                faults.push(format!("{name} lacks {attribute}"));
+            }
+        }
+        faults.extend(find(&dir.join("src"), |line| {
+            line.contains("extern crate std")
+        }));
+        let tree = cargo(&[
+            "tree",
+            "-p",
+            name,
+            "--edges=normal,no-proc-macro",
+            "--prefix=none",
+            "--format={lib} {f}",
+        ]);
+        let is_bad = |line: &&str| line.starts_with("cranelift") || has_word(line, &["std"]);
+        faults.extend(
+            tree.lines()
+                .filter(is_bad)
+                .map(|line| format!("{name} pulls in {line}")),
+        );
+    }
+    assert_none(faults);
+}

@@ -1,0 +1,90 @@
+//! Each published crate has what it needs outside the repository.
+
+use crate::{Crate, assert_none, crates, root};
+use serde_json::Value;
+use std::fs;
+
+/// The categories of crates.io that are in use. It refuses any that is not on its list.
+const CATEGORIES: [&str; 9] = [
+    "algorithms",
+    "compilers",
+    "data-structures",
+    "development-tools::debugging",
+    "development-tools::profiling",
+    "development-tools::testing",
+    "encoding",
+    "memory-management",
+    "no-std",
+];
+
+fn is_published(it: &Crate) -> bool {
+    it.manifest["publish"].is_null()
+}
+
+/// Each published crate meets every demand that `demands` lists with whether it is met.
+#[track_caller]
+fn require<D: AsRef<str>>(demands: impl Fn(&Crate) -> Vec<(D, bool)>) {
+    let mut faults = Vec::new();
+    for it in crates().into_iter().filter(is_published) {
+        let unmet = demands(&it).into_iter().filter(|(_, is_met)| !is_met);
+        faults.extend(unmet.map(|(what, _)| format!("{} needs {}", it.name, what.as_ref())));
+    }
+    assert_none(faults);
+}
+
+/// Whether `list` has one to five words, all of them valid.
+fn is_short_list(list: &Value, is_valid: impl Fn(&str) -> bool) -> bool {
+    let words = list.as_array().unwrap();
+    (1..=5).contains(&words.len()) && words.iter().all(|it| is_valid(it.as_str().unwrap()))
+}
+
+fn is_keyword(word: &str) -> bool {
+    word.len() <= 20
+        && word.starts_with(|c: char| c.is_ascii_alphabetic())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
+
+#[test]
+fn all_but_the_lua_client_and_the_command_are_published() {
+    let is_wrong = |it: &Crate| is_published(it) == it.role.knows_lua();
+    assert_none(crates().into_iter().filter(is_wrong).map(|it| it.name));
+}
+
+#[test]
+fn each_has_its_metadata() {
+    require(|Crate { manifest, .. }| {
+        let keywords = is_short_list(&manifest["keywords"], is_keyword);
+        let categories = is_short_list(&manifest["categories"], |it| CATEGORIES.contains(&it));
+        let documents_all = manifest["features"].as_object().unwrap().is_empty()
+            || manifest["metadata"]["docs"]["rs"]["all-features"] == true;
+        vec![
+            ("a description", manifest["description"].is_string()),
+            ("a rust-version", manifest["rust_version"].is_string()),
+            ("the licence", manifest["license"] == "MIT OR Apache-2.0"),
+            ("one to five valid keywords", keywords),
+            ("one to five known categories", categories),
+            ("`all-features` for docs.rs", documents_all),
+        ]
+    });
+}
+
+#[test]
+fn each_has_both_licence_texts() {
+    require(|Crate { dir, .. }| {
+        let has = |name| fs::read(dir.join(name)).ok() == fs::read(root().join(name)).ok();
+        Vec::from(["LICENSE-MIT", "LICENSE-APACHE"].map(|name| (name, has(name))))
+    });
+}
+
+#[test]
+fn each_requires_the_others_at_its_own_version() {
+    require(|Crate { manifest, .. }| {
+        let exact = format!("={}", manifest["version"].as_str().unwrap());
+        let dependencies = manifest["dependencies"].as_array().unwrap().iter();
+        let ours = dependencies.filter(|it| it["path"].is_string());
+        // Packaging drops a dev-dependency that has only a path.
+        let kept = ours.filter(|it| it["kind"] != "dev" || it["req"] != "*");
+        kept.map(|it| (format!("{} at {exact}", it["name"]), it["req"] == exact))
+            .collect()
+    });
+}

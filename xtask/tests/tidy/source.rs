@@ -1,0 +1,73 @@
+//! The rules of `docs/architecture.md` that hold for every line of code.
+
+use crate::{Crate, assert_none, crates, find, has_word, layers::Role::*, root};
+
+/// No line in the source of the crates that `applies` to `is_bad`.
+#[track_caller]
+fn forbid(applies: impl Fn(&Crate) -> bool, is_bad: impl Fn(&str) -> bool) {
+    let crates = crates().into_iter().filter(applies);
+    assert_none(crates.flat_map(|it| find(&it.dir.join("src"), &is_bad)));
+}
+
+#[test]
+fn only_the_back_end_and_the_clients_have_unsafe_code() {
+    let may = |it: &Crate| matches!(it.role, Backend | Checker) || it.role.knows_lua();
+    forbid(|it| !may(it), |line| has_word(line, &["unsafe"]));
+}
+
+#[test]
+fn the_toolkit_knows_no_language() {
+    forbid(
+        |it| !it.role.knows_lua(),
+        |line| has_word(line, &["lua", "Lua", "metatable", "pcall"]),
+    );
+}
+
+#[test]
+fn there_is_no_global_state() {
+    forbid(
+        |_| true,
+        |line| {
+            let is_shared = ["Atomic", "Mutex", "Lock", "Cell"]
+                .iter()
+                .any(|it| line.contains(it));
+            let is_static = has_word(&line.replace("'static", ""), &["static"]);
+            has_word(line, &["thread_local!"])
+                || (is_static && (is_shared || line.contains("static mut ")))
+        },
+    );
+}
+
+#[test]
+fn libraries_never_print_or_exit() {
+    let prints = |line: &str| has_word(line, &["print!", "println!", "eprint!", "eprintln!"]);
+    let crates = crates().into_iter().filter(|it| it.role != CommandLine);
+    let faults = crates.flat_map(|it| {
+        find(&it.dir.join("src"), |line| {
+            prints(line) || line.contains("process::exit")
+        })
+    });
+    assert_none(
+        faults.filter(|fault| !fault.contains("/src/bin/") && !fault.contains("/src/main.rs")),
+    );
+}
+
+#[test]
+fn no_hash_map_has_a_random_seed() {
+    forbid(
+        |_| true,
+        |line| line.contains("collections::") && has_word(line, &["HashMap", "HashSet"]),
+    );
+}
+
+#[test]
+fn nothing_is_left_unfinished() {
+    let is_bad = |line: &str| {
+        has_word(line, &["todo!", "unimplemented!", "dbg!"]) || line.contains("#[ignore")
+    };
+    assert_none(
+        ["crates", "tests", "benches"]
+            .iter()
+            .flat_map(|dir| find(&root().join(dir), is_bad)),
+    );
+}
