@@ -2,6 +2,7 @@
 
 use crate::{
     Ir, Options, Reason,
+    doubt::Doubt,
     edits::{Edits, Made, Position},
     heap::Heap,
     liveness::Liveness,
@@ -85,6 +86,7 @@ pub(crate) struct Analysis<'a, I: Ir> {
     pub clock: u64,
     /// Cutting an edge could leave an irreducible loop with no way in but a back edge.
     pub folds_branches: bool,
+    pub doubt: Doubt,
 
     /// What each value stands for, where that is not itself.
     pub values: IndexVec<ValueId, Option<Val>>,
@@ -126,6 +128,7 @@ impl<'a, I: Ir> Analysis<'a, I> {
             retries: 0,
             clock: 0,
             folds_branches: loops.loops().all(|id| loops.is_reducible(id)),
+            doubt: Doubt::default(),
             values: index_vec![None; ir.value_bound()],
             boxes: index_vec![None; ir.value_bound()],
             arrivals: (0..ir.block_bound()).map(|_| Vec::new()).collect(),
@@ -158,6 +161,7 @@ impl<'a, I: Ir> Analysis<'a, I> {
                 if taken.is_some_and(|taken| taken != index as usize) {
                     continue;
                 }
+                self.note_edge(block, index as usize);
                 let arrival = Arrival {
                     edge: Edge { from: block, index },
                     heap: heap.clone(),

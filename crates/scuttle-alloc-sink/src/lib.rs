@@ -76,6 +76,7 @@ extern crate alloc;
 mod analysis;
 mod apply;
 mod decide;
+mod doubt;
 mod edits;
 mod exits;
 mod heap;

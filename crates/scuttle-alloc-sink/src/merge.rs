@@ -300,6 +300,12 @@ impl<I: Ir> Analysis<'_, I> {
             }
             outline.set(place, Val::Default(place.field));
         }
+        let is_partial = |place: Place| {
+            place.index.is_none() && !contents.iter().all(|content| content.has(place))
+        };
+        if self.doubt.is_raised && outline.places().any(is_partial) {
+            return Err(Reason::MergesWithOtherShape);
+        }
         Ok(outline)
     }
 

@@ -48,6 +48,9 @@ impl<I: Ir> Analysis<'_, I> {
                 _ if is_affected => self.step(heap, inst, op),
                 _ => Outcome::Stays(Reason::Escapes),
             };
+            if matches!(outcome, Outcome::Stays(_)) || matches!(op, ObjectOp::Store { .. }) {
+                self.note_unfolded(inst, op);
+            }
             let result = || ir.results(inst).next();
             match outcome {
                 Outcome::Stays(reason) => {
@@ -68,6 +71,7 @@ impl<I: Ir> Analysis<'_, I> {
                 }
                 Outcome::Integer(value) => {
                     if let Some(like) = result() {
+                        self.note_folded(inst, op, like);
                         self.define(like, Val::Integer { like, value });
                     }
                 }
