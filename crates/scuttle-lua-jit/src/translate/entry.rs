@@ -103,6 +103,12 @@ pub fn loop_entry(cx: &mut Compilation<'_>, prototype: Prototype, header: usize)
             t.registers[reg.index()] =
                 t.b.value(Op::LoadRaw(fields::transfer(reg.index())), &[params[0]]);
         }
+        // The frame stays a root, and its first values must not outlive the iteration that has them.
+        let in_scope = t.bytecode.live_registers[header];
+        for reg in t.written.iter().take_while(|reg| reg.0 < in_scope) {
+            let field = fields::transfer(reg.index());
+            t.b.effect(Op::StoreRaw(field), &[params[0], t.nil]);
+        }
         t.checkpoint_at(header + 1);
         t.presume_step(*t.range.end())
     });

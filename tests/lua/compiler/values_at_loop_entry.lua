@@ -1,0 +1,11 @@
+-- What a variable holds when compiled code takes over its loop dies once the variable is assigned.
+local weak, latest, survivors = setmetatable({}, { __mode = "k" }), nil, 0
+for i = 1, 3000 do
+  latest = {}
+  weak[latest] = i
+  if i % 100 == 0 then
+    collectgarbage()
+    for _ in pairs(weak) do survivors = survivors + 1 end
+  end
+end
+print("one object survives each of 30 collections", survivors)
