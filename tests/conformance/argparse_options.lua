@@ -1,12 +1,9 @@
 -- Builds a parser with commands, then parses generated command lines, most of them wrong.
 -- needs: argparse from lua-argparse
 local argparse = require("argparse")
+local samples = require("support.samples")
 
-local seed = 3
-local function random(n)
-  seed = seed * 16807 % 2147483647
-  return seed % n + 1
-end
+local random = samples.generator(3)
 
 local function show(value)
   if type(value) ~= "table" then return tostring(value) end

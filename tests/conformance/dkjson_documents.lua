@@ -1,17 +1,9 @@
 -- Encodes and decodes generated documents, and decodes damaged ones.
 -- needs: dkjson from lua-dkjson
 local json = require("dkjson")
+local samples = require("support.samples")
 
-local seed = 1
-local function random(n)
-  seed = seed * 16807 % 2147483647
-  return seed % n + 1
-end
-
-local function digest(text, sum)
-  for i = 1, #text do sum = (sum * 31 + text:byte(i)) % 1000000007 end
-  return sum
-end
+local random, digest = samples.generator(1), samples.digest
 
 local keys = { "id", "name", "tags", "size", "owner", "näme", 'quo"te', "next" }
 local pieces = { "plain", "tab\t", "line\n", "back\\slash", "\0\1\31", "é", "€", "😀", "\u{2028}", "/" }

@@ -1,17 +1,9 @@
 -- Prints generated graphs of tables, with sharing, cycles, metatables and odd keys.
 -- needs: inspect from lua-inspect
 local inspect = require("inspect")
+local samples = require("support.samples")
 
-local seed = 2
-local function random(n)
-  seed = seed * 16807 % 2147483647
-  return seed % n + 1
-end
-
-local function digest(text, sum)
-  for i = 1, #text do sum = (sum * 31 + text:byte(i)) % 1000000007 end
-  return sum
-end
+local random, digest = samples.generator(2), samples.digest
 
 local keys = { "a", "end", "two words", "_x1", "1st", true, 2.5, -3, 100, "\n" }
 local leaves = { 0, -7, 1.5, 1e100, 2 ^ 53, "text", "it's", 'say "so"', "\a\b\0001", "", true, print, type }

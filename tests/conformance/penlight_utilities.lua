@@ -6,19 +6,16 @@ local tablex, stringx, seq = require("pl.tablex"), require("pl.stringx"), requir
 local lexer, pretty, template = require("pl.lexer"), require("pl.pretty"), require("pl.template")
 local func, permute, sip = require("pl.func"), require("pl.permute"), require("pl.sip")
 local comprehension, utils, xml = require("pl.comprehension"), require("pl.utils"), require("pl.xml")
+local samples = require("support.samples")
 
-local seed = 4
-local function random(n)
-  seed = seed * 16807 % 2147483647
-  return seed % n + 1
-end
+local random, digest = samples.generator(4), samples.digest
 
 -- Prints a digest of the results of many calls, and the last result in full.
 local function repeated(name, times, step)
   local sum, text = 0, ""
   for round = 1, times do
     text = tostring(step(round))
-    for i = 1, #text do sum = (sum * 31 + text:byte(i)) % 1000000007 end
+    sum = digest(text, sum)
   end
   print(name, sum, text)
 end
