@@ -100,8 +100,6 @@ pub const fn heap_limit(space: Space) -> i32 {
 
 /// The offset in [`Heap`] of the nursery's first address, which never changes.
 pub const HEAP_NURSERY_START: i32 = offset_of!(Heap, nursery_start) as i32;
-/// The offset in [`Heap`] of a byte that is nonzero when [`Heap::needs_attention`] is true.
-pub const HEAP_ATTENTION: i32 = offset_of!(Heap, attention) as i32;
 /// The offset in [`Heap`] of the 256 strings of one byte.
 pub const HEAP_BYTE_STRINGS: i32 = offset_of!(Heap, byte_strings) as i32;
 /// A value is young if `value - nursery_start` is below this, as unsigned numbers.

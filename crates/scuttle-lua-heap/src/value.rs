@@ -5,7 +5,7 @@ use std::fmt;
 use crate::layout::{self, FLOAT_BIAS, NOT_OBJECT_MASK, SMALL_INTEGER_BIAS, WIDE_INTEGER_TAG};
 use crate::number::{self, Number};
 use crate::raw::Object;
-use crate::{CaptureCell, Closure, Kind, Shape, Str, Table};
+use crate::{Closure, Kind, Shape, Str, Table};
 
 /// A Lua value. `==` compares the words; [`Value::raw_equals`] is Lua's equality.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -273,12 +273,6 @@ impl Value {
     #[inline(always)]
     pub fn as_closure(self) -> Option<Closure> {
         self.is_kind(Kind::Closure).then(|| Closure(self.object()))
-    }
-
-    /// The cell, if this is one.
-    #[inline(always)]
-    pub fn as_cell(self) -> Option<CaptureCell> {
-        self.is_kind(Kind::Cell).then(|| CaptureCell(self.object()))
     }
 
     /// The number that this is, or that this string spells.

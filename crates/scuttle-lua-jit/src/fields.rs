@@ -5,7 +5,7 @@
 
 use scuttle::ir::{Field, Region, Regions, SHAPE_REGION, Type};
 use scuttle_lua_heap::layout;
-use scuttle_lua_vm::{VM_HEAP, VM_TRANSFER};
+use scuttle_lua_vm::{FUNCTION_ENTRY, VM_HEAP, VM_TRANSFER};
 
 const SLOTS: Region = Region::new(0);
 const ELEMENTS: Region = Region::new(1);
@@ -47,7 +47,7 @@ pub const TRANSFER_BASE: Field = Field::new(VM_TRANSFER as u32, Type::Ptr, TRANS
 /// A word of the machine at a known address.
 pub const WORD: Field = Field::new(0, Type::I64, MACHINE);
 /// The entry word that starts a prototype.
-pub const ENTRY: Field = Field::new(0, Type::Ptr, MACHINE);
+pub const ENTRY: Field = Field::new(FUNCTION_ENTRY as u32, Type::Ptr, MACHINE);
 /// The string of one byte, from the machine's address plus eight times the byte.
 pub const BYTE_STRING: Field = Field::new(
     (VM_HEAP + layout::HEAP_BYTE_STRINGS) as u32,

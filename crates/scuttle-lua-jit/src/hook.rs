@@ -22,7 +22,7 @@ const PATIENCE_PER_BYTE: i64 = 16;
 const FORCED_EXIT_SPREAD: u32 = 14;
 
 fn native_stack(stack: NativeStack) -> backend::NativeStack {
-    backend::NativeStack::from_words([stack.0[0], stack.0[1]])
+    backend::NativeStack::from_words(stack.0)
 }
 
 impl Jit {
@@ -214,12 +214,8 @@ impl Compiler for Jit {
     }
 
     fn switch_stack(&self, vm: &mut Vm, next: NativeStack) -> NativeStack {
-        let [first, second] = self
-            .runtime
-            .stacks()
-            .switch(Jit::state(vm), native_stack(next))
-            .words();
-        NativeStack([first, second, 0, 0])
+        let stacks = self.runtime.stacks();
+        NativeStack(stacks.switch(Jit::state(vm), native_stack(next)).words())
     }
 
     fn discard_stack(&self, stack: NativeStack) {

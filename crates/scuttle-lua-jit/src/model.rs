@@ -11,7 +11,7 @@ use scuttle::{
     },
 };
 use scuttle_lua_heap::{self as heap, Kind, Shape, Site, Value, layout};
-use scuttle_lua_vm::{VM_HEAP, VM_STACK_LIMIT};
+use scuttle_lua_vm::{FUNCTION_ENTRY, VM_HEAP, VM_STACK_LIMIT};
 
 /// `callee: tagged -> ptr`: where a call of any value starts.
 pub const ENTRY_OF: OpName = OpName::new("entry_of").unwrap();
@@ -292,7 +292,7 @@ impl ObjectModel for Model<'_> {
         let is_function = e.equal(beyond_functions, 0);
         e.jump_if(!is_function, other);
         let record = e.load(Type::Ptr, callee, layout::FUNCTION_RECORD);
-        let entry = e.load(Type::Ptr, record, 0);
+        let entry = e.load(Type::Ptr, record, FUNCTION_ENTRY);
         e.jump(done, &[entry]);
         e.bind(other);
         e.jump(done, &[Word::bits(self.default_entry as u64)]);

@@ -24,6 +24,9 @@ pub(crate) fn open(vm: &mut Vm) {
             ("load", load::load),
             ("loadfile", load::load_named_file),
             ("print", print),
+            ("rawlen", raw_len),
+            ("rawset", raw_set),
+            ("tostring", to_string),
             ("warn", warn),
         ],
     );
@@ -35,12 +38,9 @@ pub(crate) fn open(vm: &mut Vm) {
             ("getmetatable", Intrinsic::GetMetatable, get_metatable),
             ("rawequal", Intrinsic::RawEqual, raw_equal),
             ("rawget", Intrinsic::RawGet, raw_get),
-            ("rawlen", Intrinsic::RawLen, raw_len),
-            ("rawset", Intrinsic::RawSet, raw_set),
             ("select", Intrinsic::Select, select),
             ("setmetatable", Intrinsic::SetMetatable, set_metatable),
             ("tonumber", Intrinsic::ToNumber, to_number),
-            ("tostring", Intrinsic::ToString, to_string),
         ],
     );
     let type_names = scuttle_lua_heap::Type::ALL.map(|kind| vm.heap.string(kind.name()).value());

@@ -1,8 +1,6 @@
 //! What the virtual machine offers a compiler: calls in both directions, entry in mid-loop, and
 //! rebuilding interpreter frames. The generic operations are in `operators` and `index`.
 
-use std::ops::Range;
-
 use scuttle_lua_heap::{Closure, Value};
 
 use crate::call::{Finish, Step};
@@ -48,8 +46,8 @@ pub struct Floor {
 }
 
 impl Vm {
-    /// The buffer for arguments and results beyond those in registers. It is not traced, and any
-    /// call may overwrite or move it.
+    /// The buffer for arguments and results beyond those in registers. Any call may overwrite or move
+    /// it, and any collection but [`Vm::collect_in_compiled_code`] empties it.
     pub fn transfer(&mut self) -> &mut [Value] {
         &mut self.transfer
     }
@@ -68,19 +66,11 @@ impl Vm {
         }
     }
 
-    /// Has collections trace this part of the transfer buffer, until the next such call. They set
-    /// the rest to nil.
-    pub fn set_transfer_roots(&mut self, roots: Range<usize>) {
-        self.transfer_roots = roots;
-    }
-
     /// Collects if the heap asks for it, for an allocation in compiled code, with the whole transfer
     /// buffer as roots. It runs no Lua code and leaves the heap's events to the next poll.
     pub fn collect_in_compiled_code(&mut self) {
         if let Some(collection) = self.heap.wanted_collection() {
-            let roots = std::mem::replace(&mut self.transfer_roots, 0..self.transfer.len());
-            self.collect_without_finalizing(collection);
-            self.transfer_roots = roots;
+            self.collect_from_roots(collection);
         }
         self.reset_stack_limit();
     }
@@ -189,11 +179,6 @@ impl Vm {
     /// That frame's extra arguments.
     pub fn hot_frame_varargs(&self) -> &[Value] {
         &self.thread.slots[self.thread.frame().vararg_positions()]
-    }
-
-    /// Whether that frame has pending to-be-closed variables.
-    pub fn hot_frame_must_close(&self) -> bool {
-        self.thread.has_pending_close(self.thread.frame().base())
     }
 
     /// Pushes the marker of an activation that stands for that frame, which stays in place and is

@@ -431,8 +431,6 @@ impl Targets {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Site {
-    /// How many calls the op has made.
-    pub calls: u64,
     /// The receivers: of every constant-key access; of other accesses, operators and calls where a
     /// metatable mattered; and of `setmetatable`, with its second argument as the metatable.
     pub entries: Vec<Entry>,

@@ -1,6 +1,6 @@
 //! What a compiler offers the virtual machine. The other direction is in `bridge`.
 
-use scuttle_lua_heap::{Closure, Event, Liveness, Trace, Tracer, Value};
+use scuttle_lua_heap::{Closure, Event, Trace, Tracer, Value};
 
 use crate::{Prototype, Resume, Vm};
 
@@ -38,7 +38,7 @@ impl Outcome {
 
 /// The compiler's own record of a coroutine that is not running. A new coroutine's is all zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct NativeStack(pub [usize; 4]);
+pub struct NativeStack(pub [usize; 2]);
 
 /// A frame that exists only in compiled code.
 #[derive(Clone, Copy, Debug)]
@@ -112,12 +112,6 @@ pub trait Compiler {
 
     /// Traces the compiled frames of one coroutine; `stack` is none for the running one.
     fn trace_stack(&self, stack: Option<&NativeStack>, tracer: &mut Tracer);
-
-    /// Traces the compiler's other roots, in every collection.
-    fn trace_roots(&self, _tracer: &mut Tracer) {}
-
-    /// Drops weak references to what a full collection is about to free.
-    fn clear_dead(&self, _liveness: &Liveness) {}
 
     /// Makes `next` the state of the running coroutine, and returns the state that it replaces.
     fn switch_stack(&self, vm: &mut Vm, next: NativeStack) -> NativeStack;

@@ -58,9 +58,7 @@ pub enum Intrinsic {
     Type,
     Select,
     RawGet,
-    RawSet,
     RawEqual,
-    RawLen,
     SetMetatable,
     GetMetatable,
     Pcall,
@@ -69,7 +67,6 @@ pub enum Intrinsic {
     Pairs,
     Ipairs,
     IpairsIterator,
-    ToString,
     ToNumber,
     MathFloor,
     MathCeil,
@@ -91,14 +88,12 @@ pub enum Intrinsic {
     TableInsert,
     TableRemove,
     TableUnpack,
-    TablePack,
 }
 
 /// The record that a native function points at. It starts as a prototype does.
 #[repr(C)]
 pub(crate) struct NativeRecord {
     pub(crate) entry: usize,
-    has_compiled_code: bool,
     pub(crate) intrinsic: Option<Intrinsic>,
     pub(crate) function: NativeFn,
     upvalues: Box<[Value]>,
@@ -168,7 +163,6 @@ impl Vm {
         let (entry, upvalues) = (self.default_entry, upvalues.into());
         let record = NativeRecord {
             entry,
-            has_compiled_code: false,
             intrinsic,
             function,
             upvalues,

@@ -17,8 +17,6 @@ use crate::{CompiledData, Source, Vm};
 
 /// The offset of the `entry` word in what a closure or a native function points at.
 pub const FUNCTION_ENTRY: i32 = offset_of!(PrototypeData, entry) as i32;
-/// The offset there of a byte that is nonzero if `entry` is compiled code of that function.
-pub const FUNCTION_HAS_COMPILED_CODE: i32 = offset_of!(PrototypeData, has_compiled_code) as i32;
 
 /// The strings of a chunk by the address of their text, which equal literals share. So even a long
 /// one is made only once.

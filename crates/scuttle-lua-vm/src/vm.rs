@@ -1,7 +1,6 @@
 //! The virtual machine's state, its safe points and its watch on the native stack.
 
 use std::mem::offset_of;
-use std::ops::Range;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -79,7 +78,6 @@ pub struct Vm {
     pub(crate) error: Value,
     pub(crate) halted: Option<i32>,
     pub(crate) transfer: Vec<Value>,
-    pub(crate) transfer_roots: Range<usize>,
     /// That no loaded chunk has had the constant "getinfo"; none once one has.
     pub(crate) getinfo_unused: Option<heap::Assumption>,
     pub(crate) compiler: Option<Rc<dyn Compiler>>,
@@ -123,7 +121,6 @@ impl Vm {
             error: Value::NIL,
             halted: None,
             transfer,
-            transfer_roots: 0..0,
             getinfo_unused: Some(heap.new_assumption()),
             default_entry: compiler
                 .as_ref()
@@ -225,7 +222,10 @@ impl Vm {
 
     #[cold]
     fn attend(&mut self) -> LuaResult<()> {
-        self.collect_if_wanted();
+        if let Some(collection) = self.heap.wanted_collection() {
+            self.collect_without_finalizing(collection);
+        }
+        self.drain_events();
         self.run_finalizers();
         self.reset_stack_limit();
         self.check_halt()?;
@@ -234,16 +234,6 @@ impl Vm {
         } else {
             Ok(())
         }
-    }
-
-    /// Collects if the heap asks for it, and never runs Lua code: for compiled code's allocations
-    /// and for deoptimization. The compiler gets the events.
-    pub fn collect_if_wanted(&mut self) {
-        if let Some(collection) = self.heap.wanted_collection() {
-            self.collect_without_finalizing(collection);
-        }
-        self.drain_events();
-        self.reset_stack_limit();
     }
 
     /// Collects, and then runs the finalizers that are due.
@@ -256,10 +246,12 @@ impl Vm {
 
     /// Collects, and never runs Lua code. After any collection, no live object is young.
     pub fn collect_without_finalizing(&mut self, collection: Collection) {
-        self.transfer
-            .truncate(TRANSFER_ENTRIES.max(self.transfer_roots.end));
-        self.transfer[..self.transfer_roots.start].fill(Value::NIL);
-        self.transfer[self.transfer_roots.end..].fill(Value::NIL);
+        self.transfer.truncate(TRANSFER_ENTRIES);
+        self.transfer.fill(Value::NIL);
+        self.collect_from_roots(collection);
+    }
+
+    pub(crate) fn collect_from_roots(&mut self, collection: Collection) {
         let Vm {
             heap,
             thread,
@@ -277,7 +269,7 @@ impl Vm {
         let lists = [
             &mut self.roots[..],
             &mut self.type_metatables,
-            &mut self.transfer[self.transfer_roots.clone()],
+            &mut self.transfer,
         ];
         let coroutines = [self.main, self.running];
         let mut roots = Roots {
@@ -427,13 +419,6 @@ impl Trace for Roots<'_> {
         self.thread.trace(tracer);
         if let Some(compiler) = self.compiler {
             compiler.trace_stack(None, tracer);
-            compiler.trace_roots(tracer);
-        }
-    }
-
-    fn clear_dead(&mut self, liveness: &heap::Liveness) {
-        if let Some(compiler) = self.compiler {
-            compiler.clear_dead(liveness);
         }
     }
 }

@@ -25,12 +25,6 @@ impl Finalizers {
 }
 
 impl Heap {
-    /// Whether [`Heap::next_finalizer`] has an object to return.
-    #[inline]
-    pub fn has_pending_finalizers(&self) -> bool {
-        self.is_raised(Attention::Finalizers)
-    }
-
     /// The next unreachable object whose `__gc` is to be called.
     pub fn next_finalizer(&mut self) -> Option<Value> {
         let next = self.finalizers.pending.pop_front();

@@ -131,7 +131,7 @@ fn garbage_that_dies_young_still_brings_a_finalizer_due() {
     let rounds = (0..1_000_000).find(|_| {
         world.heap.new_record(20);
         world.safe_point();
-        world.heap.has_pending_finalizers()
+        world.heap.next_finalizer().is_some()
     });
     assert!(rounds.is_some());
 }

@@ -4,7 +4,7 @@ use super::{Translator, Why, choice::Step, lists::Values};
 use crate::{convention, fields, runtime};
 use scuttle::ir::{Cond, Op, Value};
 use scuttle_lua_heap::{self as heap, Shape, Site, Slot, layout};
-use scuttle_lua_syntax::{CaptureSource, Const, List, Reg};
+use scuttle_lua_syntax::{CaptureSource, List, Reg};
 
 /// The largest array part that is allocated inline.
 const MAX_INLINE_CAPACITY: usize = 64;
@@ -102,21 +102,10 @@ impl Translator<'_, '_> {
         Ok(table)
     }
 
-    pub(super) fn init_field(
-        &mut self,
-        table: Value,
-        slot: u8,
-        key: Const,
-        value: Value,
-    ) -> Step<()> {
-        let key = self.key(key);
-        let slot = (usize::from(slot) < Shape::MAX_INLINE_SLOTS).then(|| Slot::inline(slot.into()));
-        match slot.map(|slot| self.place(table, slot)) {
-            // Repeating the store, or the whole constructor, does no harm.
-            Some((holder, field)) => self.b.store(field, holder, value),
-            None => self.general_set(table, key, value)?,
-        }
-        Ok(())
+    /// Repeating the store, or the whole constructor, does no harm, so it counts as no effect.
+    pub(super) fn init_field(&mut self, table: Value, slot: u8, value: Value) {
+        let (holder, field) = self.place(table, Slot::inline(slot.into()));
+        self.b.store(field, holder, value);
     }
 
     pub(super) fn set_list(&mut self, table: Reg, items: List, first: u32) -> Step<()> {

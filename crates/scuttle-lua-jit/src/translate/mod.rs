@@ -168,11 +168,11 @@ impl Translator<'_, '_> {
 
             Op::NewTable { dst, .. } => self.assign(dst, Self::new_table),
             Op::InitField {
-                table,
-                slot,
-                src,
-                key,
-            } => self.init_field(self.get(table), slot, key, self.get(src)),
+                table, slot, src, ..
+            } => {
+                self.init_field(self.get(table), slot, self.get(src));
+                Ok(())
+            }
             Op::SetList {
                 table,
                 items,

@@ -34,8 +34,11 @@ impl Translator<'_, '_> {
         if slot.is_none() && shape.is_shared() {
             return None;
         }
-        Some(match slot.map(|slot| self.place(table, slot)) {
-            Some((holder, field)) => self.b.load(field, holder),
+        Some(match slot {
+            Some(slot) => {
+                let (holder, field) = self.place(table, slot);
+                self.b.load(field, holder)
+            }
             None => {
                 let key = self.constant(key.value());
                 self.call(runtime::RAW_GET, &[table, key])[0]
@@ -269,12 +272,10 @@ impl Translator<'_, '_> {
         let (shape, heap) = (entries[0].receiver, &self.cx.vm.heap);
         let slot = heap.find_slot(shape, key);
         let is_direct = slot.map_or(shape.is_shared(), |slot| heap.may_cache_store(shape, slot));
-        let place = slot
-            .filter(|_| is_direct)
-            .map(|slot| self.place(table, slot));
         if !is_direct {
             return self.general_set(table, key, value);
         }
+        let place = slot.map(|slot| self.place(table, slot));
         let store = move |t: &mut Translator<'_, '_>, (holder, field)| {
             t.b.store(field, holder, value);
             t.effect();
@@ -316,14 +317,13 @@ impl Translator<'_, '_> {
             .heap
             .transition(shape, key)
             .filter(|transition| !transition.grows);
-        let Some((transition, (holder, field))) =
-            transition.map(|it| (it, self.place(table, it.slot)))
-        else {
+        let Some(transition) = transition else {
             let key = self.constant(key.value());
             let stored = self.call(runtime::ADD_FIELD, &[table, key, value])[0];
             self.presume_stored(stored);
             return Ok(());
         };
+        let (holder, field) = self.place(table, transition.slot);
         self.b.store(field, holder, value);
         let shape = self.cx.shape(transition.shape);
         self.b.effect(Op::SetShape(shape), &[table]);

@@ -13,10 +13,7 @@ impl Core<'_> {
     #[inline(always)]
     pub(super) fn note_callee(&mut self, callee: Value) {
         let i = self.instr();
-        if callee == i.value.get() || callee.shape() == Some(i.cached_shape()) {
-            // SAFETY: the op's caches are filled only after its site is made.
-            unsafe { i.existing_site().unwrap_unchecked() }.calls += 1;
-        } else {
+        if callee != i.value.get() && callee.shape() != Some(i.cached_shape()) {
             self.vm.record_callee(i, callee);
         }
     }

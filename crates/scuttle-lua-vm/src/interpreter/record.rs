@@ -157,7 +157,6 @@ impl Vm {
     #[inline(never)]
     pub(super) fn record_callee(&mut self, instr: &Instr, callee: Value) {
         let site = self.site_for_objects(instr);
-        site.calls += 1;
         match site.targets.record(callee) {
             Some(Target::Prototype(prototype)) => instr.d.set(prototype.closure_shape().bits()),
             Some(_) => instr.value.set(callee),

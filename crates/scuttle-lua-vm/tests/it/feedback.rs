@@ -124,7 +124,7 @@ fn call_targets_widen_from_closure_to_prototype() {
         is_call,
         |seen, site| {
             assert!(matches!(site.targets.seen[..], [Target::Closure(_)]));
-            assert_eq!((site.calls, seen.count), (2, Count::Always(2)));
+            assert_eq!(seen.count, Count::Always(2));
         },
     );
     check(
