@@ -3,7 +3,7 @@
 //! Expressions live in one vector, because a chain such as `a + b + c` or `a.b.c` leans left to any
 //! depth: nothing may recurse on a left operand, and that includes dropping it.
 
-use crate::{ArithOp, Comparison, Constant, Name, Reg, UnaryOp};
+use crate::{ArithOp, Comparison, Constant, Name, Reg, Span, UnaryOp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ExprId(pub(crate) u32);
@@ -17,6 +17,14 @@ pub(crate) struct LabelId(pub(crate) u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct GotoId(pub(crate) u32);
+
+/// Where something is written.
+#[derive(Clone, Copy)]
+pub(crate) struct Location {
+    /// The line that an error in its own operation reports, which need not be its first.
+    pub(crate) line: u32,
+    pub(crate) span: Span,
+}
 
 pub(crate) struct Chunk {
     pub(crate) main: FunctionBody,
@@ -43,6 +51,8 @@ pub(crate) enum Attribute {
 
 pub(crate) struct Variable {
     pub(crate) name: Name,
+    /// The name in its declaration.
+    pub(crate) span: Span,
     pub(crate) attribute: Attribute,
     /// How deep its function is nested: 1 for the main function, 0 outside it.
     pub(crate) depth: usize,
@@ -75,12 +85,12 @@ pub(crate) struct FunctionBody {
     pub(crate) is_vararg: bool,
     pub(crate) body: Block,
     pub(crate) first_line: u32,
+    pub(crate) span: Span,
 }
 
 pub(crate) struct Expr {
     pub(crate) kind: ExprKind,
-    /// The line that an error in the expression's own operation reports.
-    pub(crate) line: u32,
+    pub(crate) at: Location,
 }
 
 /// A comparison as written: `a > b` is `Lt`, swapped, and `a ~= b` is `Eq`, negated.
@@ -103,10 +113,10 @@ pub(crate) enum ExprKind {
         table: ExprId,
         key: ExprId,
     },
-    /// With a method (its name and line), `callee` is the object.
+    /// With a method (its name and where that is), `callee` is the object.
     Call {
         callee: ExprId,
-        method: Option<(Name, u32)>,
+        method: Option<(Name, Location)>,
         args: Vec<ExprId>,
     },
     Unary(UnaryOp, ExprId),
@@ -134,14 +144,13 @@ pub(crate) struct Entry {
 
 pub(crate) struct Block {
     pub(crate) statements: Vec<Statement>,
-    /// The line of the token that ends it.
-    pub(crate) last_line: u32,
+    /// The token that ends it.
+    pub(crate) end: Location,
 }
 
 pub(crate) struct Statement {
     pub(crate) kind: StatementKind,
-    /// The line that an error in the statement's own operation reports.
-    pub(crate) line: u32,
+    pub(crate) at: Location,
 }
 
 pub(crate) enum StatementKind {

@@ -5,6 +5,15 @@ use std::rc::Rc;
 
 use crate::{Const, Name, Op, Reg};
 
+/// Some bytes of a chunk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    /// The offset of the first.
+    pub start: u32,
+    /// The offset after the last.
+    pub end: u32,
+}
+
 /// A literal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Constant {
@@ -101,6 +110,12 @@ pub struct Function {
     pub code: Vec<Op>,
     /// The source line of each op.
     pub lines: Vec<u32>,
+    /// The expression or statement of each op, in [`text`](Self::text).
+    pub spans: Vec<Span>,
+    /// The whole chunk, which reports quote.
+    pub text: Rc<[u8]>,
+    /// The function itself; empty for a main function.
+    pub span: Span,
     /// For each op, a bound: the registers from there on are dead before it, but for an open list.
     pub live_registers: Vec<u8>,
     /// The literals.
@@ -123,7 +138,7 @@ pub struct Function {
     pub first_line: u32,
     /// The line of `end`; 0 for a main function.
     pub last_line: u32,
-    /// The name that its `function` statement gives it, for diagnostics.
+    /// The name that its `function` statement gives it, such as `List:add`, for diagnostics.
     pub name: Option<Name>,
     /// Sorted by pc.
     pub(crate) operand_names: Vec<OperandName>,

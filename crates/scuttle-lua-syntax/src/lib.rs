@@ -25,7 +25,7 @@ use std::fmt;
 use std::rc::Rc;
 
 pub use function::{
-    Capture, CaptureSource, Constant, Function, NameKind, OperandName, TableTemplate,
+    Capture, CaptureSource, Constant, Function, NameKind, OperandName, Span, TableTemplate,
 };
 pub use op::{
     ArithOp, Comparison, Condition, Const, List, Op, Reg, ShortConst, Target, UnaryOp, Want,
@@ -96,7 +96,7 @@ pub fn compile(source: &[u8]) -> std::result::Result<Rc<Function>, SyntaxError> 
         ));
     }
     let chunk = parser::parse(source).map_err(|error| *error)?;
-    codegen::generate(&chunk).map_err(|error| *error)
+    codegen::generate(&chunk, &source.into()).map_err(|error| *error)
 }
 
 /// Drops what a file may have before its code: a byte-order mark, and a first line that starts with

@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ast::{Attribute, Bindings, GotoId, Label, LabelId, VarId, Variable};
-use crate::{Name, Reg, limit_message, limits};
+use crate::{Name, Reg, Span, limit_message, limits};
 
 pub(crate) struct Scopes {
     pub(crate) bindings: Bindings,
@@ -51,7 +51,7 @@ impl Scopes {
             functions,
         };
         let variable = scopes
-            .declare(environment, Attribute::None)
+            .declare(environment, Span::default(), Attribute::None)
             .expect("within the limit");
         scopes.activate(&[variable]);
         scopes
@@ -109,7 +109,12 @@ impl Scopes {
     }
 
     /// Makes a variable, which names do not reach until it is activated.
-    pub(crate) fn declare(&mut self, name: Name, attribute: Attribute) -> Result<VarId, String> {
+    pub(crate) fn declare(
+        &mut self,
+        name: Name,
+        span: Span,
+        attribute: Attribute,
+    ) -> Result<VarId, String> {
         let depth = self.functions.len() - 1;
         let function = self.function();
         let position = function.active.len() + function.upcoming;
@@ -123,6 +128,7 @@ impl Scopes {
         function.upcoming += 1;
         self.bindings.variables.push(Variable {
             name,
+            span,
             attribute,
             depth,
             reg: Reg(position as u8),

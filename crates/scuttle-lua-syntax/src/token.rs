@@ -1,6 +1,7 @@
 //! Tokens.
 
-use crate::Name;
+use crate::ast::Location;
+use crate::{Name, Span};
 
 macro_rules! symbols {
     ($($variant:ident $text:literal)*) => {
@@ -50,4 +51,15 @@ pub(crate) struct Token {
     pub(crate) line: u32,
     /// Its bytes in the source.
     pub(crate) span: std::ops::Range<usize>,
+}
+
+impl Token {
+    pub(crate) fn location(&self) -> Location {
+        // The limit on the size of a chunk makes them fit.
+        let (start, end) = (self.span.start as u32, self.span.end as u32);
+        Location {
+            line: self.line,
+            span: Span { start, end },
+        }
+    }
 }

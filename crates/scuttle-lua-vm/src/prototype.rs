@@ -436,7 +436,9 @@ impl Trace for PrototypeData {
             .borrow()
             .as_ref()
             .map_or(0, |data| data.owned_bytes());
-        let text = self.source.name().len() / Rc::strong_count(&self.source);
+        let chunk = &self.function.text;
+        let text = self.source.name().len() / Rc::strong_count(&self.source)
+            + chunk.len() / Rc::strong_count(chunk);
         BYTES_PER_OP * self.code.len()
             + 32 * self.constants.len()
             + size_of::<Function>()

@@ -2,7 +2,7 @@
 
 use super::expression::{Key, Operand};
 use super::{Generator, Storage};
-use crate::ast::{ExprId, ExprKind, VarId};
+use crate::ast::{ExprId, ExprKind, Location, VarId};
 use crate::{Op, Reg, Result};
 
 enum Place<'a> {
@@ -19,7 +19,7 @@ impl<'a> Generator<'a> {
         &mut self,
         targets: &[ExprId],
         values: &[ExprId],
-        line: u32,
+        at: Location,
     ) -> Result<()> {
         let places = targets
             .iter()
@@ -33,12 +33,12 @@ impl<'a> Generator<'a> {
             for &value in others {
                 self.push(value)?;
             }
-            self.assign(last_place, last_value, line)?;
+            self.assign(last_place, last_value, at)?;
             first
         } else {
             self.push_exactly(values, places.len())?
         };
-        self.line = line;
+        self.at = at;
         for (position, place) in places.into_iter().enumerate().rev() {
             self.store(place, first.plus(position as u8))?;
         }
@@ -81,14 +81,14 @@ impl<'a> Generator<'a> {
         Ok(Operand::Register(copy))
     }
 
-    fn assign(&mut self, place: Place<'a>, value: ExprId, line: u32) -> Result<()> {
+    fn assign(&mut self, place: Place<'a>, value: ExprId, at: Location) -> Result<()> {
         if let Place::Variable(id) = place
             && !self.variable(id).is_cell()
         {
             return self.evaluate(value, Some(self.variable(id).reg)).map(drop);
         }
         let src = self.any_register(value)?;
-        self.line = line;
+        self.at = at;
         self.store(place, src)
     }
 

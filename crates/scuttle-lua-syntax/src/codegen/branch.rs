@@ -149,7 +149,7 @@ impl<'a> Generator<'a> {
         let (lhs, rhs) = if swaps { (right, left) } else { (left, right) };
         let condition = Condition::new(comparison, when != relation.is_negated);
         let target = label.0;
-        self.line = self.expr(id).line;
+        self.at = self.expr(id).at;
         let op = if let Some(rhs) = self.comparable_constant(rhs, comparison) {
             Op::CompareConst {
                 condition,

@@ -44,7 +44,7 @@ impl<'a> Generator<'a> {
     }
 
     pub(super) fn operand(&mut self, id: ExprId) -> Result<Operand<'a>> {
-        self.line = self.expr(id).line;
+        self.at = self.expr(id).at;
         Ok(match &self.expr(id).kind {
             ExprKind::Literal(value) => Operand::Literal(value),
             ExprKind::Variable(variable) => Operand::Variable(*variable),
@@ -180,7 +180,7 @@ impl<'a> Generator<'a> {
 
     fn leaf(&mut self, id: ExprId, destination: Destination) -> Result<Reg> {
         let expr = self.expr(id);
-        self.line = expr.line;
+        self.at = expr.at;
         match &expr.kind {
             ExprKind::Paren(inner) => self.evaluate(*inner, destination.variable),
             ExprKind::Table(entries) => self.table(entries).and_then(|_| self.deliver(destination)),
@@ -203,7 +203,7 @@ impl<'a> Generator<'a> {
             &ExprKind::Unary(op, operand) => {
                 let src = self.any_register(operand)?;
                 let dst = self.claim(destination)?;
-                self.line = expr.line;
+                self.at = expr.at;
                 self.name_operand(0, operand);
                 self.emit(Op::Unary { op, dst, src });
                 Ok(dst)
@@ -248,7 +248,7 @@ impl<'a> Generator<'a> {
         destination: Destination,
     ) -> Result<Reg> {
         let key = self.key(key)?;
-        self.line = self.expr(id).line;
+        self.at = self.expr(id).at;
         if let Key::Field(key) = key
             && let Some(capture) = self.plain_capture(table)?
         {
@@ -283,7 +283,7 @@ impl<'a> Generator<'a> {
     ) -> Result<Reg> {
         let lhs = self.settle(lhs)?;
         let rhs = self.operand(rhs_source)?;
-        self.line = self.expr(id).line;
+        self.at = self.expr(id).at;
         let dst = destination.variable.unwrap_or(destination.scratch);
         let op = match (lhs, rhs) {
             (_, Operand::Literal(number @ (Constant::Int(_) | Constant::Float(_)))) => {
@@ -317,10 +317,10 @@ impl<'a> Generator<'a> {
 
     fn concat(&mut self, id: ExprId, destination: Destination) -> Result<Reg> {
         let mut parts = Vec::new();
-        let (mut rest, mut line) = (id, self.line);
+        let (mut rest, mut at) = (id, self.at);
         while let ExprKind::Concat(part, tail) = self.expr(rest).kind {
             parts.push(part);
-            (rest, line) = (tail, self.expr(rest).line);
+            (rest, at) = (tail, self.expr(rest).at);
         }
         parts.push(rest);
         for &part in &parts {
@@ -330,7 +330,7 @@ impl<'a> Generator<'a> {
             self.name_operand(position as u8, part);
         }
         let dst = self.claim(destination)?;
-        self.line = line;
+        self.at = at;
         self.emit(Op::Concat {
             dst,
             first: destination.scratch,
@@ -358,8 +358,8 @@ impl<'a> Generator<'a> {
         else {
             unreachable!("only calls are prepared")
         };
-        if let Some((name, line)) = method {
-            self.line = *line;
+        if let Some((name, at)) = method {
+            self.at = *at;
             self.method(func, (*callee, left), name)?;
         } else {
             self.free = func.0;
@@ -367,7 +367,7 @@ impl<'a> Generator<'a> {
             self.load(func, left)?;
         }
         let mut list = self.push_list(args)?;
-        self.line = expr.line;
+        self.at = expr.at;
         match method {
             Some((name, _)) => {
                 list.fixed += 1;

@@ -14,14 +14,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::ast::{Chunk, Expr, ExprId, FunctionBody, LabelId, VarId, Variable};
+use crate::ast::{Chunk, Expr, ExprId, FunctionBody, LabelId, Location, VarId, Variable};
 use crate::{
     Capture, CaptureSource, Const, Constant, Function, Name, Op, Reg, Result, SyntaxError, Target,
     limit_message, limits,
 };
 
-pub(crate) fn generate(chunk: &Chunk) -> Result<Rc<Function>> {
-    let (mut main, _) = Generator::new(chunk, &chunk.main, 1).function()?;
+pub(crate) fn generate(chunk: &Chunk, text: &Rc<[u8]>) -> Result<Rc<Function>> {
+    let (mut main, _) = Generator::new(chunk, &chunk.main, 1, text).function()?;
     let is_cell = chunk.bindings.variables[0].is_cell();
     main.captures = vec![Capture {
         source: CaptureSource::Capture(0),
@@ -60,8 +60,8 @@ struct Generator<'a> {
     out: Function,
     /// The first register that is not in use.
     free: u8,
-    /// The line of the ops being emitted.
-    line: u32,
+    /// The source of the ops being emitted.
+    at: Location,
     captured: Vec<VarId>,
     constants: FxHashMap<ConstantKey, Const>,
     label_positions: Vec<usize>,
@@ -73,7 +73,7 @@ struct Generator<'a> {
 }
 
 impl<'a> Generator<'a> {
-    fn new(chunk: &'a Chunk, body: &'a FunctionBody, depth: usize) -> Box<Self> {
+    fn new(chunk: &'a Chunk, body: &'a FunctionBody, depth: usize, text: &Rc<[u8]>) -> Box<Self> {
         Box::new(Self {
             chunk,
             body,
@@ -82,12 +82,17 @@ impl<'a> Generator<'a> {
                 params: body.params.len() as u8,
                 is_vararg: body.is_vararg,
                 first_line: body.first_line,
-                last_line: body.body.last_line,
+                last_line: body.body.end.line,
+                text: text.clone(),
+                span: body.span,
                 name: body.name.clone(),
                 ..Function::default()
             },
             free: 0,
-            line: body.first_line.max(1),
+            at: Location {
+                line: body.first_line.max(1),
+                span: body.span,
+            },
             captured: Vec::new(),
             constants: FxHashMap::default(),
             label_positions: Vec::new(),
@@ -103,7 +108,7 @@ impl<'a> Generator<'a> {
         self.reserve(body.params.len())?;
         self.bring_into_scope(&body.params);
         self.statements(&body.body)?;
-        self.line = body.body.last_line;
+        self.at = body.body.end;
         self.return_statement(&[])?;
         self.check_size()?;
         self.resolve_jumps();
@@ -115,7 +120,7 @@ impl<'a> Generator<'a> {
 
     fn closure(&mut self, body: &'a FunctionBody, dst: Reg) -> Result<()> {
         let (mut function, captured) =
-            Generator::new(self.chunk, body, self.depth + 1).function()?;
+            Generator::new(self.chunk, body, self.depth + 1, &self.out.text).function()?;
         for variable in captured {
             let source = match self.storage(variable)? {
                 Storage::Register(reg) => CaptureSource::Register(reg),
@@ -165,7 +170,10 @@ impl<'a> Generator<'a> {
     }
 
     fn limit_error(&self, what: &str, limit: usize) -> Box<SyntaxError> {
-        SyntaxError::new(self.line, limit_message(what, limit, self.body.first_line))
+        SyntaxError::new(
+            self.at.line,
+            limit_message(what, limit, self.body.first_line),
+        )
     }
 
     fn check_size(&self) -> Result<()> {
@@ -180,7 +188,7 @@ impl<'a> Generator<'a> {
         let first = Reg(self.free);
         if first.index() + count >= limits::REGISTERS {
             let message = "function or expression needs too many registers";
-            return Err(SyntaxError::new(self.line, message));
+            return Err(SyntaxError::new(self.at.line, message));
         }
         self.free += count as u8;
         self.out.frame_size = self.out.frame_size.max(self.free);
@@ -205,7 +213,8 @@ impl<'a> Generator<'a> {
         let mut live = self.free;
         op.for_each_read(&self.out, |reg| live = live.max(reg.0 + 1));
         self.out.code.push(op);
-        self.out.lines.push(self.line);
+        self.out.lines.push(self.at.line);
+        self.out.spans.push(self.at.span);
         self.out.live_registers.push(live);
     }
 

@@ -1,14 +1,16 @@
 //! Statements.
 
 use super::{Generator, Label};
-use crate::ast::{Attribute, Block, ExprId, ExprKind, LabelId, Statement, StatementKind, VarId};
+use crate::ast::{
+    Attribute, Block, ExprId, ExprKind, LabelId, Location, Statement, StatementKind, VarId,
+};
 use crate::{List, Name, NameKind, Op, Reg, Result, Want};
 
 impl Generator<'_> {
     pub(super) fn statements(&mut self, block: &Block) -> Result<()> {
         for statement in &block.statements {
             let free = self.free;
-            self.line = statement.line;
+            self.at = statement.at;
             self.statement(statement)?;
             self.check_size()?;
             if !matches!(
@@ -22,13 +24,13 @@ impl Generator<'_> {
     }
 
     fn statement(&mut self, statement: &Statement) -> Result<()> {
-        let line = statement.line;
+        let at = statement.at;
         match &statement.kind {
-            StatementKind::Local { variables, values } => self.local(variables, values, line),
+            StatementKind::Local { variables, values } => self.local(variables, values, at),
             StatementKind::LocalFunction { variable, function } => {
                 self.local_function(*variable, *function)
             }
-            StatementKind::Assign { places, values } => self.assignment(places, values, line),
+            StatementKind::Assign { places, values } => self.assignment(places, values, at),
             StatementKind::Call(call) => self.push_many(*call, Want::Exactly(0)),
             StatementKind::Do(block) => self.block(block),
             StatementKind::If { arms, otherwise } => self.if_statement(arms, otherwise.as_ref()),
@@ -38,13 +40,17 @@ impl Generator<'_> {
                 variable,
                 bounds,
                 body,
-            } => self.numeric_for(*variable, bounds, body, line),
+            } => self.numeric_for(*variable, bounds, body, at),
             StatementKind::GenericFor {
                 variables,
                 values,
                 body,
-            } => self.generic_for(variables, values, body, line),
-            StatementKind::Return(values) => self.return_statement(values),
+            } => self.generic_for(variables, values, body, at),
+            StatementKind::Return(values) => {
+                // The values have spans of their own.
+                self.at.span.end = at.span.start + "return".len() as u32;
+                self.return_statement(values)
+            }
             StatementKind::Break | StatementKind::Goto(_) => {
                 let (label, level) = self
                     .jump_of(statement)
@@ -101,7 +107,7 @@ impl Generator<'_> {
     fn block(&mut self, block: &Block) -> Result<()> {
         let level = Reg(self.free);
         self.statements(block)?;
-        self.line = block.last_line;
+        self.at = block.end;
         self.leave_scope(level);
         Ok(())
     }
@@ -112,6 +118,7 @@ impl Generator<'_> {
             let variable = self.variable(id);
             let reg = variable.reg;
             if variable.is_cell() {
+                self.at.span = variable.span;
                 self.emit(Op::NewCell { reg });
             } else if variable.attribute == Attribute::Close {
                 self.record_name(0, NameKind::Local, variable.name.clone());
@@ -121,9 +128,9 @@ impl Generator<'_> {
         }
     }
 
-    fn local(&mut self, variables: &[VarId], values: &[ExprId], line: u32) -> Result<()> {
+    fn local(&mut self, variables: &[VarId], values: &[ExprId], at: Location) -> Result<()> {
         self.push_exactly(values, variables.len())?;
-        self.line = line;
+        self.at = at;
         self.bring_into_scope(variables);
         Ok(())
     }
@@ -132,7 +139,7 @@ impl Generator<'_> {
         if !self.variable(variable).is_cell() {
             return self.push(function).map(drop);
         }
-        self.local(&[variable], &[], self.line)?;
+        self.local(&[variable], &[], self.at)?;
         let src = self.push(function)?;
         self.emit(Op::SetCell {
             cell: self.variable(variable).reg,
@@ -213,20 +220,20 @@ impl Generator<'_> {
         variable: VarId,
         bounds: &[ExprId; 3],
         body: &Block,
-        line: u32,
+        at: Location,
     ) -> Result<()> {
         let base = Reg(self.free);
         for &bound in bounds {
             self.push(bound)?;
         }
         let exit = self.new_label();
-        self.line = line;
+        self.at = at;
         self.emit(Op::ForPrep { base, exit: exit.0 });
         self.reserve(1)?;
         let header = self.enter_loop(exit);
         self.bring_into_scope(&[variable]);
         self.block(body)?;
-        self.line = line;
+        self.at = at;
         self.free = base.0 + 3;
         self.emit(Op::ForLoop {
             base,
@@ -241,10 +248,10 @@ impl Generator<'_> {
         variables: &[VarId],
         values: &[ExprId],
         body: &Block,
-        line: u32,
+        at: Location,
     ) -> Result<()> {
         let base = self.push_exactly(values, 4)?;
-        self.line = line;
+        self.at = at;
         self.record_name(0, NameKind::Local, Name::from(*b"(for state)"));
         self.emit(Op::ForInPrep { base });
         self.closable.push(base.plus(3));
@@ -269,7 +276,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn return_statement(&mut self, values: &[ExprId]) -> Result<()> {
-        let line = self.line;
+        let at = self.at;
         let close = !self.closable.is_empty();
         let (first, values) = match *values {
             [call] if !close && matches!(self.expr(call).kind, ExprKind::Call { .. }) => {
@@ -286,7 +293,7 @@ impl Generator<'_> {
             ),
             _ => (Reg(self.free), self.push_list(values)?),
         };
-        self.line = line;
+        self.at = at;
         self.emit(Op::Return {
             first,
             values,

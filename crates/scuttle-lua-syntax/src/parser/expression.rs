@@ -1,7 +1,7 @@
 //! Expressions.
 
 use super::{FunctionHeading, Parser};
-use crate::ast::{Entry, ExprId, ExprKind, Relation};
+use crate::ast::{Entry, ExprId, ExprKind, Location, Relation};
 use crate::token::{Symbol, TokenKind};
 use crate::{ArithOp, Comparison, Constant, Name, Result, UnaryOp, fold};
 
@@ -83,7 +83,7 @@ impl Parser<'_> {
         if let Some(id) = id
             && matches!(self.kind(id), ExprKind::Index { .. })
         {
-            self.exprs[id.0 as usize].line = self.previous_line;
+            self.exprs[id.0 as usize].at.line = self.previous.line;
         }
     }
 
@@ -96,6 +96,7 @@ impl Parser<'_> {
 
     fn binding_at_least(&mut self, lowest: u8) -> Result<ExprId> {
         self.descend()?;
+        let start = self.start();
         let mut lhs = match self.symbol().and_then(unary_operator) {
             Some(op) => self.unary(op)?,
             None => self.operand()?,
@@ -108,14 +109,14 @@ impl Parser<'_> {
             self.end_operand(Some(lhs));
             let groups_right = matches!(op, Binary::Concat | Binary::Arith(ArithOp::Pow));
             let rhs = self.binding_at_least(precedence + u8::from(!groups_right))?;
-            lhs = self.binary(op, lhs, rhs, line);
+            lhs = self.binary(op, lhs, rhs, self.since(start, line));
         }
         self.depth -= 1;
         Ok(lhs)
     }
 
     fn unary(&mut self, op: UnaryOp) -> Result<ExprId> {
-        let line = self.token.line;
+        let (start, line) = (self.start(), self.token.line);
         self.advance()?;
         let operand = self.binding_at_least(UNARY_PRECEDENCE)?;
         let folded = self
@@ -123,23 +124,27 @@ impl Parser<'_> {
             .and_then(|value| fold::unary(op, value));
         Ok(self.add(
             folded.map_or(ExprKind::Unary(op, operand), ExprKind::Literal),
-            line,
+            self.since(start, line),
         ))
     }
 
-    fn binary(&mut self, op: Binary, lhs: ExprId, rhs: ExprId, line: u32) -> ExprId {
+    fn binary(&mut self, op: Binary, lhs: ExprId, rhs: ExprId, at: Location) -> ExprId {
         match op {
-            Binary::Logic { stops_at } => self.add(ExprKind::Logic { stops_at, lhs, rhs }, line),
+            Binary::Logic { stops_at } => self.add(ExprKind::Logic { stops_at, lhs, rhs }, at),
             Binary::Compare(relation) => {
-                self.add(ExprKind::Compare(relation, lhs, rhs), self.previous_line)
+                let line = self.previous.line;
+                self.add(
+                    ExprKind::Compare(relation, lhs, rhs),
+                    Location { line, ..at },
+                )
             }
-            Binary::Concat => self.add(ExprKind::Concat(lhs, rhs), line),
+            Binary::Concat => self.add(ExprKind::Concat(lhs, rhs), at),
             Binary::Arith(op) => {
                 let literals = self.literal(lhs).zip(self.literal(rhs));
                 let folded = literals.and_then(|(a, b)| fold::arith(op, a, b));
                 self.add(
                     folded.map_or(ExprKind::Arith(op, lhs, rhs), ExprKind::Literal),
-                    line,
+                    at,
                 )
             }
         }
@@ -159,13 +164,17 @@ impl Parser<'_> {
             }
             TokenKind::Symbol(Symbol::OpenBrace) => return self.table(),
             TokenKind::Symbol(Symbol::Function) => {
+                let heading = FunctionHeading {
+                    start: self.start(),
+                    ..FunctionHeading::default()
+                };
                 self.advance()?;
-                return self.function(FunctionHeading::default(), self.token.line);
+                return self.function(heading, self.token.line);
             }
             _ => return self.suffixed().map(|id| self.with_constant_replaced(id)),
         };
         self.advance()?;
-        Ok(self.add(kind, self.previous_line))
+        Ok(self.add(kind, self.previous))
     }
 
     /// Replaces a read of a `<const>` variable by its literal.
@@ -181,26 +190,26 @@ impl Parser<'_> {
     /// A variable in scope, or else a field of `_ENV`.
     pub(super) fn variable(&mut self, name: Name) -> ExprId {
         if let Some(variable) = self.scopes.resolve(&name) {
-            return self.add(ExprKind::Variable(variable), self.previous_line);
+            return self.add(ExprKind::Variable(variable), self.previous);
         }
         let environment = self.variable(self.environment.clone());
-        self.field(environment, name)
+        self.field(self.previous.span.start, environment, name)
     }
 
-    pub(super) fn field(&mut self, table: ExprId, name: Name) -> ExprId {
+    pub(super) fn field(&mut self, start: u32, table: ExprId, name: Name) -> ExprId {
         let key = self.string(name);
-        self.add(ExprKind::Index { table, key }, self.previous_line)
-    }
-
-    fn string(&mut self, text: Name) -> ExprId {
         self.add(
-            ExprKind::Literal(Constant::String(text)),
-            self.previous_line,
+            ExprKind::Index { table, key },
+            self.since(start, self.previous.line),
         )
     }
 
+    fn string(&mut self, text: Name) -> ExprId {
+        self.add(ExprKind::Literal(Constant::String(text)), self.previous)
+    }
+
     fn primary(&mut self) -> Result<ExprId> {
-        let line = self.token.line;
+        let (start, line) = (self.start(), self.token.line);
         if matches!(self.token.kind, TokenKind::Name(_)) {
             return self.name().map(|name| self.variable(name));
         }
@@ -214,33 +223,36 @@ impl Parser<'_> {
             ExprKind::Vararg
             | ExprKind::Variable(_)
             | ExprKind::Index { .. }
-            | ExprKind::Call { .. } => self.add(ExprKind::Paren(inner), line),
+            | ExprKind::Call { .. } => self.add(ExprKind::Paren(inner), self.since(start, line)),
             _ => inner,
         })
     }
 
     pub(super) fn suffixed(&mut self) -> Result<ExprId> {
-        let line = self.token.line;
+        let (start, line) = (self.start(), self.token.line);
         let mut value = self.primary()?;
         loop {
             value = match self.token.kind {
                 TokenKind::Symbol(Symbol::Dot) => {
                     self.advance()?;
                     let name = self.name()?;
-                    self.field(value, name)
+                    self.field(start, value, name)
                 }
                 TokenKind::Symbol(Symbol::OpenBracket) => {
                     let key = self.bracketed()?;
-                    self.add(ExprKind::Index { table: value, key }, self.previous_line)
+                    self.add(
+                        ExprKind::Index { table: value, key },
+                        self.since(start, self.previous.line),
+                    )
                 }
                 TokenKind::Symbol(Symbol::Colon) => {
                     self.advance()?;
-                    let method = (self.name()?, self.previous_line);
+                    let method = (self.name()?, self.previous);
                     self.end_operand(Some(value));
-                    self.call(value, Some(method), line)?
+                    self.call(value, Some(method), start, line)?
                 }
                 TokenKind::Symbol(Symbol::OpenParen | Symbol::OpenBrace) | TokenKind::String(_) => {
-                    self.call(value, None, line)?
+                    self.call(value, None, start, line)?
                 }
                 _ => return Ok(value),
             };
@@ -254,7 +266,13 @@ impl Parser<'_> {
         Ok(key)
     }
 
-    fn call(&mut self, callee: ExprId, method: Option<(Name, u32)>, line: u32) -> Result<ExprId> {
+    fn call(
+        &mut self,
+        callee: ExprId,
+        method: Option<(Name, Location)>,
+        start: u32,
+        line: u32,
+    ) -> Result<ExprId> {
         let args = match self.token.kind {
             TokenKind::String(_) | TokenKind::Symbol(Symbol::OpenBrace) => vec![self.operand()?],
             TokenKind::Symbol(Symbol::OpenParen) => {
@@ -276,12 +294,12 @@ impl Parser<'_> {
                 method,
                 args,
             },
-            line,
+            self.since(start, line),
         ))
     }
 
     fn table(&mut self) -> Result<ExprId> {
-        let line = self.token.line;
+        let (start, line) = (self.start(), self.token.line);
         self.advance()?;
         let mut entries = Vec::new();
         while !self.at(Symbol::CloseBrace) {
@@ -304,7 +322,7 @@ impl Parser<'_> {
                 .filter(|entry| entry.key.is_none())
                 .map(|entry| entry.value),
         );
-        Ok(self.add(ExprKind::Table(entries), line))
+        Ok(self.add(ExprKind::Table(entries), self.since(start, line)))
     }
 
     fn entry_key(&mut self) -> Result<Option<ExprId>> {

@@ -3,11 +3,11 @@
 mod expression;
 mod statement;
 
-use crate::ast::{Attribute, Chunk, Expr, ExprId, ExprKind, FunctionBody, VarId};
+use crate::ast::{Attribute, Chunk, Expr, ExprId, ExprKind, FunctionBody, Location, VarId};
 use crate::lexer::Lexer;
 use crate::scope::Scopes;
 use crate::token::{Symbol, Token, TokenKind};
-use crate::{Name, Result, SyntaxError, limits};
+use crate::{Name, Result, Span, SyntaxError, limits};
 
 pub(crate) fn parse(source: &[u8]) -> Result<Chunk> {
     let mut lexer = Lexer::new(source);
@@ -15,7 +15,10 @@ pub(crate) fn parse(source: &[u8]) -> Result<Chunk> {
     let mut parser = Parser {
         token: lexer.next_token()?,
         lookahead: None,
-        previous_line: 1,
+        previous: Location {
+            line: 1,
+            span: Span::default(),
+        },
         lexer,
         scopes: Scopes::new(environment.clone()),
         environment,
@@ -28,7 +31,7 @@ pub(crate) fn parse(source: &[u8]) -> Result<Chunk> {
     };
     parser.scopes.enter_function(0);
     let mut body = parser.statements()?;
-    body.last_line = parser.previous_line;
+    body.end = parser.previous;
     if parser.token.kind != TokenKind::End {
         return Err(parser.error("<eof> expected"));
     }
@@ -40,6 +43,7 @@ pub(crate) fn parse(source: &[u8]) -> Result<Chunk> {
         is_vararg: true,
         body,
         first_line: 0,
+        span: Span::default(),
     };
     Ok(Chunk {
         main,
@@ -52,8 +56,8 @@ struct Parser<'a> {
     lexer: Lexer<'a>,
     token: Token,
     lookahead: Option<Token>,
-    /// The line of the last token consumed.
-    previous_line: u32,
+    /// The last token consumed.
+    previous: Location,
     scopes: Scopes,
     environment: Name,
     exprs: Vec<Expr>,
@@ -72,6 +76,8 @@ struct FunctionContext {
 /// What the text before a function's parameters says of it.
 #[derive(Default)]
 struct FunctionHeading {
+    /// The offset of `function`.
+    start: u32,
     name: Option<Name>,
     own_variable: Option<VarId>,
     is_method: bool,
@@ -79,7 +85,7 @@ struct FunctionHeading {
 
 impl Parser<'_> {
     fn advance(&mut self) -> Result<()> {
-        self.previous_line = self.token.line;
+        self.previous = self.token.location();
         self.token = match self.lookahead.take() {
             Some(token) => token,
             None => self.lexer.next_token()?,
@@ -159,8 +165,22 @@ impl Parser<'_> {
         )))
     }
 
-    fn add(&mut self, kind: ExprKind, line: u32) -> ExprId {
-        self.exprs.push(Expr { kind, line });
+    /// The offset of the current token.
+    fn start(&self) -> u32 {
+        self.token.location().span.start
+    }
+
+    /// The text from the offset `start` to the last token consumed, with errors at `line`.
+    fn since(&self, start: u32, line: u32) -> Location {
+        let end = self.previous.span.end;
+        Location {
+            line,
+            span: Span { start, end },
+        }
+    }
+
+    fn add(&mut self, kind: ExprKind, at: Location) -> ExprId {
+        self.exprs.push(Expr { kind, at });
         ExprId(self.exprs.len() as u32 - 1)
     }
 
@@ -170,7 +190,7 @@ impl Parser<'_> {
 
     fn declare(&mut self, name: Name, attribute: Attribute) -> Result<VarId> {
         self.scopes
-            .declare(name, attribute)
+            .declare(name, self.previous.span, attribute)
             .map_err(|message| self.error(&message))
     }
 
@@ -184,8 +204,12 @@ impl Parser<'_> {
         self.leave_function()?;
         let is_vararg = std::mem::replace(&mut self.context, outer).is_vararg;
         let FunctionHeading {
-            name, own_variable, ..
+            start,
+            name,
+            own_variable,
+            ..
         } = heading;
+        let at = self.since(start, self.previous.line);
         let function = FunctionBody {
             name,
             own_variable,
@@ -193,8 +217,9 @@ impl Parser<'_> {
             is_vararg,
             body,
             first_line,
+            span: at.span,
         };
-        Ok(self.add(ExprKind::Function(Box::new(function)), self.previous_line))
+        Ok(self.add(ExprKind::Function(Box::new(function)), at))
     }
 
     fn parameters(&mut self, is_method: bool) -> Result<Vec<VarId>> {

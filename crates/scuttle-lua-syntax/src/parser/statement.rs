@@ -5,6 +5,9 @@ use crate::ast::{Attribute, Block, ExprId, ExprKind, Statement, StatementKind, V
 use crate::token::{Symbol, TokenKind};
 use crate::{Constant, Name, Result};
 
+/// A statement, and the line that an error in its own operation reports.
+type Parsed = Result<(StatementKind, u32)>;
+
 impl Parser<'_> {
     /// Parses up to the end of a block, in the current scope.
     pub(super) fn statements(&mut self) -> Result<Block> {
@@ -16,7 +19,12 @@ impl Parser<'_> {
             }
             let is_last = self.at(Symbol::Return);
             self.descend()?;
-            statements.push(self.statement()?);
+            let start = self.start();
+            let (kind, line) = self.statement()?;
+            statements.push(Statement {
+                kind,
+                at: self.since(start, line),
+            });
             self.depth -= 1;
             if is_last {
                 break;
@@ -24,7 +32,7 @@ impl Parser<'_> {
         }
         Ok(Block {
             statements,
-            last_line: self.token.line,
+            end: self.token.location(),
         })
     }
 
@@ -48,25 +56,25 @@ impl Parser<'_> {
         let mut labels = Vec::new();
         loop {
             if self.accept(Symbol::DoubleColon)? {
-                labels.push((self.previous_line, self.name()?));
+                labels.push((self.previous, self.name()?));
                 self.expect(Symbol::DoubleColon)?;
             } else if !self.accept(Symbol::Semicolon)? {
                 break;
             }
         }
         let ends_block = self.at_block_end() && !self.at(Symbol::Until);
-        for (line, name) in labels {
-            let label = self.scopes.label(name, line, ends_block);
+        for (at, name) in labels {
+            let label = self.scopes.label(name, at.line, ends_block);
             let label = label.map_err(|message| self.semantic_error(message))?;
             statements.push(Statement {
                 kind: StatementKind::Label(label),
-                line,
+                at,
             });
         }
         Ok(())
     }
 
-    fn statement(&mut self) -> Result<Statement> {
+    fn statement(&mut self) -> Parsed {
         let line = self.token.line;
         let parse = match self.symbol() {
             Some(Symbol::If) => Self::if_statement,
@@ -86,14 +94,11 @@ impl Parser<'_> {
     }
 
     /// A statement whose own operation comes after all its text.
-    fn ended(&self, kind: StatementKind) -> Statement {
-        Statement {
-            kind,
-            line: self.previous_line,
-        }
+    fn ended(&self, kind: StatementKind) -> (StatementKind, u32) {
+        (kind, self.previous.line)
     }
 
-    fn if_statement(&mut self, line: u32) -> Result<Statement> {
+    fn if_statement(&mut self, line: u32) -> Parsed {
         let mut arms = Vec::new();
         while arms.is_empty() || self.accept(Symbol::Elseif)? {
             let condition = self.expression()?;
@@ -106,19 +111,13 @@ impl Parser<'_> {
             None
         };
         self.expect_closing(Symbol::End, Symbol::If, line)?;
-        Ok(Statement {
-            kind: StatementKind::If { arms, otherwise },
-            line,
-        })
+        Ok((StatementKind::If { arms, otherwise }, line))
     }
 
-    fn do_statement(&mut self, line: u32) -> Result<Statement> {
+    fn do_statement(&mut self, line: u32) -> Parsed {
         let block = self.block()?;
         self.expect_closing(Symbol::End, Symbol::Do, line)?;
-        Ok(Statement {
-            kind: StatementKind::Do(block),
-            line,
-        })
+        Ok((StatementKind::Do(block), line))
     }
 
     fn loop_body(&mut self, keyword: Symbol, line: u32) -> Result<Block> {
@@ -130,16 +129,13 @@ impl Parser<'_> {
         Ok(body)
     }
 
-    fn while_statement(&mut self, line: u32) -> Result<Statement> {
+    fn while_statement(&mut self, line: u32) -> Parsed {
         let condition = self.expression()?;
         let body = self.loop_body(Symbol::While, line)?;
-        Ok(Statement {
-            kind: StatementKind::While { condition, body },
-            line,
-        })
+        Ok((StatementKind::While { condition, body }, line))
     }
 
-    fn repeat_statement(&mut self, line: u32) -> Result<Statement> {
+    fn repeat_statement(&mut self, line: u32) -> Parsed {
         self.scopes.enter_block();
         self.context.open_loops += 1;
         let body = self.statements()?;
@@ -147,13 +143,10 @@ impl Parser<'_> {
         self.expect_closing(Symbol::Until, Symbol::Repeat, line)?;
         let condition = self.expression()?;
         self.scopes.leave_block();
-        Ok(Statement {
-            kind: StatementKind::Repeat { body, condition },
-            line,
-        })
+        Ok((StatementKind::Repeat { body, condition }, line))
     }
 
-    fn for_statement(&mut self, line: u32) -> Result<Statement> {
+    fn for_statement(&mut self, line: u32) -> Parsed {
         self.scopes.enter_block();
         let name = self.name()?;
         let statement = match self.symbol() {
@@ -175,7 +168,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn numeric_for(&mut self, name: Name, for_line: u32) -> Result<Statement> {
+    fn numeric_for(&mut self, name: Name, for_line: u32) -> Parsed {
         self.declare_hidden(3)?;
         let variable = self.declare(name, Attribute::None)?;
         self.advance()?;
@@ -184,23 +177,23 @@ impl Parser<'_> {
         let limit = self.expression()?;
         let step = match self.accept(Symbol::Comma)? {
             true => self.expression()?,
-            false => self.add(ExprKind::Literal(Constant::Int(1)), self.previous_line),
+            false => self.add(ExprKind::Literal(Constant::Int(1)), self.previous),
         };
         let line = self.token.line;
         self.scopes.activate(&[variable]);
         let body = self.loop_body(Symbol::For, for_line)?;
         let bounds = [start, limit, step];
-        Ok(Statement {
-            kind: StatementKind::NumericFor {
+        Ok((
+            StatementKind::NumericFor {
                 variable,
                 bounds,
                 body,
             },
             line,
-        })
+        ))
     }
 
-    fn generic_for(&mut self, name: Name, for_line: u32) -> Result<Statement> {
+    fn generic_for(&mut self, name: Name, for_line: u32) -> Parsed {
         self.declare_hidden(5)?;
         let mut variables = vec![self.declare(name, Attribute::None)?];
         while self.accept(Symbol::Comma)? {
@@ -212,43 +205,47 @@ impl Parser<'_> {
         let values = self.expressions()?;
         self.scopes.activate(&variables);
         let body = self.loop_body(Symbol::For, for_line)?;
-        Ok(Statement {
-            kind: StatementKind::GenericFor {
+        Ok((
+            StatementKind::GenericFor {
                 variables,
                 values,
                 body,
             },
             line,
-        })
+        ))
     }
 
-    fn function_statement(&mut self, line: u32) -> Result<Statement> {
-        let mut name = self.name()?;
-        let mut place = self.variable(name.clone());
+    fn function_statement(&mut self, line: u32) -> Parsed {
+        let (start, first) = (self.previous.span.start, self.name()?);
+        let mut name = first.to_vec();
+        let mut place = self.variable(first);
         let mut is_method = false;
         while !is_method && (self.at(Symbol::Dot) || self.at(Symbol::Colon)) {
             is_method = self.at(Symbol::Colon);
             self.advance()?;
-            name = self.name()?;
-            place = self.field(place, name.clone());
+            let key = self.name()?;
+            name.push(if is_method { b':' } else { b'.' });
+            name.extend(&*key);
+            place = self.field(start, place, key);
         }
         let heading = FunctionHeading {
-            name: Some(name),
+            start,
+            name: Some(name.into()),
             own_variable: None,
             is_method,
         };
         let values = vec![self.function(heading, line)?];
         self.note_assignment(place)?;
-        Ok(Statement {
-            kind: StatementKind::Assign {
+        Ok((
+            StatementKind::Assign {
                 places: vec![place],
                 values,
             },
             line,
-        })
+        ))
     }
 
-    fn local_statement(&mut self, _line: u32) -> Result<Statement> {
+    fn local_statement(&mut self, _line: u32) -> Parsed {
         if self.accept(Symbol::Function)? {
             return self.local_function();
         }
@@ -295,11 +292,12 @@ impl Parser<'_> {
         }
     }
 
-    fn local_function(&mut self) -> Result<Statement> {
-        let name = self.name()?;
+    fn local_function(&mut self) -> Parsed {
+        let (start, name) = (self.previous.span.start, self.name()?);
         let variable = self.declare(name.clone(), Attribute::None)?;
         self.scopes.activate(&[variable]);
         let heading = FunctionHeading {
+            start,
             name: Some(name),
             own_variable: Some(variable),
             is_method: false,
@@ -308,7 +306,7 @@ impl Parser<'_> {
         Ok(self.ended(StatementKind::LocalFunction { variable, function }))
     }
 
-    fn return_statement(&mut self, _line: u32) -> Result<Statement> {
+    fn return_statement(&mut self, _line: u32) -> Parsed {
         let is_empty = self.at_block_end() || self.at(Symbol::Semicolon);
         let values = if is_empty {
             Vec::new()
@@ -320,23 +318,20 @@ impl Parser<'_> {
         Ok(statement)
     }
 
-    fn break_statement(&mut self, line: u32) -> Result<Statement> {
+    fn break_statement(&mut self, line: u32) -> Parsed {
         if self.context.open_loops == 0 {
             self.context.stray_break.get_or_insert(line);
         }
-        Ok(Statement {
-            kind: StatementKind::Break,
-            line,
-        })
+        Ok((StatementKind::Break, line))
     }
 
-    fn goto_statement(&mut self, _line: u32) -> Result<Statement> {
+    fn goto_statement(&mut self, _line: u32) -> Parsed {
         let name = self.name()?;
-        let goto = self.scopes.goto(name, self.previous_line);
+        let goto = self.scopes.goto(name, self.previous.line);
         Ok(self.ended(StatementKind::Goto(goto)))
     }
 
-    fn call_or_assignment(&mut self) -> Result<Statement> {
+    fn call_or_assignment(&mut self) -> Parsed {
         let first = self.suffixed()?;
         if !self.at(Symbol::Assign) && !self.at(Symbol::Comma) {
             return match self.kind(first) {

@@ -21,6 +21,9 @@ fn literal(text: &str) -> Constant {
 /// Checks the promises that the documentation of the bytecode makes.
 fn check_invariants(function: &Function) {
     let code = &function.code;
+    assert_eq!(function.spans.len(), code.len());
+    let mut spans = function.spans.iter();
+    assert!(spans.all(|it| it.start <= it.end && it.end as usize <= function.text.len()));
     // For each op, the registers that are written on every path to it.
     let mut written: Vec<Option<Vec<bool>>> = vec![None; code.len()];
     written[0] = Some(
@@ -222,4 +225,23 @@ fn programs_and_their_mutations_give_sound_code_or_an_error() {
             }
         }
     }
+}
+
+#[test]
+fn each_op_knows_the_text_that_it_is_for() {
+    let source = "local n = 0\r\n\tfunction a.b:c(x) n = x end\nreturn (1 + 2) * f{ n }.y, -n";
+    let main = compile(source.as_bytes()).unwrap();
+    let text_of = |name: &str| {
+        let is_named = |op: &Op| format!("{op:?}").starts_with(&format!("{name} "));
+        let span = main.spans[main.code.iter().position(is_named).expect(name)];
+        &source[span.start as usize..span.end as usize]
+    };
+    assert_eq!(text_of("NewCell"), "n");
+    assert_eq!(text_of("Closure"), "function a.b:c(x) n = x end");
+    assert_eq!(text_of("NewTable"), "{ n }");
+    assert_eq!(text_of("Call"), "f{ n }");
+    assert_eq!(text_of("ConstArith"), "(1 + 2) * f{ n }.y");
+    assert_eq!(text_of("Unary"), "-n");
+    assert_eq!(text_of("Return"), "return");
+    assert_eq!(main.children[0].name.as_deref(), Some(&b"a.b:c"[..]));
 }
