@@ -23,6 +23,7 @@ pub use model::{Answers, Boxing, ObjectModel};
 pub use runtime::code::{Code, CodeSpace};
 pub use runtime::entry::Entry;
 pub use runtime::exit::TakenExit;
+pub use runtime::sampler::{Sample, SampledFrame, Sampler};
 pub use runtime::stacks::Stacks;
 pub use runtime::state::{NativeStack, StackState};
 pub use runtime::walk::{Activation, Frame};

@@ -3,6 +3,7 @@
 
 use scuttle_lua_heap::{Closure, Value};
 
+use crate::activity::Activity;
 use crate::call::{Finish, Step};
 use crate::native::NativeRecord;
 use crate::thread::{Frame, FrameKind};
@@ -330,7 +331,9 @@ impl Vm {
             is_tail_call,
             ..Frame::new(FrameKind::Compiled, func)
         });
-        let outcome = compiler.enter(self, prototype.entry(), self.slot(func), count, args);
+        let outcome = self.during(Activity::Runtime, |vm| {
+            compiler.enter(vm, prototype.entry(), vm.slot(func), count, args)
+        });
         self.leave_compiled(outcome)
     }
 
@@ -369,9 +372,10 @@ impl Vm {
             return Ok(None);
         }
         self.thread.top = base + usize::from(prototype.function().live_registers[pc]);
-        compiler
-            .loop_is_hot(self, prototype, pc)
-            .map(|resume| self.resumption(resume))
-            .transpose()
+        self.during(Activity::Runtime, |vm| {
+            compiler.loop_is_hot(vm, prototype, pc)
+        })
+        .map(|resume| self.resumption(resume))
+        .transpose()
     }
 }

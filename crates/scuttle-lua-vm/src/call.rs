@@ -6,6 +6,7 @@
 use scuttle_lua_heap::{Closure, Metamethod, Value};
 use scuttle_lua_syntax::Want;
 
+use crate::activity::Activity;
 use crate::native::NativeRecord;
 use crate::thread::{Frame, FrameKind};
 use crate::{Args, Intrinsic, LuaResult, Prototype, Raised, Vm, limits};
@@ -119,6 +120,18 @@ impl Vm {
 
     /// Takes steps until only `floor` frames are left.
     pub(crate) fn drive(
+        &mut self,
+        floor: usize,
+        step: LuaResult<Step>,
+        may_tail_call: bool,
+    ) -> LuaResult<Finish> {
+        self.during(Activity::Interpreter, |vm| {
+            vm.take_steps(floor, step, may_tail_call)
+        })
+    }
+
+    #[inline(always)]
+    fn take_steps(
         &mut self,
         floor: usize,
         mut step: LuaResult<Step>,

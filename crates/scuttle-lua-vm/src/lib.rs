@@ -4,6 +4,7 @@
 //! [`Compiler`], reads bytecode and [`feedback`] from [`Prototype`]s, and hands frames back with
 //! [`Vm::push_rebuilt_frame`]. The crate knows neither.
 
+mod activity;
 mod bridge;
 mod call;
 mod coroutine;
@@ -22,6 +23,7 @@ mod prototype;
 mod thread;
 mod vm;
 
+pub use activity::ACTIVITIES;
 pub use bridge::{Floor, RebuiltFrame, Resume};
 pub use coroutine::{Coroutine, CoroutineStatus};
 pub use error::{LuaResult, Raised};

@@ -7,6 +7,7 @@
 
 use scuttle_lua_heap::{Host, HostKind, Trace, Tracer, Value};
 
+use crate::activity::Activity;
 use crate::thread::{Frame, FrameKind};
 use crate::{LuaResult, Vm};
 
@@ -289,7 +290,7 @@ impl Vm {
             count: (self.thread.top - func - 1) as u32,
         };
         self.thread.frames.push(Frame::new(FrameKind::Native, func));
-        let count = function(self, args)?;
+        let count = self.during(Activity::Library, |vm| function(vm, args))?;
         self.thread.frames.pop();
         self.poll()?;
         Ok(self.thread.top - count)

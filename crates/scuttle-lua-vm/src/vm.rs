@@ -3,12 +3,14 @@
 use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::atomic::AtomicU8;
 
 use corosensei::stack::DefaultStack;
 use scuttle_lua_heap::{
     self as heap, Collection, Heap, Metamethod, Table, Trace, Tracer, Type, Value,
 };
 
+use crate::activity::Activity;
 use crate::call::{refuse_pcall, refuse_xpcall};
 use crate::thread::{FrameKind, Thread};
 use crate::{Compiler, Coroutine, Intrinsic, LuaResult};
@@ -94,6 +96,7 @@ pub struct Vm {
     large_stack: Option<DefaultStack>,
     native_stack_bytes: usize,
     is_finalizing: bool,
+    pub(crate) activity: AtomicU8,
     on_finalizer_error: fn(&mut Vm, Value),
     /// The library's own state. It is not traced; see [`Vm::new_root`].
     pub library_state: Option<Box<dyn std::any::Any>>,
@@ -139,6 +142,7 @@ impl Vm {
             large_stack: None,
             native_stack_bytes,
             is_finalizing: false,
+            activity: AtomicU8::new(Activity::Library as u8),
             on_finalizer_error: |_, _| {},
             library_state: None,
         });
@@ -252,6 +256,10 @@ impl Vm {
     }
 
     pub(crate) fn collect_from_roots(&mut self, collection: Collection) {
+        self.during(Activity::Collector, |vm| vm.run_collector(collection));
+    }
+
+    fn run_collector(&mut self, collection: Collection) {
         let Vm {
             heap,
             thread,
@@ -341,8 +349,9 @@ impl Vm {
         self.reset_stack_limit();
     }
 
-    /// Runs `work`, which must not run Lua code, on a native stack of many megabytes.
+    /// Runs `work`, which compiles and must not run Lua code, on a native stack of many megabytes.
     pub fn with_large_stack<T>(&mut self, work: impl FnOnce(&mut Vm) -> T) -> T {
+        let work = |vm: &mut Vm| vm.during(Activity::Compiler, work);
         let stack = self
             .large_stack
             .take()

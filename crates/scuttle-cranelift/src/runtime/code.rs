@@ -9,6 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::{Rc, Weak};
+use std::sync::atomic::{Ordering, compiler_fence};
 
 /// The executable memory of one thread's compiled code. Clones share it.
 ///
@@ -16,11 +17,13 @@ use std::rc::{Rc, Weak};
 #[derive(Clone, Debug, Default)]
 pub struct CodeSpace(Rc<Shared>);
 
+/// What starts at each address: a function, or else an entry trampoline.
+type Residents = BTreeMap<usize, Option<Weak<Installed>>>;
+
 #[derive(Debug, Default)]
 struct Shared {
     memory: RefCell<CodeMemory>,
-    /// What starts at each address: a function, or else an entry trampoline.
-    residents: RefCell<BTreeMap<usize, Option<Weak<Installed>>>>,
+    residents: RefCell<Residents>,
     installed: Cell<u64>,
 }
 
@@ -34,7 +37,8 @@ pub(super) struct Placed {
 impl Drop for Placed {
     fn drop(&mut self) {
         let shared = &self.space.0;
-        shared.residents.borrow_mut().remove(&self.range.start);
+        self.space
+            .change_residents(|it| it.remove(&self.range.start));
         shared.memory.borrow_mut().release(self.range.clone());
     }
 }
@@ -78,8 +82,7 @@ impl CodeSpace {
             id: self.0.installed.replace(self.0.installed.get() + 1),
             metadata,
         }));
-        let mut residents = self.0.residents.borrow_mut();
-        residents.insert(code.address(), Some(Rc::downgrade(&code.0)));
+        self.change_residents(|it| it.insert(code.address(), Some(Rc::downgrade(&code.0))));
         Ok(code)
     }
 
@@ -98,9 +101,23 @@ impl CodeSpace {
 
     pub(super) fn place(&self, bytes: &[u8]) -> Result<Placed, Error> {
         let range = self.0.memory.borrow_mut().place(bytes)?;
-        self.0.residents.borrow_mut().insert(range.start, None);
+        self.change_residents(|it| it.insert(range.start, None));
         let space = self.clone();
         Ok(Placed { space, range })
+    }
+
+    /// The fences keep the change within the borrow, which is what a signal handler looks at.
+    fn change_residents<T>(&self, change: impl FnOnce(&mut Residents) -> T) {
+        let mut residents = self.0.residents.borrow_mut();
+        compiler_fence(Ordering::SeqCst);
+        change(&mut residents);
+        compiler_fence(Ordering::SeqCst);
+    }
+
+    /// [`code_at`](Self::code_at) for a signal handler, which finds nothing during a change.
+    pub(super) fn code_at_in_handler(&self, address: usize) -> Option<Code> {
+        let _settled = self.0.residents.try_borrow().ok()?;
+        self.code_at(address)
     }
 
     /// Whether `address`, which is in this space, is in an entry trampoline.

@@ -91,9 +91,14 @@ pub(crate) struct Metadata {
 
 impl Metadata {
     pub fn safepoint(&self, return_offset: u32) -> Safepoint {
+        let found = self.find_safepoint(return_offset);
+        found.expect("the stack is walked only during calls that may collect")
+    }
+
+    pub fn find_safepoint(&self, return_offset: u32) -> Option<Safepoint> {
         let found = self
             .safepoints
             .binary_search_by_key(&return_offset, |&(offset, _)| offset);
-        self.safepoints[found.expect("the stack is walked only during calls that may collect")].1
+        Some(self.safepoints[found.ok()?].1)
     }
 }

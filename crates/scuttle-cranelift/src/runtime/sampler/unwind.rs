@@ -1,0 +1,176 @@
+//! Finding the compiled frames of a thread that has been stopped at any instruction.
+//!
+//! Nothing on the stack is trusted. The kernel reads it, so a wild pointer only ends the walk, and
+//! a frame counts only if its return address is in installed code.
+
+use super::{SampledFrame, system};
+use crate::{Code, CodeSpace, NativeStack};
+
+const MOST_FRAMES: usize = 256;
+const WORD: usize = size_of::<usize>();
+/// A page is at least this large, so all of a block can be read if any of it can.
+const BLOCK_WORDS: usize = 4096 / WORD;
+/// How much stack a helper that cannot collect is taken to use at most.
+const HELPER_WORDS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub(super) struct Registers {
+    pub program_counter: usize,
+    pub stack_pointer: usize,
+    pub frame_pointer: usize,
+}
+
+pub(super) struct Unwinder {
+    space: CodeSpace,
+    frames: Vec<SampledFrame>,
+    block: [usize; BLOCK_WORDS],
+    /// The address that `block` has been read from.
+    block_start: Option<usize>,
+}
+
+/// A frame of compiled code.
+struct Found {
+    code: Code,
+    /// Of a byte of the instruction that it is in.
+    offset: u32,
+    frame_pointer: usize,
+}
+
+impl Unwinder {
+    pub fn new(space: CodeSpace) -> Self {
+        Self {
+            space,
+            frames: Vec::with_capacity(MOST_FRAMES + 1),
+            block: [0; BLOCK_WORDS],
+            block_start: None,
+        }
+    }
+
+    /// The frames, innermost first.
+    pub fn unwind(
+        &mut self,
+        at: Registers,
+        mut stack: NativeStack,
+        activity: u8,
+    ) -> &[SampledFrame] {
+        self.frames.clear();
+        self.block_start = None;
+        match self.found(at.program_counter, at.frame_pointer) {
+            Some(running) => self.add_running(running, at),
+            None => {
+                self.push(SampledFrame::Client(activity));
+                let waiting = self.newest_waiting(at, stack);
+                self.add_callers(waiting);
+            }
+        }
+        while self.frames.len() <= MOST_FRAMES
+            && let Some(outer) = self.outer(stack).filter(|it| it.outer != 0)
+        {
+            stack = outer;
+            self.push(SampledFrame::Between);
+            let waiting = self.waiting_at(stack.stack_pointer);
+            self.add_callers(waiting);
+        }
+        if self.frames.is_empty() {
+            self.push(SampledFrame::Client(activity));
+        }
+        &self.frames
+    }
+
+    fn push(&mut self, frame: SampledFrame) {
+        match self.frames.len() {
+            0..MOST_FRAMES => self.frames.push(frame),
+            MOST_FRAMES => self.frames.push(SampledFrame::Omitted),
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, found: &Found) {
+        let origin = found.code.intervals().origin_at(found.offset);
+        if !found.code.metadata().is_callback {
+            let (code, inline) = (found.code.id(), origin.map_or(0, |it| it.inline));
+            self.push(SampledFrame::Compiled { code, inline });
+        }
+    }
+
+    /// Adds `next`, and the older frames of its activation.
+    fn add_callers(&mut self, mut next: Option<Found>) {
+        while let Some(found) = next.filter(|_| self.frames.len() <= MOST_FRAMES) {
+            self.add(&found);
+            next = self.caller(found.frame_pointer);
+        }
+    }
+
+    fn add_running(&mut self, running: Found, at: Registers) {
+        self.add(&running);
+        // At its very start and end a function has its caller's frame pointer, and the return
+        // address is one of the two words at the top.
+        let near_top = [1, 2].map(|words| self.waiting_at(at.stack_pointer + words * WORD));
+        let mut near_top = near_top.into_iter().flatten();
+        let caller = near_top.find(|it| it.frame_pointer == at.frame_pointer);
+        let caller = caller.or_else(|| self.caller(at.frame_pointer));
+        self.add_callers(caller);
+    }
+
+    /// The compiled frame that the client's running code was called from.
+    fn newest_waiting(&mut self, at: Registers, stack: NativeStack) -> Option<Found> {
+        // Only a call that may collect notes its stack pointer, so the note may be of a caller's
+        // call, or of a frame that has gone. Any other call is to a small helper.
+        let has_gone = (stack.stack_pointer..stack.outer).contains(&at.stack_pointer);
+        let noted = self.waiting_at(stack.stack_pointer).filter(|_| !has_gone);
+        let end = if noted.is_some() {
+            stack.stack_pointer
+        } else {
+            stack.outer
+        };
+        let tops = (1..=HELPER_WORDS).map(|words| at.stack_pointer + words * WORD);
+        let mut unnoted = tops
+            .take_while(|&top| top < end)
+            .filter_map(|top| self.waiting_at(top));
+        let is_helper_call =
+            |it: &Found| it.code.metadata().find_safepoint(it.offset + 1).is_none();
+        let unnoted = unnoted.find(|it| it.frame_pointer < end && is_helper_call(it));
+        unnoted.or(noted).filter(|_| stack.outer != 0)
+    }
+
+    /// The frame that has made a call with its stack pointer at `top`.
+    fn waiting_at(&mut self, top: usize) -> Option<Found> {
+        let return_address = self.word(top.checked_sub(WORD)?)?;
+        let mut found = self.found(return_address.checked_sub(1)?, top)?;
+        found.frame_pointer += found.code.metadata().frame_bytes as usize;
+        Some(found)
+    }
+
+    fn caller(&mut self, frame_pointer: usize) -> Option<Found> {
+        let older = self.word(frame_pointer).filter(|&it| it > frame_pointer)?;
+        let return_address = self.word(frame_pointer + WORD)?;
+        self.found(return_address.checked_sub(1)?, older)
+    }
+
+    fn outer(&mut self, stack: NativeStack) -> Option<NativeStack> {
+        let first = self.word(stack.outer)?;
+        Some(NativeStack::from_words([
+            first,
+            self.word(stack.outer + WORD)?,
+        ]))
+    }
+
+    fn found(&self, address: usize, frame_pointer: usize) -> Option<Found> {
+        let code = self.space.code_at_in_handler(address)?;
+        let offset = (address - code.address()) as u32;
+        Some(Found {
+            code,
+            offset,
+            frame_pointer,
+        })
+    }
+
+    fn word(&mut self, address: usize) -> Option<usize> {
+        let start = address - address % (BLOCK_WORDS * WORD);
+        if self.block_start != Some(start) {
+            self.block_start = system::read(start, &mut self.block).then_some(start);
+        }
+        self.block_start
+            .map(|start| self.block[(address - start) / WORD])
+    }
+}
