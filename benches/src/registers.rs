@@ -8,10 +8,10 @@ use crate::table::{Cell, Table};
 use anyhow::{Result, ensure};
 use cpu_time::ThreadTime;
 use scuttle::{Optimizer, Pass};
-use scuttle_check::native::{Compiler, Conditions, Lowering};
-use scuttle_check::{Argument, Outcome, Program, Scalar};
+use scuttle_check::native::{Compiler, Options};
+use scuttle_check::{Argument, Outcome, Program};
 use scuttle_dominance::{DominatorTree, LoopForest};
-use scuttle_ir::{Function, Type};
+use scuttle_ir::Function;
 use std::time::Duration;
 
 /// How many values the loop itself keeps changing.
@@ -62,11 +62,11 @@ pub fn run(rounds: usize) -> Result<Table> {
 }
 
 fn time(compiler: &mut Compiler, program: &Program, trips: i64) -> Result<(Outcome, Duration)> {
-    let args = [ITERATIONS / trips, trips].map(|n| Argument::Scalar(Scalar::int(Type::I64, n)));
-    let (outcome, time) = compiler.with_code(program, Lowering::default(), |code| {
+    let args = [ITERATIONS / trips, trips].map(Argument::from);
+    let (outcome, time) = compiler.compile(program, &Options::default(), |code| {
         let start = ThreadTime::now();
         // SAFETY: the program only does wrapping arithmetic and reaches fields of its own object.
-        let outcome = unsafe { code.run(&args, Conditions::default()) };
+        let outcome = unsafe { code.run(&args) };
         (outcome, start.elapsed())
     })?;
     Ok((outcome?, time))

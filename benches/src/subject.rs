@@ -2,7 +2,7 @@
 
 use scuttle::inline;
 use scuttle::{Optimizer, Options, Pass, Verify};
-use scuttle_check::model::Functions;
+use scuttle_check::Functions;
 use scuttle_dominance::{DominatorTree, Frequencies, Frontiers, LoopForest};
 use scuttle_ir::Function;
 use std::hint::black_box;
@@ -50,7 +50,7 @@ impl Subject {
         limits.budget = 10 * function.inst_count();
         let options = options.with_verify(Verify::Never).with_max_size(usize::MAX);
         let mut optimizer = Optimizer::new(options.with_inlining(limits));
-        let outcome = optimizer.run_passes(function, &[pass], Some(&mut Functions(program)));
+        let outcome = optimizer.run_passes(function, &[pass], Some(&mut Functions::new(program)));
         outcome.expect("nothing is verified or limited");
         let counts = optimizer.rewrite_counts();
         counts.map(|(_, count)| count as usize).sum()

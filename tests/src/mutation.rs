@@ -83,9 +83,10 @@ fn compiled(table: fn(&scuttle::backend::Code) -> Vec<u8>) -> Fallible<Vec<Vec<u
     let (mut compiler, mut tables, recipe) =
         (native::Compiler::new()?, Vec::new(), Recipe::default());
     for seed in 0..30 {
-        let program = scuttle_check::generate(seed).program;
-        let optimized = recipe.optimize(&program, &mut recipe.optimizer(Options::default()))?;
-        compiler.with_code(&optimized, native::Lowering::default(), |executable| {
+        let case = scuttle_check::generate(seed);
+        let optimized =
+            recipe.optimize(case.program(), &mut recipe.optimizer(Options::default()))?;
+        compiler.compile(&optimized, &native::Options::default(), |executable| {
             tables.extend(executable.code().map(|code| table(&code)));
         })?;
     }
@@ -172,17 +173,21 @@ fn read_sir(checker: &mut Checker, text: &str) -> Fallible<bool> {
     }
     let header = Header::parse(text).unwrap_or_default();
     let Ok(program) = Program::new(functions.clone()) else {
-        header
+        let mut optimizer = header
             .recipe
-            .listing(&functions, Options::default().with_verify(Verify::EachPass))?;
+            .optimizer(Options::default().with_verify(Verify::EachPass));
+        for index in 0..functions.len() {
+            header
+                .recipe
+                .optimize_function(&mut optimizer, &functions, index)?
+                .to_string();
+        }
         return Ok(true);
     };
-    let parse =
-        |words: &Vec<String>| Argument::parse_all(&program, words.iter().map(String::as_str)).ok();
+    let parse = |words: &Vec<String>| Argument::parse_all(&program, words).ok();
     let inputs = header.runs.iter().filter_map(parse).collect();
-    let mut case = Case::new(program, inputs);
-    (case.recipe, case.also_unforced) = (header.recipe, false);
-    checker.check(&case)?;
+    let case = Case::new(program, inputs).with_recipe(header.recipe);
+    checker.check(&case.with_unforced_code(false))?;
     Ok(true)
 }
 

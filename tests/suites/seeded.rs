@@ -11,7 +11,7 @@ fn check(mut checker: Checker, seeds: Range<u64>) -> scuttle_check::Statistics {
             panic!("{finding}");
         }
     }
-    let statistics = checker.statistics;
+    let statistics = checker.statistics().clone();
     assert!(
         statistics.skipped_runs * 50 < statistics.runs,
         "{statistics}"

@@ -5,8 +5,9 @@
 //! the `.out` files.
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use scuttle::{Options, Verify, ir::Function};
-use scuttle_check::{Argument, Case, Checker, Header, Interpreter, Program};
+use scuttle::ir::{Function, SourceRemark};
+use scuttle::{Options, Verify};
+use scuttle_check::{Argument, Case, Checker, Header, Interpreter, Program, Recipe};
 use scuttle_tests::{files_under, repository_path};
 use std::{fs, path::Path};
 
@@ -24,10 +25,7 @@ fn test(path: &Path) -> Result<(), Failed> {
     let text = fs::read_to_string(path)?;
     let (header, functions) = (Header::parse(&text)?, scuttle::ir::parse(&text)?);
     let actual = if header.runs.is_empty() {
-        let options = Options::default()
-            .with_verify(Verify::EachPass)
-            .with_remarks(true);
-        header.recipe.listing(&functions, options)?
+        listing(&header.recipe, &functions)?
     } else {
         outcomes(
             header,
@@ -39,35 +37,67 @@ fn test(path: &Path) -> Result<(), Failed> {
     Ok(())
 }
 
+/// Each function, optimized, with the remarks after it as comments.
+fn listing(recipe: &Recipe, functions: &[Function]) -> Result<String, Failed> {
+    let mut optimizer = recipe.optimizer(
+        Options::default()
+            .with_verify(Verify::EachPass)
+            .with_remarks(true),
+    );
+    let mut parts = Vec::new();
+    for index in 0..functions.len() {
+        let mut part = recipe
+            .optimize_function(&mut optimizer, functions, index)?
+            .to_string();
+        part.extend(optimizer.take_remarks().iter().map(comment));
+        parts.push(part);
+    }
+    Ok(parts.join("\n"))
+}
+
+fn comment(remark: &SourceRemark) -> String {
+    let SourceRemark {
+        pass,
+        subject,
+        fate,
+        reason,
+        cause,
+        ..
+    } = remark;
+    let cause = cause.map_or(String::new(), |cause| format!(" (at {cause})"));
+    format!("; {pass} at {subject}: {fate}: {reason}{cause}\n")
+}
+
 fn outcomes(
     header: Header,
     functions: Vec<Function>,
     must_rebuild: bool,
 ) -> Result<String, Failed> {
     functions.iter().try_for_each(scuttle::ir::verify)?;
-    let mut case = Case::new(Program::new(functions)?, Vec::new());
-    case.recipe = header.recipe;
-    let (mut text, mut interpreter) = (String::new(), Interpreter::default());
-    interpreter.heap = case.recipe.heap;
+    let (program, mut inputs) = (Program::new(functions)?, Vec::new());
+    let (mut text, interpreter) = (
+        String::new(),
+        Interpreter::default().with_heap_of(&header.recipe),
+    );
     for words in &header.runs {
-        let input = Argument::parse_all(&case.program, words.iter().map(String::as_str))?;
-        let trace = interpreter.run(&case.program, &input)?;
+        let input = Argument::parse_all(&program, words)?;
+        let outcome = interpreter.run(&program, &input)?;
         let command = ["run".to_owned()].into_iter().chain(words.iter().cloned());
-        text += &format!("; {}\n{}", Vec::from_iter(command).join(" "), trace.outcome);
-        case.inputs.push(input);
+        text += &format!("; {}\n{outcome}", Vec::from_iter(command).join(" "));
+        inputs.push(input);
     }
+    let case = Case::new(program, inputs).with_recipe(header.recipe);
     #[cfg(feature = "native")]
     let mut checker = Checker::native()?;
     #[cfg(not(feature = "native"))]
     let mut checker = Checker::interpreting();
     for two_words in [false, true] {
-        case.two_words = two_words;
-        checker.check(&case)?;
+        checker.check(&case.clone().with_two_words(two_words))?;
     }
-    if checker.statistics.skipped_runs > 0 {
+    if checker.statistics().skipped_runs > 0 {
         return Err("a run is too long to be checked, or shows the payload of a NaN".into());
     }
-    if cfg!(feature = "native") && must_rebuild && checker.statistics.rebuilt_objects == 0 {
+    if cfg!(feature = "native") && must_rebuild && checker.statistics().rebuilt_objects == 0 {
         return Err("no exit rebuilt a removed object".into());
     }
     Ok(text)

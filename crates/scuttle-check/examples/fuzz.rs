@@ -94,14 +94,12 @@ fn run() -> Result<(), Box<dyn Error>> {
         }
     }
     if failures > 0 {
-        let programs = checker.statistics.programs;
+        let programs = checker.statistics().programs;
         return Err(format!("{failures} of {programs} programs failed").into());
     }
-    let passes = settings.recipe.and_then(|recipe| recipe.passes);
-    let unfired = checker
-        .statistics
-        .unfired(passes.as_deref().unwrap_or(Pass::ALL));
-    eprint!("{}", checker.statistics);
+    let passes = settings.recipe.as_ref().and_then(Recipe::passes);
+    let unfired = checker.statistics().unfired(passes.unwrap_or(Pass::ALL));
+    eprint!("{}", checker.statistics());
     eprintln!(
         "no difference in {:.1?}; rewrites that never fired: {unfired:?}",
         start.elapsed()

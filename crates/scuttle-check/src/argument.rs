@@ -5,14 +5,22 @@ use scuttle_ir::Type;
 use std::fmt;
 
 /// A value for a parameter of a program's first function.
+///
+/// It is written `true`, `-3`, `2.5`, `nan:0x7ff8000000000001` or `f64x2(1.0,2.0)`. For a tagged
+/// parameter that is boxed, or is an immediate such as `imm(2)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Argument(pub(crate) Given);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Argument {
-    /// Written `true`, `-3`, `2.5`, `nan:0x7ff8000000000001` or `f64x2(1.0,2.0)`. For a tagged
-    /// parameter it is boxed.
+pub(crate) enum Given {
     Scalar(Scalar),
-    /// Written `imm(2)`, for a tagged parameter.
     Immediate(u64),
+}
+
+impl From<i64> for Argument {
+    fn from(value: i64) -> Self {
+        Self(Given::Scalar(Scalar::int(Type::I64, value)))
+    }
 }
 
 /// Arguments that do not fit a program's parameters.
@@ -21,6 +29,7 @@ pub enum Argument {
 pub enum ArgumentError {
     /// There are too few or too many.
     #[error("the first function takes {expected} argument(s), not {given}")]
+    #[non_exhaustive]
     Count {
         /// The number of parameters.
         expected: usize,
@@ -29,6 +38,7 @@ pub enum ArgumentError {
     },
     /// One is not of its parameter's type.
     #[error("the argument `{text}` is not a value of type {ty}")]
+    #[non_exhaustive]
     Type {
         /// The argument.
         text: String,
@@ -42,9 +52,9 @@ impl Argument {
     ///
     /// # Errors
     /// If the words do not fit the parameters.
-    pub fn parse_all<'w>(
+    pub fn parse_all(
         program: &Program,
-        words: impl IntoIterator<Item = &'w str>,
+        words: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Vec<Self>, ArgumentError> {
         let (types, words) = (program.params(), Vec::from_iter(words));
         if types.len() != words.len() {
@@ -52,14 +62,22 @@ impl Argument {
             return Err(ArgumentError::Count { expected, given });
         }
         let parse = |(ty, text): (Type, &str)| {
-            Self::parse(ty, text).ok_or_else(|| ArgumentError::Type {
-                text: text.to_owned(),
-                ty,
-            })
+            Given::parse(ty, text)
+                .map(Self)
+                .ok_or_else(|| ArgumentError::Type {
+                    text: text.to_owned(),
+                    ty,
+                })
         };
-        types.into_iter().zip(words).map(parse).collect()
+        types
+            .into_iter()
+            .zip(words.iter().map(AsRef::as_ref))
+            .map(parse)
+            .collect()
     }
+}
 
+impl Given {
     fn parse(ty: Type, text: &str) -> Option<Self> {
         if ty != Type::Tagged {
             return scalar(ty, text).map(Self::Scalar);
@@ -115,9 +133,9 @@ fn scalar(ty: Type, text: &str) -> Option<Scalar> {
 
 impl fmt::Display for Argument {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Scalar(scalar) => scalar.fmt(f),
-            Self::Immediate(bits) => write!(f, "imm({bits})"),
+        match self.0 {
+            Given::Scalar(scalar) => scalar.fmt(f),
+            Given::Immediate(bits) => write!(f, "imm({bits})"),
         }
     }
 }

@@ -1,20 +1,18 @@
 //! Checking many generated programs.
 
-use crate::{Case, Checker, Failure, Recipe, Statistics, generate, shrink};
+use crate::{Case, Checker, Failure, Recipe, Statistics, generate, shrink::shrink};
 use scuttle::Pass;
 use std::fmt;
 
 /// A generated case that fails, made small. It prints as a file test.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Finding {
-    /// The seed that it was generated from.
-    pub seed: u64,
-    /// The shrunk case.
-    pub case: Case,
-    /// How that fails.
-    pub failure: Failure,
+    seed: u64,
+    case: Case,
+    failure: Failure,
 }
+
+impl std::error::Error for Finding {}
 
 impl Checker {
     /// Checks the program of `seed` with the passes of `recipe`, or else with some that the seed
@@ -22,6 +20,14 @@ impl Checker {
     ///
     /// # Errors
     /// With the shrunk case, if it fails.
+    ///
+    /// # Examples
+    /// ```
+    /// let mut checker = scuttle_check::Checker::interpreting();
+    /// (0..5).try_for_each(|seed| checker.check_seed(seed, None))?;
+    /// assert_eq!(checker.statistics().programs, 5);
+    /// # Ok::<(), Box<scuttle_check::Finding>>(())
+    /// ```
     pub fn check_seed(&mut self, seed: u64, recipe: Option<&Recipe>) -> Result<(), Box<Finding>> {
         let mut case = generate(seed);
         if let Some(recipe) = recipe {

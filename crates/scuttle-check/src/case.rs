@@ -6,22 +6,21 @@ use std::fmt;
 
 /// One thing to check. It prints as a file test.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Case {
     /// The unoptimized program.
-    pub program: Program,
+    pub(crate) program: Program,
     /// The arguments of each run.
-    pub inputs: Vec<Vec<Argument>>,
+    pub(crate) inputs: Vec<Vec<Argument>>,
     /// How to optimize it.
-    pub recipe: Recipe,
+    pub(crate) recipe: Recipe,
     /// Whether native code has tagged values of two words.
-    pub two_words: bool,
+    pub(crate) two_words: bool,
     /// Whether to lower it a second time, without the means to force exits.
-    pub also_unforced: bool,
+    pub(crate) also_unforced: bool,
 }
 
 impl Case {
-    /// A case for the whole pipeline.
+    /// A case for the whole pipeline, with a run for each of `inputs`.
     pub fn new(program: Program, inputs: Vec<Vec<Argument>>) -> Self {
         Self {
             program,
@@ -30,6 +29,32 @@ impl Case {
             two_words: false,
             also_unforced: true,
         }
+    }
+
+    /// Sets how the program is optimized.
+    #[must_use]
+    pub fn with_recipe(mut self, recipe: Recipe) -> Self {
+        self.recipe = recipe;
+        self
+    }
+
+    /// Sets whether native code has tagged values of two words. The default is one.
+    #[must_use]
+    pub fn with_two_words(mut self, two_words: bool) -> Self {
+        self.two_words = two_words;
+        self
+    }
+
+    /// Sets whether the program is also lowered without the means to force exits, as by default.
+    #[must_use]
+    pub fn with_unforced_code(mut self, also_unforced: bool) -> Self {
+        self.also_unforced = also_unforced;
+        self
+    }
+
+    /// The unoptimized program.
+    pub fn program(&self) -> &Program {
+        &self.program
     }
 }
 
@@ -48,6 +73,13 @@ impl fmt::Display for Case {
 }
 
 /// The directives among the comments at the top of a file test.
+///
+/// ```
+/// let header = scuttle_check::Header::parse("; passes: peel\n; run: 7 true")?;
+/// assert_eq!(header.recipe.passes(), Some(&[scuttle::Pass::Peel][..]));
+/// assert_eq!(header.runs, [["7", "true"]]);
+/// # Ok::<(), scuttle_check::HeaderError>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Header {

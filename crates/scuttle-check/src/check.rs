@@ -19,8 +19,7 @@ const STEP_LIMIT: u64 = 20_000;
 /// Checks cases, and counts what they exercise.
 #[derive(Debug)]
 pub struct Checker {
-    /// What the cases so far have exercised.
-    pub statistics: Statistics,
+    pub(crate) statistics: Statistics,
     #[cfg(feature = "native")]
     compiler: Option<crate::native::Compiler>,
 }
@@ -49,8 +48,7 @@ pub struct Statistics {
 
 /// What went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Symptom {
+pub(crate) enum Symptom {
     /// A pass panicked or refused a valid program.
     OptimizerFailed,
     /// The optimized program does not pass the verifier.
@@ -60,20 +58,20 @@ pub enum Symptom {
     /// The optimized program gives other output, results or frames.
     Differs,
     /// Lowering panicked or refused the optimized program.
+    #[cfg(feature = "native")]
     LoweringFailed,
     /// Native code gives other output, results or frames, or damages the heap.
+    #[cfg(feature = "native")]
     NativeDiffers,
 }
 
 /// A difference between the reference and the compiled program.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{symptom:?}: {detail}")]
-#[non_exhaustive]
 pub struct Failure {
-    /// Its kind.
-    pub symptom: Symptom,
+    pub(crate) symptom: Symptom,
     /// What was expected and what was found.
-    pub detail: String,
+    detail: String,
 }
 
 impl Symptom {
@@ -122,6 +120,11 @@ impl Checker {
             compiler: Some(crate::native::Compiler::new()?),
             ..Self::interpreting()
         })
+    }
+
+    /// What the cases so far have exercised.
+    pub fn statistics(&self) -> &Statistics {
+        &self.statistics
     }
 
     /// Optimizes the program of `case` and compares it with the reference on each input.
@@ -204,7 +207,7 @@ impl Checker {
             heap: case.recipe.heap,
         };
         let Some(reference) = interpreter
-            .run(&case.program, input)
+            .trace(&case.program, input)
             .ok()
             .filter(|it| !it.unspecified)
         else {
@@ -212,9 +215,9 @@ impl Checker {
             return Ok(None);
         };
         interpreter.step_limit *= 20;
-        let trace = interpreter.run(optimized, input).map_err(|trap| {
-            let function = &optimized.functions()[trap.location.function];
-            let data = &function[trap.location.inst];
+        let trace = interpreter.trace(optimized, input).map_err(|trap| {
+            let function = &optimized.functions()[trap.location().function];
+            let data = &function[trap.location().inst];
             let (op, name, position) = (data.op, &function.name, data.origin.position.0);
             Symptom::Trapped.with(format_args!("`{op}` at {position} in {name}: {trap}"))
         })?;

@@ -14,7 +14,8 @@ pub struct Program {
 }
 
 /// An instruction of a [`Program`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Location {
     /// The position of its function in the program.
     pub function: usize,
@@ -74,13 +75,14 @@ impl Program {
     }
 
     /// The types of the first function's parameters.
-    pub fn params(&self) -> Vec<Type> {
+    pub(crate) fn params(&self) -> Vec<Type> {
         let main = &self.functions[0];
         main.params().iter().map(|&param| main.ty(param)).collect()
     }
 
     /// This program with optimized `functions`. It keeps the fields and constants that they no
     /// longer use, so that runs of the two can be compared.
+    #[must_use]
     pub fn with_functions(&self, functions: Vec<Function>) -> Self {
         Self {
             functions,

@@ -8,30 +8,46 @@ use scuttle::{Optimizer, Options, Pass};
 use scuttle_ir::Function;
 use std::fmt;
 
-/// How to optimize a program.
+/// How to optimize a program. The default is the whole pipeline. It displays as the lines that a
+/// [`Header`](crate::Header) reads.
+///
+/// ```
+/// use scuttle::{Options, Pass};
+/// use scuttle_check::{Program, Recipe};
+///
+/// let text = "function f {\nentry:\nunused = alloc[1]\nreturn\n}";
+/// let program = Program::new(scuttle::ir::parse(text)?)?;
+/// let recipe = Recipe::default().with_passes([Pass::AllocSink]);
+/// let optimized = recipe.optimize(&program, &mut recipe.optimizer(Options::default()))?;
+/// assert!(!optimized.to_string().contains("alloc"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Recipe {
     /// The passes to run, once each and in order. Without a list, the whole pipeline runs.
-    pub passes: Option<Vec<Pass>>,
+    pub(crate) passes: Option<Vec<Pass>>,
     /// The passes to leave out.
-    pub disabled: Vec<Pass>,
+    pub(crate) disabled: Vec<Pass>,
     /// How many rewrites may be made in the whole program.
-    pub fuel: Option<u64>,
+    pub(crate) fuel: Option<u64>,
     /// The heap to optimize for.
-    pub heap: HeapKind,
+    pub(crate) heap: HeapKind,
 }
 
 /// The passes that must come last, in their order.
 const LATE: [Pass; 3] = [Pass::Pretenure, Pass::CodeSink, Pass::Barriers];
 
 impl Recipe {
-    /// Only `passes`.
-    pub fn of(passes: impl Into<Vec<Pass>>) -> Self {
-        Self {
-            passes: Some(passes.into()),
-            ..Self::default()
-        }
+    /// Runs only `passes`, once each and in order.
+    #[must_use]
+    pub fn with_passes(mut self, passes: impl IntoIterator<Item = Pass>) -> Self {
+        self.passes = Some(passes.into_iter().collect());
+        self
+    }
+
+    /// The passes that it runs instead of the pipeline, if it does.
+    pub fn passes(&self) -> Option<&[Pass]> {
+        self.passes.as_deref()
     }
 
     /// The whole pipeline, part of it, or a few passes in an order that it does not have, so that
@@ -88,18 +104,26 @@ impl Recipe {
         optimizer: &mut Optimizer,
     ) -> Result<Program, scuttle::Error> {
         let functions = program.functions();
-        let optimized = (0..functions.len()).map(|index| self.apply(optimizer, functions, index));
+        let optimized =
+            (0..functions.len()).map(|index| self.optimize_function(optimizer, functions, index));
         Ok(program.with_functions(optimized.collect::<Result<_, _>>()?))
     }
 
-    /// Optimizes the function at `index`, whose callees are the other `functions`.
-    pub(crate) fn apply(
+    /// Optimizes the function at `index`, whose callees are the other `functions`. They need not
+    /// keep to the small object model.
+    ///
+    /// # Errors
+    /// If it is invalid or too large.
+    ///
+    /// # Panics
+    /// If there is no function at `index`.
+    pub fn optimize_function(
         &self,
         optimizer: &mut Optimizer,
         functions: &[Function],
         index: usize,
     ) -> Result<Function, scuttle::Error> {
-        let (mut function, mut callees) = (functions[index].clone(), Functions(functions));
+        let (mut function, mut callees) = (functions[index].clone(), Functions::new(functions));
         match &self.passes {
             Some(passes) => optimizer.run_passes(&mut function, passes, Some(&mut callees))?,
             None => {

@@ -11,7 +11,7 @@ const ANY_NAN_32: u32 = 0x7fc5_c077;
 
 /// A bool, a number or a vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Scalar {
+pub(crate) struct Scalar {
     ty: Type,
     bytes: [u8; 16],
 }

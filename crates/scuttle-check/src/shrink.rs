@@ -9,7 +9,7 @@ use scuttle_ir::{Block, Exit, FrameState, Function, Inst, Op, Slot, Value};
 use std::sync::mpsc;
 
 /// A small case that fails as `case` does with `failure`, and its own failure.
-pub fn shrink(checker: &mut Checker, case: Case, failure: Failure) -> (Case, Failure) {
+pub(crate) fn shrink(checker: &mut Checker, case: Case, failure: Failure) -> (Case, Failure) {
     let statistics = checker.statistics.clone();
     let mut shrinker = Shrinker {
         checker,
@@ -96,7 +96,7 @@ impl Shrinker<'_> {
                         program: program.clone(),
                         recipe: Recipe {
                             heap: whole.recipe.heap,
-                            ..Recipe::of([pass])
+                            ..Recipe::default().with_passes([pass])
                         },
                         ..whole.clone()
                     };
@@ -160,8 +160,8 @@ fn stages(recipe: &Recipe, functions: &[Function], index: usize) -> Vec<(Pass, F
     let (sender, receiver) = mpsc::channel();
     let mut optimizer = recipe.optimizer(Options::default().with_verify(Verify::Never));
     optimizer.observe(move |pass, function| _ = sender.send((pass, function.clone())));
-    _ = crate::Symptom::OptimizerFailed
-        .catching(|| Ok(recipe.apply(&mut optimizer, functions, index)));
+    _ = crate::check::Symptom::OptimizerFailed
+        .catching(|| Ok(recipe.optimize_function(&mut optimizer, functions, index)));
     receiver.try_iter().collect()
 }
 

@@ -57,7 +57,7 @@ impl Token {
 
 /// Some values or frames, the heap constants, and every object that they reach.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     tokens: Vec<Token>,
     /// How much output there had been.
     pub(crate) output_len: usize,
@@ -210,21 +210,21 @@ impl fmt::Display for Snapshot {
     }
 }
 
-/// What a run did.
+/// What a run did. It displays as what the program emitted, and then its results or the frames
+/// that its exit rebuilt.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Outcome {
     /// What it emitted and traced, in order.
-    pub output: Vec<Snapshot>,
+    pub(crate) output: Vec<Snapshot>,
     /// How it ended.
-    pub ending: Ending,
+    pub(crate) ending: Ending,
     /// The results, or the frames of the exit and of every call that waited for it.
-    pub last: Snapshot,
+    pub(crate) last: Snapshot,
 }
 
 /// How a run ended. There is no baseline tier to go on in, so the first exit ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub(crate) enum Ending {
     /// The first function returned.
     Returned,
     /// An exit was taken. That of a call has the reason zero.
@@ -237,6 +237,16 @@ impl Outcome {
         self.ending == actual.ending
             && self.last.admits(&actual.last)
             && (self.output.iter().zip(&actual.output)).all(|(a, b)| a.admits(b))
+    }
+
+    /// Changes each position in the stack traces that the run emitted, for a caller that has
+    /// renumbered the origins of the program's instructions.
+    pub fn map_traced_positions(&mut self, mut change: impl FnMut(Position) -> Position) {
+        for token in self.output.iter_mut().flat_map(|it| &mut it.tokens) {
+            if let Token::At(_, position) = token {
+                *position = change(*position);
+            }
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! The `scuttle` command.
 
+mod flags;
 mod lua;
+mod output;
+mod reporter;
 mod sir;
 
 use std::io::Write;

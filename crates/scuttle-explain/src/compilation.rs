@@ -1,133 +1,102 @@
-//! What a client tells the reports about one piece of code.
+//! What the reports know of one piece of code.
 
-use crate::{Exit, History};
-use scuttle_deopt::ExitId;
-use scuttle_ir::{Function, Inlined, Origin, SourceRemark};
-use std::{collections::BTreeMap, fmt};
+use crate::{
+    SourceFunction,
+    recorder::Seen,
+    source::{Place, one_line},
+};
+use scuttle_ir::{FunctionId, Origin, Position, SourceRemark};
+use std::{fmt, ops::Range};
 
-/// Where a function of the client's program is written.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceFunction {
-    name: String,
-    file: String,
-    first_line: u32,
-    lines: Vec<u32>,
-}
-
-impl SourceFunction {
-    /// A function that starts at `first_line` of `file`. `lines` has the line, counted from 1, of
-    /// each [`Position`](scuttle_ir::Position) in it.
-    pub fn new(
-        name: impl Into<String>,
-        file: impl Into<String>,
-        first_line: u32,
-        lines: Vec<u32>,
-    ) -> Self {
-        Self {
-            name: name.into(),
-            file: file.into(),
-            first_line,
-            lines,
-        }
-    }
-
-    pub(crate) fn start(&self) -> Place<'_> {
-        Place {
-            file: &self.file,
-            line: self.first_line,
-            function: &self.name,
-        }
-    }
-}
-
-/// A line of the client's program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place<'a> {
-    pub file: &'a str,
-    pub line: u32,
-    pub function: &'a str,
-}
-
-impl fmt::Display for Place<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({}:{})", self.function, self.file, self.line)
-    }
-}
-
-/// One compilation. It displays as its name and the place of the compiled function.
+/// One function's way through the optimizer, from [`Recorder::finish`](crate::Recorder::finish). It
+/// displays as its name and its place.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Compilation {
-    /// What was compiled: a function, or a way into one.
-    pub name: String,
-    /// By [`FunctionId`](scuttle_ir::FunctionId). Built-in functions have no source.
-    pub functions: Vec<Option<SourceFunction>>,
-    /// What the passes decided.
-    pub remarks: Vec<SourceRemark>,
-    /// The IR after each pass, for [`page`](crate::page()).
-    pub history: History,
-    pub(crate) exits: BTreeMap<(ExitId, String), (Exit, u64)>,
-    inlined: Vec<Inlined>,
+    pub(crate) name: String,
+    pub(crate) seen: Seen,
+    pub(crate) remarks: Vec<SourceRemark>,
+    /// By inlining id.
+    sources: Vec<Option<SourceFunction>>,
+    entry: Option<Position>,
 }
 
 impl Compilation {
-    /// A compilation of `function`, into which nothing more will be inlined.
-    pub fn new(name: impl Into<String>, function: &Function) -> Self {
+    pub(crate) fn new(name: &str, seen: Seen) -> Self {
         Self {
-            name: name.into(),
-            functions: Vec::new(),
+            name: one_line(name),
+            seen,
             remarks: Vec::new(),
-            history: History::default(),
-            exits: BTreeMap::new(),
-            inlined: function.inline_ids().map(|id| function[id]).collect(),
+            sources: Vec::new(),
+            entry: None,
         }
     }
 
-    /// Counts one use of the exit `id` of its code. Each reason has a count of its own.
-    pub fn count_exit(&mut self, id: ExitId, exit: Exit) {
-        let key = (id, exit.reason.clone());
-        self.exits.entry(key).or_insert((exit, 0)).1 += 1;
+    /// Gives what the passes decided, from `scuttle::Optimizer::take_remarks`.
+    #[must_use]
+    pub fn with_remarks(mut self, remarks: Vec<SourceRemark>) -> Self {
+        self.remarks = remarks;
+        self
     }
 
-    /// Each inlined copy but the root, in order, with the copy that it is inlined in.
-    pub(crate) fn callers(&self) -> impl Iterator<Item = (usize, usize)> {
-        let rows = self.inlined.iter().enumerate();
-        rows.filter_map(|(id, row)| Some((id, row.caller?.inline.index())))
+    /// Asks `source_of` where the function, and each that is inlined in it, is written. What happens
+    /// in one that has no source is put down to its caller.
+    #[must_use]
+    pub fn with_sources(
+        mut self,
+        source_of: impl FnMut(FunctionId) -> Option<SourceFunction>,
+    ) -> Self {
+        let functions = self.seen.inlined.iter().map(|row| row.function);
+        self.sources = functions.map(source_of).collect();
+        self
     }
 
-    pub(crate) fn source(&self, inline: usize) -> Option<&SourceFunction> {
-        let function = self.inlined.get(inline)?.function;
-        self.functions.get(function.0 as usize)?.as_ref()
+    /// Says that the code is entered at `position` of its function, such as the head of a loop.
+    #[must_use]
+    pub fn with_entry(mut self, position: Position) -> Self {
+        self.entry = Some(position);
+        self
     }
 
-    /// The line of `origin`, and then that of each call through which it was inlined.
+    /// The line of `/tmp/perf-PID.map` that tells `perf` the name of the machine code at `addresses`.
+    ///
+    /// ```
+    /// let compilation = scuttle_explain::Recorder::default().finish("area");
+    /// assert_eq!(compilation.perf_map_line(0x1000..0x1040), "1000 40 area\n");
+    /// ```
+    pub fn perf_map_line(&self, addresses: Range<usize>) -> String {
+        format!("{:x} {:x} {self}\n", addresses.start, addresses.len())
+    }
+
+    /// Where the code is entered.
+    pub(crate) fn entry(&self) -> Option<Place<'_>> {
+        Some(self.sources.first()?.as_ref()?.place(self.entry))
+    }
+
+    /// The inlined copy `inline` and then each that it is inlined in, but for the root.
+    pub(crate) fn inlined_functions(&self, inline: usize) -> impl Iterator<Item = Place<'_>> {
+        let caller = |&inline: &usize| Some(self.seen.inlined.get(inline)?.caller?.inline.index());
+        let copies = std::iter::successors(Some(inline), caller).take_while(|&inline| inline != 0);
+        copies.filter_map(|inline| Some(self.sources.get(inline)?.as_ref()?.place(None)))
+    }
+
+    /// The place of `origin`, and then that of each call through which it was inlined.
     pub(crate) fn stack(&self, origin: Origin) -> impl Iterator<Item = Place<'_>> {
-        let caller = |origin: &Origin| self.inlined.get(origin.inline.index())?.caller;
+        let caller = |origin: &Origin| self.seen.inlined.get(origin.inline.index())?.caller;
         std::iter::successors(Some(origin), caller).filter_map(|origin| {
-            let source = self.source(origin.inline.index())?;
-            let line = source.lines.get(origin.position.0 as usize);
-            Some(Place {
-                file: &source.file,
-                line: *line.unwrap_or(&source.first_line),
-                function: &source.name,
-            })
+            let source = self.sources.get(origin.inline.index())?.as_ref()?;
+            Some(source.place(Some(origin.position)))
         })
     }
 
     pub(crate) fn place(&self, origin: Origin) -> Option<Place<'_>> {
         self.stack(origin).next()
     }
-
-    pub(crate) fn files(&self) -> impl Iterator<Item = &str> {
-        self.functions.iter().flatten().map(|it| &*it.file)
-    }
 }
 
 impl fmt::Display for Compilation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
-        self.source(0).map_or(Ok(()), |root| {
-            write!(f, " ({}:{})", root.file, root.first_line)
-        })
+        let place = |entry: Place<'_>| write!(f, " ({})", entry.file_and_line());
+        self.entry().map_or(Ok(()), place)
     }
 }

@@ -2,14 +2,14 @@
 
 use rustc_hash::FxHashMap;
 use scuttle_ir::{Block, Function, Op, Origin};
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 /// The IR of one function after each pass. A line that several stages have is kept once.
 #[derive(Clone, Debug, Default)]
-pub struct History {
-    pub(crate) lines: Vec<Line>,
-    pub(crate) stages: Vec<Stage>,
-    numbers: FxHashMap<String, usize>,
+pub(crate) struct History {
+    pub lines: Vec<Line>,
+    pub stages: Vec<Stage>,
+    numbers: FxHashMap<Arc<str>, usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ pub(crate) struct Stage {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Line {
-    pub text: String,
+    pub text: Arc<str>,
     pub role: Role,
 }
 
@@ -61,11 +61,13 @@ impl History {
     }
 
     fn number(&mut self, text: &str, role: Role) -> usize {
-        *self.numbers.entry(text.to_owned()).or_insert_with(|| {
-            let text = text.to_owned();
-            self.lines.push(Line { text, role });
-            self.lines.len() - 1
-        })
+        if let Some(&number) = self.numbers.get(text) {
+            return number;
+        }
+        let text = Arc::<str>::from(text);
+        self.numbers.insert(text.clone(), self.lines.len());
+        self.lines.push(Line { text, role });
+        self.lines.len() - 1
     }
 }
 

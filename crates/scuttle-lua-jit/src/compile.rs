@@ -85,8 +85,8 @@ impl Jit {
                 [values[object.0 as usize].bits(), 0]
             })
             .ok()?;
-        if let Some((listener, description)) = self.listener.as_ref().zip(description) {
-            listener.compiled(description, code.code());
+        if let Some((audience, description)) = self.audience.as_ref().zip(description) {
+            audience.listener.compiled(description, code.code());
         }
         Some(code.code().address())
     }
@@ -121,22 +121,10 @@ impl Jit {
         let mut compiler = self.compiler.borrow_mut();
         // A compilation that failed may have left some behind.
         compiler.optimizer_mut().take_remarks();
-        if let Some(recorder) = &self.recorder {
-            *recorder.history() = Default::default();
-            recorder.history().record("input", &function);
-        }
+        let recorder = self.audience.as_ref().map(|it| &it.recorder);
+        recorder.inspect(|it| it.start(&function));
         let prepared = compiler.prepare(function, Some(&mut cx))?;
-        if let Some(recorder) = &self.recorder {
-            recorder
-                .history()
-                .record("expand calls", prepared.function());
-        }
-        let mut description = self.listener.as_ref().map(|_| {
-            scuttle_explain::Compilation::new(
-                report::name_of_entrance(prototype, entrance),
-                prepared.function(),
-            )
-        });
+        recorder.inspect(|it| it.record("expand calls", prepared.function()));
         let forcing = if self.forced_exits.is_some() {
             Forcing::Countdown
         } else {
@@ -153,14 +141,12 @@ impl Jit {
                 .with_resume(resume.address())
                 .with_forcing(forcing),
         )?;
-        if let Some(description) = &mut description {
-            let functions = cx.constants.functions.iter();
-            description.functions = functions.map(|it| it.map(report::source_of)).collect();
-            description.remarks = compiler.optimizer_mut().take_remarks();
-            if let Some(recorder) = &self.recorder {
-                description.history = std::mem::take(&mut recorder.history());
-            }
-        }
+        let description = self.audience.as_ref().map(|audience| {
+            let optimizer = compiler.optimizer_mut();
+            audience.describe(prototype, entrance, optimizer, |id| {
+                cx.constants.prototype(id)
+            })
+        });
         Ok(Built {
             compiled,
             constants: cx.constants,

@@ -46,8 +46,12 @@ pub unsafe extern "C" fn handle_exit(context: *mut u8) {
         .installed(exit.code())
         .expect("stubs have no exits");
     let cause = jit.rebuild(vm, &exit, &code);
-    if let Some(listener) = jit.listener.as_ref().filter(|it| it.hears_exits()) {
-        listener.exited(report::describe_exit(&vm.heap, &exit, cause.why), &exit);
+    let listener = jit.audience.as_ref().map(|it| &it.listener);
+    if let Some(listener) = listener.filter(|it| it.hears_exits()) {
+        listener.exited(
+            report::describe_exit(&vm.heap, &exit, cause.why),
+            exit.code(),
+        );
     }
     jit.judge(vm, &exit, &code, cause);
 }

@@ -18,7 +18,7 @@ mod tiering;
 mod translate;
 mod unit;
 
-pub use report::{Listener, Statistics};
+pub use report::{Listener, Statistics, start_sampler};
 
 use scuttle::{Compiler, Deoptimizer, Error, Runtime, backend::StackState};
 use scuttle_lua_heap::Value;
@@ -50,8 +50,7 @@ pub struct Jit {
     state: Cell<*const StackState>,
     stress_compile: bool,
     forced_exits: Option<RefCell<fastrand::Rng>>,
-    listener: Option<Rc<dyn Listener>>,
-    recorder: Option<report::Recorder>,
+    audience: Option<report::Audience>,
     /// How many compilations have been started.
     attempts: Cell<u64>,
     /// How many more iterations compiled loops may run before a collection is made for them.
@@ -74,11 +73,9 @@ impl Jit {
         let mut compiler = Compiler::new(optimizer)?;
         let runtime = Runtime::new(tiering::exit_policy());
         let stubs = stubs::Stubs::new(&mut compiler, runtime.space())?;
-        let wants_history = options
+        let audience = options
             .listener
-            .as_ref()
-            .is_some_and(|it| it.wants_history());
-        let recorder = wants_history.then(|| report::Recorder::observing(compiler.optimizer_mut()));
+            .map(|it| report::Audience::new(it, compiler.optimizer_mut()));
         Ok(Self {
             compiler: RefCell::new(compiler),
             runtime,
@@ -88,8 +85,7 @@ impl Jit {
             forced_exits: options
                 .stress_deopt
                 .map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
-            listener: options.listener,
-            recorder,
+            audience,
             attempts: Cell::new(0),
             patience: Cell::new(hook::LEAST_PATIENCE),
             deoptimizer: RefCell::default(),

@@ -1,52 +1,128 @@
 //! What the compiler tells its user, in terms of Lua source.
 
 use crate::{Jit, translate::Why, unit::Entrance};
+use rustc_hash::FxHashMap;
 use scuttle::{
     Optimizer, Pass,
-    backend::{Code, TakenExit},
+    backend::{Code, CodeSpace, Sampler, TakenExit},
+    ir::{FunctionId, Position},
 };
-use scuttle_explain::{Compilation, Exit, History, SourceFunction};
+use scuttle_explain::{Compilation, Exit, Recorder, SourceFile, SourceFunction, Span};
 use scuttle_lua_heap::{Heap, Kind, Shape};
-use scuttle_lua_vm::Prototype;
-use std::{
-    sync::{Arc, Mutex, MutexGuard},
-    time::Duration,
-};
+use scuttle_lua_syntax::{Function, Op};
+use scuttle_lua_vm::{Prototype, Vm};
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
 /// Hears what is compiled.
 pub trait Listener {
-    /// `code` is ready to run.
-    fn compiled(&self, _compilation: Compilation, _code: &Code) {}
+    /// What is to watch the passes.
+    fn recorder(&self) -> Recorder;
 
-    /// Whether the IR after each pass is worth keeping.
-    fn wants_history(&self) -> bool {
-        false
-    }
+    /// `code` is ready to run.
+    fn compiled(&self, compilation: Compilation, code: &Code);
 
     /// Whether exits are worth describing.
-    fn hears_exits(&self) -> bool {
-        false
-    }
+    fn hears_exits(&self) -> bool;
 
-    /// The frames of `taken` have been rebuilt.
-    fn exited(&self, _exit: Exit, _taken: &TakenExit) {}
+    /// The frames of an exit of `code` have been rebuilt.
+    fn exited(&self, exit: Exit, code: &Code);
 }
 
-/// The history of the compilation in progress, which the optimizer's observer adds to.
-#[derive(Clone, Default)]
-pub(crate) struct Recorder(Arc<Mutex<History>>);
+/// A listener, and what it takes to describe compilations to it.
+pub(crate) struct Audience {
+    pub listener: Rc<dyn Listener>,
+    pub recorder: Recorder,
+    /// By the address of the bytecode, which is kept so that it is not used again.
+    functions: RefCell<FxHashMap<*const Function, (Rc<Function>, SourceFunction)>>,
+    /// By the address of the text, which that bytecode keeps.
+    files: RefCell<FxHashMap<*const u8, SourceFile>>,
+}
 
-impl Recorder {
-    pub fn observing(optimizer: &mut Optimizer) -> Self {
-        let recorder = Self::default();
-        let shared = recorder.clone();
-        optimizer.observe(move |pass, function| shared.history().record(pass.name(), function));
-        recorder
+impl Audience {
+    pub fn new(listener: Rc<dyn Listener>, optimizer: &mut Optimizer) -> Self {
+        let recorder = listener.recorder();
+        optimizer.observe(recorder.observer());
+        Self {
+            listener,
+            recorder,
+            functions: RefCell::default(),
+            files: RefCell::default(),
+        }
     }
 
-    pub fn history(&self) -> MutexGuard<'_, History> {
-        self.0.lock().expect("a panic in a pass ends the run")
+    /// The compilation that has just ended. `prototype_of` knows the functions that its IR names.
+    pub fn describe(
+        &self,
+        prototype: Prototype,
+        entrance: Entrance,
+        optimizer: &mut Optimizer,
+        prototype_of: impl Fn(FunctionId) -> Option<Prototype>,
+    ) -> Compilation {
+        let compilation = self
+            .recorder
+            .finish(&name_of_entrance(prototype, entrance))
+            .with_remarks(optimizer.take_remarks())
+            .with_sources(|id| prototype_of(id).map(|it| self.source_of(it)));
+        match entrance {
+            Entrance::Call => compilation,
+            Entrance::Loop(pc) => compilation.with_entry(Position(pc as u32)),
+        }
     }
+
+    fn source_of(&self, prototype: Prototype) -> SourceFunction {
+        let function = prototype.function();
+        let mut functions = self.functions.borrow_mut();
+        let (_, source) = functions.entry(Rc::as_ptr(function)).or_insert_with(|| {
+            let ops = function.code.iter().zip(&function.spans);
+            let spans = ops.map(|(op, &span)| span_of(span).with_noun(noun_of(op)));
+            let (name, file) = (name_of(prototype), self.file_of(prototype));
+            let source = SourceFunction::new(&name, &file, span_of(function.span));
+            (
+                function.clone(),
+                source.with_positions(Vec::from_iter(spans)),
+            )
+        });
+        source.clone()
+    }
+
+    fn file_of(&self, prototype: Prototype) -> SourceFile {
+        let (text, source) = (&prototype.function().text, prototype.source());
+        // The short name of a file may lack the start of its path.
+        let name = source.name().strip_prefix(b"@").unwrap_or(source.short());
+        let new = || SourceFile::new(&String::from_utf8_lossy(name), text);
+        let mut files = self.files.borrow_mut();
+        files.entry(text.as_ptr()).or_insert_with(new).clone()
+    }
+}
+
+fn span_of(span: scuttle_lua_syntax::Span) -> Span {
+    Span::bytes(span.start as usize..span.end as usize)
+}
+
+/// What `op` makes, if it allocates.
+fn noun_of(op: &Op) -> &'static str {
+    match op {
+        Op::NewTable { .. } => "table",
+        Op::Closure { .. } => "closure",
+        Op::NewCell { .. } => "captured variable",
+        Op::SetList { .. } | Op::SetIndex { .. } | Op::SetElement { .. } => {
+            "array for new elements"
+        }
+        _ => "allocation",
+    }
+}
+
+/// Starts to sample `vm`, whose compiler is `jit`.
+///
+/// # Safety
+/// The sampler ends before the machine does, and the rest is as [`Sampler::start`] asks.
+///
+/// # Errors
+/// As [`Sampler::start`].
+pub unsafe fn start_sampler(vm: &Vm, jit: Option<&Jit>) -> std::io::Result<Sampler> {
+    let space = jit.map_or_else(CodeSpace::new, |jit| jit.runtime.space().clone());
+    // SAFETY: a machine stays in its box.
+    unsafe { Sampler::start(&space, Jit::state(vm), Some(vm.activity())) }
 }
 
 pub(crate) fn describe_exit(heap: &Heap, exit: &TakenExit, why: Why) -> Exit {
@@ -60,7 +136,7 @@ pub(crate) fn describe_exit(heap: &Heap, exit: &TakenExit, why: Why) -> Exit {
         Why::Interrupt => "an interrupt, or a low stack",
         Why::Patience => "the loop may be waiting for a collection",
     };
-    Exit::new(reason, &exit.translation(), |object| {
+    Exit::new(exit.id(), &exit.translation(), reason, |object| {
         describe_object(heap, Shape::from_bits(object.shape))
     })
 }
@@ -83,18 +159,6 @@ fn describe_object(heap: &Heap, shape: Shape) -> String {
         Kind::Array => "an array of elements".to_owned(),
         _ => "a part of a table".to_owned(),
     }
-}
-
-pub(crate) fn source_of(prototype: Prototype) -> SourceFunction {
-    let (function, source) = (prototype.function(), prototype.source());
-    // The short name of a file may lack the start of its path.
-    let file = source.name().strip_prefix(b"@").unwrap_or(source.short());
-    SourceFunction::new(
-        name_of(prototype),
-        String::from_utf8_lossy(file),
-        function.first_line,
-        function.lines.clone(),
-    )
 }
 
 pub(crate) fn name_of(prototype: Prototype) -> String {

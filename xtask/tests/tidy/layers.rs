@@ -67,6 +67,7 @@ impl Role {
     fn may_test_with(self) -> &'static [Self] {
         match self {
             StandalonePass => &[Ir],
+            Reports => &[Driver],
             CommandLine => &[Tests],
             _ => &[],
         }

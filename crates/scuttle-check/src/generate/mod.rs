@@ -13,7 +13,7 @@ mod objects;
 mod scalars;
 mod variables;
 
-use crate::{Argument, Case, Program, Recipe, model::ClientOp};
+use crate::{Argument, Case, Given, Program, Recipe, model::ClientOp};
 use fastrand::Rng;
 use scuttle_ir::{Builder, Const, Function, FunctionId, Regions, Type, Value};
 use variables::{Kind, Scope};
@@ -262,11 +262,11 @@ impl Generator<'_> {
 
     fn arguments(&mut self, params: &[Kind]) -> Vec<Argument> {
         let argument = |&kind: &Kind| match kind {
-            Kind::Raw(ty) | Kind::Boxed(ty) => Argument::Scalar(self.random_scalar(ty)),
-            _ if self.rng.bool() => Argument::Immediate(self.plan.nil),
+            Kind::Raw(ty) | Kind::Boxed(ty) => Argument(Given::Scalar(self.random_scalar(ty))),
+            _ if self.rng.bool() => Argument(Given::Immediate(self.plan.nil)),
             _ => {
                 let ty = self.boxable_type();
-                Argument::Scalar(self.random_scalar(ty))
+                Argument(Given::Scalar(self.random_scalar(ty)))
             }
         };
         params.iter().map(argument).collect()

@@ -10,7 +10,7 @@ mod heap;
 mod step;
 
 use crate::{
-    Argument, Ending, Location, Outcome, Program, Snapshot,
+    Argument, Ending, Given, Location, Outcome, Program, Recipe, Snapshot,
     model::HeapKind,
     snapshot::{Camera, Token},
 };
@@ -19,20 +19,30 @@ use scuttle_ir::{Block, Function, Inst, InstData, Type, Value};
 use smallvec::SmallVec;
 
 /// The deepest that calls may nest.
-pub const DEPTH_LIMIT: usize = 2000;
+const DEPTH_LIMIT: usize = 2000;
 
-/// How to interpret.
+/// Runs IR as it is written. It allows 50 million steps, 16 million fields and 2,000 nested calls.
+///
+/// ```
+/// use scuttle_check::{Interpreter, Program};
+///
+/// let text = "function f -> i64 {\nentry(n: i64):\nshare = div 12, n\nreturn share\n}";
+/// let program = Program::new(scuttle::ir::parse(text)?)?;
+/// let run = |n: i64| Interpreter::default().run(&program, &[n.into()]);
+/// assert_eq!(run(4)?.to_string(), "return 3\n");
+/// assert_eq!(run(0).unwrap_err().to_string(), "the divisor is zero");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Interpreter {
     /// The most instructions to run.
-    pub step_limit: u64,
+    pub(crate) step_limit: u64,
     /// Makes a guard or poll fail once this many have been passed.
-    pub force: Option<u64>,
+    pub(crate) force: Option<u64>,
     /// Whether to fill [`Trace::passed`].
-    pub record_exits: bool,
+    pub(crate) record_exits: bool,
     /// The heap whose barriers and collections the program must allow for.
-    pub heap: HeapKind,
+    pub(crate) heap: HeapKind,
 }
 
 impl Default for Interpreter {
@@ -48,24 +58,18 @@ impl Default for Interpreter {
 
 /// What the interpreter saw of a run.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Trace {
+pub(crate) struct Trace {
     /// What the run did.
     pub outcome: Outcome,
     /// The exits that it did not take, in order.
     pub passed: Vec<PassedExit>,
     /// Whether the run made the payload of a computed NaN visible, which the IR leaves open.
     pub unspecified: bool,
-    /// How many instructions ran.
-    pub steps: u64,
-    /// Whether the run invalidated its code.
-    pub invalidated: bool,
 }
 
 /// An exit that was not taken.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct PassedExit {
+pub(crate) struct PassedExit {
     /// Its instruction.
     pub location: Location,
     /// What it would have rebuilt.
@@ -73,21 +77,31 @@ pub struct PassedExit {
 }
 
 /// A run reached an instruction that it cannot carry out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{violation}")]
-#[non_exhaustive]
 pub struct Trap {
-    /// Why.
-    pub violation: Violation,
+    pub(crate) violation: Violation,
+    location: Location,
+}
+
+impl Trap {
     /// The instruction.
-    pub location: Location,
+    pub fn location(&self) -> Location {
+        self.location
+    }
+
+    /// Whether the run only took more steps or memory than the interpreter allows.
+    pub fn is_limit(&self) -> bool {
+        matches!(
+            self.violation,
+            Violation::TooManySteps | Violation::TooMuchMemory
+        )
+    }
 }
 
 /// A precondition that does not hold, or a limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message explains it")]
-pub enum Violation {
+pub(crate) enum Violation {
     #[error("the operand is not an object")]
     NotAnObject,
     #[error("the object is not an array")]
@@ -143,11 +157,29 @@ pub enum Violation {
 }
 
 impl Interpreter {
+    /// Makes a guard or poll fail once so many have been `passed`.
+    #[must_use]
+    pub fn with_forced_exit(mut self, passed: Option<u64>) -> Self {
+        self.force = passed;
+        self
+    }
+
+    /// Requires only the barriers and roots of the heap that `recipe` optimizes for.
+    #[must_use]
+    pub fn with_heap_of(mut self, recipe: &Recipe) -> Self {
+        self.heap = recipe.heap;
+        self
+    }
+
     /// Runs the first function of `program`.
     ///
     /// # Errors
     /// If an instruction's precondition does not hold, or the run passes a limit.
-    pub fn run(&self, program: &Program, args: &[Argument]) -> Result<Trace, Trap> {
+    pub fn run(&self, program: &Program, args: &[Argument]) -> Result<Outcome, Trap> {
+        self.trace(program, args).map(|trace| trace.outcome)
+    }
+
+    pub(crate) fn trace(&self, program: &Program, args: &[Argument]) -> Result<Trace, Trap> {
         let mut machine = Machine {
             program,
             settings: self,
@@ -181,8 +213,6 @@ impl Interpreter {
             },
             passed: machine.passed,
             unspecified: machine.heap.exposed_nan,
-            steps: machine.steps,
-            invalidated: machine.invalidated,
         })
     }
 }
@@ -237,14 +267,16 @@ struct Machine<'p> {
 impl<'p> Machine<'p> {
     fn run(&mut self, args: &[Argument]) -> Result<(Ending, Snapshot), Violation> {
         let types = self.program.params();
-        if args.len() != types.len() || args.iter().zip(&types).any(|(arg, &ty)| !arg.fits(ty)) {
+        if args.len() != types.len() || args.iter().zip(&types).any(|(arg, &ty)| !arg.0.fits(ty)) {
             return Err(Violation::WrongSignature);
         }
-        let args = Data::from_iter(args.iter().zip(types).map(|pair| match pair {
-            (&Argument::Immediate(bits), _) => Datum::Immediate(bits),
-            (&Argument::Scalar(scalar), Type::Tagged) => Datum::Boxed(scalar),
-            (&Argument::Scalar(scalar), _) => Datum::Raw(scalar),
-        }));
+        let args = Data::from_iter(args.iter().map(|arg| arg.0).zip(types).map(
+            |pair| match pair {
+                (Given::Immediate(bits), _) => Datum::Immediate(bits),
+                (Given::Scalar(scalar), Type::Tagged) => Datum::Boxed(scalar),
+                (Given::Scalar(scalar), _) => Datum::Raw(scalar),
+            },
+        ));
         self.enter(0, &args);
         loop {
             if self.steps >= self.settings.step_limit {

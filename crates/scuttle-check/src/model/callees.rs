@@ -10,12 +10,18 @@ use scuttle_ir::{
 /// The reason of the exit that an unexpected callee takes.
 const WRONG_CALLEE: Reason = Reason(100);
 
-/// The functions that closures can lead to.
-#[derive(Clone, Copy, Debug)]
-pub struct Functions<'a>(pub &'a [Function]);
+/// The inliner's [`Callees`] for functions that call each other by the rules of the small object
+/// model.
+#[derive(Clone, Debug)]
+pub struct Functions<'a>(&'a [Function]);
 
-impl Functions<'_> {
-    fn target(self, index: usize) -> Target {
+impl<'a> Functions<'a> {
+    /// An object of shape 100 + `i` is a closure of `functions[i]`.
+    pub fn new(functions: &'a [Function]) -> Self {
+        Self(functions)
+    }
+
+    fn target(&self, index: usize) -> Target {
         Target::new(self.0[index][scuttle_ir::InlineId::ROOT].function).with_data(index as u64)
     }
 }

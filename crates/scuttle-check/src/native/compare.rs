@@ -1,7 +1,7 @@
 //! The native half of the differential check.
 
 use super::{Collect, Compiler, Conditions, Executable, Lowering};
-use crate::{Argument, Ending, Failure, Outcome, Program, Statistics, Symptom, Trace};
+use crate::{Argument, Ending, Failure, Outcome, Program, Statistics, Trace, check::Symptom};
 use rustc_hash::FxHashMap;
 use scuttle_ir::Op;
 
@@ -40,7 +40,7 @@ pub(crate) fn compare(
     let symptom = Symptom::LoweringFailed;
     symptom.catching(|| {
         compiler
-            .with_code(program, lowering, work)
+            .lower(program, lowering, work)
             .map_err(|error| symptom.with(error))?
     })?;
     statistics.rebuilt_objects += compiler.statistics().rematerialized_objects - rebuilt;
@@ -78,8 +78,9 @@ fn compare_run(
     conditions: Conditions,
     expected: &Outcome,
 ) -> Result<(), Failure> {
+    code.conditions = conditions;
     // SAFETY: the expected outcome comes from an interpreted run of this program on this input.
-    let detail = match unsafe { code.run(input, conditions) } {
+    let detail = match unsafe { code.run(input) } {
         Ok(found) if expected.admits(&found) => return Ok(()),
         Ok(found) => format!("expected\n{expected}found\n{found}"),
         Err(error) => error.to_string(),

@@ -186,6 +186,7 @@ pub(super) unsafe extern "C" fn exit(context: *mut u8) {
         let mut deoptimizer = Deoptimizer::default();
         let Ok(rebuilt) = deoptimizer.rebuild(runtime, &exit, world);
         _ = runtime.count_exit(&exit, ExitKind::Expected);
+        world.taken.push((exit.code().clone(), exit.id()));
         // Later exits only unwind the callers, and their results mean nothing.
         if world.exit.is_none() {
             world.exit = Some(Reason(exit.translation().reason()));

@@ -15,7 +15,7 @@ const MIN_OLD_BYTES: usize = 1 << 13;
 
 /// When the collector runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Collect {
+pub(crate) enum Collect {
     /// When a space is full.
     #[default]
     WhenFull,

@@ -16,7 +16,7 @@ pub(super) fn emitted_type(name: OpName) -> Option<Type> {
 /// The function at `index`, ready to be lowered.
 pub(super) fn link(functions: &[Function], index: usize) -> Result<Function, scuttle::Error> {
     let mut function = functions[index].clone();
-    scuttle::inline::expand(&mut function, &mut Functions(functions))?;
+    scuttle::inline::expand(&mut function, &mut Functions::new(functions))?;
     function.results.insert(0, Type::I64);
     let success = function.constant(Const::Int(Type::I64, 0));
     for block in function.reverse_postorder() {

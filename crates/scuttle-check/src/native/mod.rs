@@ -9,10 +9,10 @@ mod object_model;
 mod world;
 
 pub(crate) use compare::compare;
-pub use heap::Collect;
+pub(crate) use heap::Collect;
 
 use crate::{
-    Argument, Ending, Outcome, Program, Scalar,
+    Argument, Ending, Given, Outcome, Program, Scalar,
     model::HeapKind,
     snapshot::{Camera, Token},
 };
@@ -23,7 +23,8 @@ use object_model::SmallModel;
 use rustc_hash::FxHashMap;
 use scuttle::{
     Runtime, Unit,
-    backend::{self, Backend, Code, Entry, Forcing, NativeStack, ObjectModel, Width},
+    backend::{self, Backend, Code, Entry, Forcing, NativeStack, ObjectModel, Sampler, Width},
+    deopt::ExitId,
 };
 use scuttle_ir::{CallConv, Function, Op, Type};
 use std::{collections::hash_map, fmt, rc::Rc};
@@ -49,8 +50,7 @@ impl From<backend::Error> for Error {
 
 /// How to lower a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Lowering {
+pub(crate) struct Lowering {
     /// Whether tagged values have two words. A program keeps to one if a native call of it gives
     /// both a status and a value.
     pub two_words: bool,
@@ -62,15 +62,52 @@ pub struct Lowering {
 
 /// What to put one run through.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Conditions {
+pub(crate) struct Conditions {
     /// When to collect.
     pub collect: Collect,
     /// Makes a guard or poll fail once this many have been passed.
     pub force: Option<u64>,
 }
 
+/// What a program's machine code is put through. The default is nothing unusual.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options(Conditions);
+
+impl Options {
+    /// Makes a guard or poll fail once so many have been `passed`.
+    #[must_use]
+    pub fn with_forced_exit(mut self, passed: Option<u64>) -> Self {
+        self.0.force = passed;
+        self
+    }
+
+    /// Sets whether each allocation collects.
+    #[must_use]
+    pub fn with_collect_always(mut self, always: bool) -> Self {
+        self.0.collect = if always {
+            Collect::Always
+        } else {
+            Collect::WhenFull
+        };
+        self
+    }
+}
+
 /// A back end and a heap, which serve one program after another.
+///
+/// ```
+/// use scuttle_check::{Interpreter, Program, native};
+///
+/// let text = "function f -> i64 {\nentry(n: i64):\nshare = div 12, n\nreturn share\n}";
+/// let (program, args) = (Program::new(scuttle::ir::parse(text)?)?, [4.into()]);
+/// let expected = Interpreter::default().run(&program, &args)?;
+/// let found = native::Compiler::new()?.compile(&program, &native::Options::default(), |code| {
+///     // SAFETY: the interpreter has run the program on these arguments.
+///     unsafe { code.run(&args) }
+/// })??;
+/// assert!(expected.admits(&found));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Compiler {
     tools: Tools,
     runtime: Runtime<()>,
@@ -110,7 +147,7 @@ impl Compiler {
     }
 
     /// What has been compiled, and what exits have done.
-    pub fn statistics(&self) -> scuttle::Statistics {
+    pub(crate) fn statistics(&self) -> scuttle::Statistics {
         self.runtime.statistics()
     }
 
@@ -118,7 +155,23 @@ impl Compiler {
     ///
     /// # Errors
     /// If the back end refuses the program.
-    pub fn with_code<T>(
+    pub fn compile<T>(
+        &mut self,
+        program: &Program,
+        options: &Options,
+        work: impl FnOnce(&mut Executable<'_>) -> T,
+    ) -> Result<T, Error> {
+        let lowering = Lowering {
+            forcible: options.0.force.is_some(),
+            ..Lowering::default()
+        };
+        self.lower(program, lowering, |code| {
+            code.conditions = options.0;
+            work(code)
+        })
+    }
+
+    fn lower<T>(
         &mut self,
         program: &Program,
         lowering: Lowering,
@@ -156,6 +209,7 @@ impl Compiler {
             output: Vec::new(),
             camera: Camera::default(),
             exit: None,
+            taken: Vec::new(),
             fault: None,
         });
         context.enter(|world| world.reset(Collect::WhenFull));
@@ -170,6 +224,7 @@ impl Compiler {
             } else {
                 Forcing::Never
             },
+            conditions: Conditions::default(),
             entry,
             units: Vec::new(),
             addresses: Vec::new(),
@@ -243,6 +298,7 @@ pub struct Executable<'a> {
     model: SmallModel<'a>,
     linked: Vec<Function>,
     forcing: Forcing,
+    conditions: Conditions,
     entry: Rc<Entry>,
     units: Vec<Unit<()>>,
     addresses: Vec<usize>,
@@ -293,19 +349,33 @@ impl Executable<'_> {
             .filter_map(|unit| Some(unit.current()?.code().clone()))
     }
 
+    /// Starts to sample its runs.
+    ///
+    /// # Safety
+    /// The sampler ends before this does, and the rest is as [`Sampler::start`] asks.
+    ///
+    /// # Errors
+    /// As [`Sampler::start`].
+    pub unsafe fn start_sampler(&self) -> std::io::Result<Sampler> {
+        // SAFETY: an executable is only ever lent, so its context stays where it is.
+        unsafe { Sampler::start(self.runtime.space(), &self.context.state, None) }
+    }
+
+    /// The exits that the last run took: its own, and then that of each call that waited for it.
+    pub fn taken_exits(&self) -> Vec<(Code, ExitId)> {
+        self.context.world.borrow().taken.clone()
+    }
+
     /// Runs the first function on a new heap.
     ///
     /// # Safety
     /// The [`Interpreter`](crate::Interpreter) runs the program on `args` without a trap, at least
-    /// as far as `conditions` let it go, or would if it had no limit on steps and memory.
+    /// as far as a forced exit lets it go, or would if it had no limit on steps and memory.
     ///
     /// # Errors
     /// If the heap is found damaged, or invalidated code cannot be compiled again.
-    pub unsafe fn run(
-        &mut self,
-        args: &[Argument],
-        conditions: Conditions,
-    ) -> Result<Outcome, Error> {
+    pub unsafe fn run(&mut self, args: &[Argument]) -> Result<Outcome, Error> {
+        let conditions = self.conditions;
         if self.units[0].current().is_none() {
             self.compile()?;
         }
@@ -313,6 +383,7 @@ impl Executable<'_> {
         let params = self.model.program.params();
         let words = context.enter(|world| {
             world.reset(conditions.collect);
+            world.taken.clear();
             argument_words(world, args, &params)
         });
         let types = &self.linked[0].results;
@@ -359,21 +430,21 @@ impl Executable<'_> {
 fn argument_words(world: &mut World<'_>, args: &[Argument], params: &[Type]) -> Vec<u64> {
     let width = world.format.width;
     let mut boxes = Vec::new();
-    for (&arg, _) in args
+    for (arg, _) in args
         .iter()
         .zip(params)
         .filter(|&(_, &ty)| ty == Type::Tagged)
     {
-        let tagged = match arg {
-            Argument::Scalar(content) => world.new_box(content, &mut boxes),
-            Argument::Immediate(bits) => format::bits(width, bits, kind::IMMEDIATE),
+        let tagged = match arg.0 {
+            Given::Scalar(content) => world.new_box(content, &mut boxes),
+            Given::Immediate(bits) => format::bits(width, bits, kind::IMMEDIATE),
         };
         boxes.push(tagged);
     }
     let mut boxes = boxes.into_iter();
-    let words = args.iter().zip(params).flat_map(|(&arg, &ty)| {
-        let words = match arg {
-            Argument::Scalar(raw) if ty != Type::Tagged => {
+    let words = args.iter().zip(params).flat_map(|(arg, &ty)| {
+        let words = match arg.0 {
+            Given::Scalar(raw) if ty != Type::Tagged => {
                 [raw.bits() as u64, (raw.bits() >> 64) as u64]
             }
             _ => boxes.next().expect("each tagged argument has been made"),

@@ -41,6 +41,7 @@ pub(super) struct World<'a> {
     pub camera: Camera,
     /// The reason of the first exit.
     pub exit: Option<Reason>,
+    pub taken: Vec<(scuttle::backend::Code, scuttle::deopt::ExitId)>,
     /// What has gone wrong inside the runtime.
     pub fault: Option<String>,
 }

@@ -1,29 +1,26 @@
 //! `scuttle lua`: runs chunks and a script as `lua5.4` does.
 
-mod listener;
 mod options;
-mod output;
-#[cfg(target_os = "linux")]
-mod sampler;
-#[cfg(not(target_os = "linux"))]
-#[path = "no_sampler.rs"]
-mod sampler;
 mod stats;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::rc::Rc;
 
 use anyhow::{Context, ensure};
 use corosensei::stack::DefaultStack;
-use listener::Reporter;
 pub use options::Options;
-use output::OutputFile;
+use scuttle::backend::Code;
+use scuttle_explain::{Compilation, Exit, Recorder, Report};
 use scuttle_lua_heap::{Metamethod, Value};
-use scuttle_lua_vm::{Args, Config, LuaResult, Vm, Want};
+use scuttle_lua_vm::{ACTIVITIES, Args, Config, LuaResult, Vm, Want};
 use stats::Stats;
+
+use crate::output::Outputs;
+use crate::reporter::Reporter;
 
 /// The program gets a native stack of its own, so that how deep it can go does not depend on `ulimit`.
 const STACK_BYTES: usize = 64 << 20;
@@ -36,9 +33,12 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         has_program || !std::io::stdin().is_terminal(),
         "nothing to run: name a script, give a chunk with -e, or use - for standard input"
     );
-    let stats_file = OutputFile::create(options.stats.as_deref(), "statistics")?;
+    let script = options.script_and_args.first().map(Path::new);
+    let mut outputs = Outputs::beside(script);
+    let stats_file = outputs.create(options.stats.as_deref(), "the statistics")?;
+    let reporter =
+        Reporter::new(&options.optimizing, &options.watching, &mut outputs)?.map(Rc::new);
     let stack = DefaultStack::new(STACK_BYTES).context("cannot allocate the program's stack")?;
-    let reporter = Reporter::new(options)?.map(Rc::new);
     let jit = options.jit(reporter.clone())?;
     corosensei::on_stack(stack, || {
         let mut vm = Vm::new(Config {
@@ -46,27 +46,61 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
             native_stack_bytes: STACK_BYTES - STACK_MARGIN,
             compiler: jit.clone().map(|jit| jit as _),
         });
-        scuttle_lua_lib::open(&mut vm);
-        let status = match run_program(&mut vm, options) {
-            Err(message) if vm.halted().is_none() => {
-                scuttle_lua_lib::flush_output(&mut vm);
-                crate::report(
-                    message
-                        .as_string()
-                        .map_or(b"(error object is not a string)", |text| text.as_bytes()),
-                );
-                1
-            }
-            _ => vm.halted().unwrap_or(0),
-        };
-        let closed = scuttle_lua_lib::close(&mut vm).context("cannot write to standard output");
-        if let Some(file) = stats_file {
+        let sampler = reporter.as_ref().filter(|it| it.samples()).map(|_| {
+            // SAFETY: it is the only sampler, and ends before the machine.
+            unsafe { scuttle_lua_jit::start_sampler(&vm, jit.as_deref()) }
+        });
+        let sampler = sampler.transpose().context("cannot start the profiler")?;
+        let status = run_and_close(&mut vm, options);
+        let samples = sampler.map(|it| it.finish()).unwrap_or_default();
+        let counted = stats_file.map(|file| {
             let stats = Stats::of(&vm.heap, jit.as_deref());
-            file.write(&(serde_json::to_string_pretty(&stats)? + "\n"))?;
-        }
-        reporter.map(|it| it.finish(options)).transpose()?;
-        closed.map(|()| ExitCode::from(vm.halted().unwrap_or(status) as u8))
+            file.write(&(serde_json::to_string_pretty(&stats)? + "\n"))
+        });
+        let reported = reporter.map(|reporter| {
+            reporter.sampled(samples, &ACTIVITIES);
+            let title = script.map_or("scuttle lua".into(), Path::to_string_lossy);
+            reporter.finish(&title, Report::allocation_remarks)
+        });
+        counted
+            .into_iter()
+            .chain(reported)
+            .collect::<anyhow::Result<()>>()
+            .and(status)
     })
+}
+
+impl scuttle_lua_jit::Listener for Reporter {
+    fn recorder(&self) -> Recorder {
+        self.recorder()
+    }
+
+    fn compiled(&self, compilation: Compilation, code: &Code) {
+        self.compiled(compilation, code);
+    }
+
+    fn hears_exits(&self) -> bool {
+        self.hears_exits()
+    }
+
+    fn exited(&self, exit: Exit, code: &Code) {
+        self.exited(exit, code);
+    }
+}
+
+fn run_and_close(vm: &mut Vm, options: &Options) -> anyhow::Result<ExitCode> {
+    scuttle_lua_lib::open(vm);
+    let status = match run_program(vm, options) {
+        Err(message) if vm.halted().is_none() => {
+            scuttle_lua_lib::flush_output(vm);
+            let text = message.as_string().map(|text| text.as_bytes());
+            crate::report(text.unwrap_or(b"(error object is not a string)"));
+            1
+        }
+        _ => vm.halted().unwrap_or(0),
+    };
+    scuttle_lua_lib::close(vm).context("cannot write to standard output")?;
+    Ok(ExitCode::from(vm.halted().unwrap_or(status) as u8))
 }
 
 /// Fails with the error message.

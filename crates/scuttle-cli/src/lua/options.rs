@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::listener::Reporter;
+use crate::flags::{Optimizing, Watching};
+use crate::reporter::Reporter;
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use scuttle::Pass;
 use scuttle_lua_heap as heap;
 use scuttle_lua_jit::Jit;
 use std::rc::Rc;
@@ -24,13 +24,11 @@ pub struct Options {
     #[arg(long)]
     pub no_jit: bool,
 
-    /// Leave out these passes
-    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
-    pub disable: Vec<Pass>,
+    #[command(flatten)]
+    pub optimizing: Optimizing,
 
-    /// Make only the first N optional rewrites of the run
-    #[arg(long, value_name = "N")]
-    pub fuel: Option<u64>,
+    #[command(flatten)]
+    pub watching: Watching,
 
     /// Never mark an allocation site old
     #[arg(long)]
@@ -43,26 +41,6 @@ pub struct Options {
     /// The seed of the stress modes
     #[arg(long, value_name = "NUMBER", default_value_t = 1)]
     pub seed: u64,
-
-    /// At exit, say what became of each allocation and why, on standard error
-    #[arg(long)]
-    pub remarks: bool,
-
-    /// Print each exit from compiled code to standard error
-    #[arg(long)]
-    pub trace_deopt: bool,
-
-    /// Write a web page to FILE at exit, with the IR after each pass beside the source
-    #[arg(long, value_name = "FILE")]
-    pub explain: Option<PathBuf>,
-
-    /// Sample the run, and write folded stacks of inlined functions to FILE at exit
-    #[arg(long, value_name = "FILE")]
-    pub profile: Option<PathBuf>,
-
-    /// Name compiled code for `perf`, in /tmp/perf-PID.map
-    #[arg(long)]
-    pub perf_map: bool,
 
     /// Write statistics to FILE at exit, as one JSON object
     #[arg(long, value_name = "FILE")]
@@ -92,14 +70,8 @@ impl Options {
         if self.no_jit {
             return Ok(None);
         }
-        let optimizer = scuttle::Options::default()
-            .with_disabled(self.disable.iter().copied())
-            .with_remarks(self.remarks || self.explain.is_some());
         let jit = Jit::new(scuttle_lua_jit::Options {
-            optimizer: match self.fuel {
-                Some(rewrites) => optimizer.with_fuel(rewrites).with_rewrite_counts(true),
-                None => optimizer,
-            },
+            optimizer: self.optimizing.options(),
             stress_compile: self.stress.contains(&Stress::Compile),
             stress_deopt: self.stress.contains(&Stress::Deopt).then_some(self.seed),
             listener: reporter.map(|it| it as _),

@@ -75,3 +75,15 @@ impl Run {
 fn run(args: &[&str]) -> Run {
     Run::of(&mut lua(args), b"")
 }
+
+/// A path for a file that one test writes.
+fn scratch(name: &str) -> String {
+    format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"))
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
+}

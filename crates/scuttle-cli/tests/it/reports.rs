@@ -1,8 +1,6 @@
 //! The options that show what the optimizer did.
 
-use std::path::Path;
-
-use crate::{Run, lua, run};
+use crate::{Run, assert_has, lua, run, scratch};
 
 /// Its point is removed, and is rebuilt when the factor turns into a float.
 const PROGRAM: &str = "\
@@ -18,46 +16,75 @@ print(sum)";
 
 /// What `option` writes to its file, when `rest` follows it.
 fn written_by(option: &str, rest: &[&str]) -> String {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("report{option}"));
-    let run = run(&[&[option, path.to_str().unwrap()], rest].concat());
+    let path = scratch(&format!("report{option}"));
+    let run = run(&[&[option, &path], rest].concat());
     assert_eq!((run.status, &*run.stderr), (Some(0), ""));
     std::fs::read_to_string(path).unwrap()
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "no `{part}` in:\n{text}");
-    }
 }
 
 #[test]
 fn remarks_quote_the_allocation_and_give_its_fate() {
     let run = run(&["--remarks", "-e", PROGRAM]);
     let parts = [
-        "the allocation in point",
-        "--> (command line):1:1",
+        "remark: this table is removed",
+        "--> (command line):1:32",
         "1 | local function point(x) return {x = x} end",
+        "------ ^^^^^^^\n",
         "= removed: it never escapes, in the code for the loop at line 5 of the main chunk",
     ];
     assert_has(&run.stderr, &parts);
 }
 
 #[test]
-fn remarks_point_at_the_escape_with_or_without_the_text() {
-    let program = "for i = 1, 20000 do\n local t = {i}\n Last = t\nend";
-    let quoted = run(&["--remarks", "-e", program]).stderr;
-    assert_has(&quoted, &["3 |  Last = t", "existing object here"]);
-    let unquoted = Run::of(&mut lua(&["--remarks", "-"]), program.as_bytes()).stderr;
-    assert_has(&unquoted, &["--> stdin:2", "(stdin:3): it is stored"]);
+fn remarks_point_at_the_escape_wherever_the_chunk_came_from() {
+    let program = "for i = 1, 20000 do\r\n local t = {i}\r\n Last = t\r\nend";
+    let loaded = format!("load({program:?}, '=made')()");
+    for (place, run) in [
+        (
+            "(command line)",
+            run(&["--remarks", "-e", "x = 1", "-e", program]),
+        ),
+        (
+            "stdin",
+            Run::of(&mut lua(&["--remarks", "-"]), program.as_bytes()),
+        ),
+        ("made", run(&["--remarks", "-e", &loaded])),
+    ] {
+        let escape = "3 |  Last = t\n  |  -------- it is stored in an existing object here";
+        assert_has(&run.stderr, &[&format!("--> {place}:2:12"), escape]);
+    }
+}
+
+#[test]
+fn remarks_tell_each_fate_and_each_kind_of_object() {
+    let program = "\
+local list
+for i = 1, 20000 do local rare = {i} if i % 100 == 0 then Last = rare end end
+for i = 1, 20000 do local n = 0 local function bump() n = n + i end bump() end
+for i = 1, 20000 do tostring({}) end
+for i = 1, 400000 do list = {next = list} end";
+    let parts = [
+        "this table is moved\n --> (command line):2:34",
+        "this captured variable is removed\n --> (command line):3:27",
+        "this closure is removed\n --> (command line):3:39",
+        "this table is kept\n --> (command line):4:30",
+        "it is passed to a call here, which is not inlined: the callee has no body",
+        "this table is tenured\n --> (command line):5:29",
+    ];
+    assert_has(&run(&["--remarks", "-e", program]).stderr, &parts);
+    let unexamined = run(&["--remarks", "--disable", "alloc-sink", "-e", PROGRAM]).stderr;
+    assert_has(
+        &unexamined,
+        &["kept: allocation sinking did not examine it"],
+    );
 }
 
 #[test]
 fn a_traced_exit_has_its_reason_its_inlined_stack_and_its_objects() {
     let trace = "\
 deopt from the loop at line 5 of the main chunk: a type, shape or branch that had not been seen
-  in scale ((command line):2)
-  inlined in the main chunk ((command line):7)
+  in scale ((command line):2:50)
+  inlined in the main chunk ((command line):7:15)
   rebuilt a table {x}
 ";
     assert_has(&run(&["--trace-deopt", "-e", PROGRAM]).stderr, &[trace]);
@@ -78,14 +105,15 @@ fn the_page_has_each_stage_and_exit_and_keeps_the_program_as_text() {
     let program = format!("{PROGRAM} -- </script><img src=x onerror=alert(1)><!--");
     let page = written_by("--explain", &["-e", &program]);
     assert!(!page.contains("<img"));
-    let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
-    let data = rest.split_once("</script>").unwrap().0;
-    let data: serde_json::Value = serde_json::from_str(data).unwrap();
-    assert_eq!(data["files"]["(command line)"], program);
+    let elements = page.split(r#"type="application/json">"#).skip(1);
+    let data = elements.map(|rest| serde_json::from_str(rest.split_once("</script>").unwrap().0));
+    let data: Vec<serde_json::Value> = data.map(Result::unwrap).collect();
+    let whole = data.last().unwrap();
+    assert_eq!(whole["files"][0]["text"], program);
 
-    let mut compilations = data["compilations"].as_array().unwrap().iter();
-    let name = "the loop at line 5 of the main chunk ((command line):0)";
-    let hot = compilations.find(|it| it["name"] == name).unwrap();
+    let mut compilations = whole["compilations"].as_array().unwrap().iter();
+    let name = "the loop at line 5 of the main chunk ((command line):5)";
+    let hot = &data[compilations.position(|it| it["name"] == name).unwrap()];
     assert_has(
         &hot["stages"].to_string(),
         &["input", "inline", "alloc-sink"],
@@ -115,4 +143,107 @@ local function spin(x) for i = 1, 1e6 do x = step(x) end return x end
 repeat X = spin(X or 1) Start = Start or os.clock() until os.clock() > Start + 0.3";
     let profile = written_by("--profile", &["-e", program]);
     assert_has(&profile, &[");step ((command line):1) "]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_profile_has_callers_and_tells_the_parts_of_the_machine_apart() {
+    let program = "\
+local function spend(work) local start = os.clock() repeat work() until os.clock() > start + 0.2 end
+local function deep(n, x)
+  if n > 0 then return deep(n - 1, x) + 1 end
+  for i = 1, 1000 do x = (x * 48271 + 11) % 2147483647 end
+  return x
+end
+local function less(a, b) return deep(3, a) < deep(3, b) end
+local function sort() for i = 1, 2000 do table.sort({i, 2}, less) end end
+local text = ('x'):rep(100000)
+sort() spend(sort) spend(collectgarbage) spend(function() text:find('.y') end)";
+    let (path, deep) = (scratch("callers.folded"), "deep ((command line):2)");
+    let profile = |options: &[&str]| {
+        run(&[options, &["--profile", &path, "-e", program]].concat()).prints("");
+        std::fs::read_to_string(&path).unwrap()
+    };
+    let sorting = format!(";[not compiled];less ((command line):7);{deep};{deep};{deep};{deep} ");
+    let parts = [&*sorting, "[collector] ", "[library] ", "[compiler] "];
+    assert_has(&profile(&[]), &parts);
+    assert_has(&profile(&["--no-jit"]), &["[interpreter] ", "[collector] "]);
+}
+
+#[test]
+fn the_perf_map_names_each_piece_of_code() {
+    let child = lua(&["--perf-map", "-e", PROGRAM]).spawn().unwrap();
+    let path = format!("/tmp/perf-{}.map", child.id());
+    assert!(child.wait_with_output().unwrap().status.success());
+    let map = std::fs::read_to_string(&path).unwrap();
+    std::fs::remove_file(path).unwrap();
+    assert_has(
+        &map,
+        &[" the loop at line 5 of the main chunk ((command line):5)\n"],
+    );
+    let is_number = |word| u64::from_str_radix(word, 16).is_ok_and(|it| it > 0);
+    assert!(
+        map.lines()
+            .all(|line| line.split(' ').take(2).all(is_number))
+    );
+}
+
+#[test]
+fn reports_are_written_however_the_program_ends() {
+    let (page, stats) = (scratch("ending.html"), scratch("ending.json"));
+    for (ending, status) in [
+        ("error('no')", 1),
+        ("os.exit(3)", 3),
+        ("os.exit(true, true)", 0),
+    ] {
+        let run = run(&[
+            "--remarks",
+            "--explain",
+            &page,
+            "--stats",
+            &stats,
+            "-e",
+            PROGRAM,
+            "-e",
+            ending,
+        ]);
+        assert_eq!(run.status, Some(status));
+        assert_has(&run.stderr, &["this table is removed"]);
+        assert_has(&std::fs::read_to_string(&page).unwrap(), &["alloc-sink"]);
+        assert_has(&std::fs::read_to_string(&stats).unwrap(), &["deopts"]);
+    }
+}
+
+#[test]
+fn a_bad_output_path_is_refused_before_the_run_and_spares_the_program() {
+    let (script, link, named) = (scratch("script"), scratch("link"), scratch("named.lua"));
+    std::fs::write(&script, "print('ran')").unwrap();
+    std::fs::remove_file(&link).ok();
+    std::fs::hard_link(&script, &link).unwrap();
+    for option in ["--explain", "--profile", "--stats"] {
+        for (path, why) in [
+            (&*scratch("absent/file"), "No such file"),
+            (&link, "that file is for the program"),
+            (&named, "that is the name of a program"),
+        ] {
+            let run = run(&[option, path, &script]);
+            run.fails_with(&format!("to {path}: {why}"));
+            assert_eq!(run.stdout, "");
+        }
+    }
+    let mut redirected = lua(&["--stats", &link]);
+    let redirected = redirected.stdin(std::fs::File::open(&script).unwrap());
+    Run::from(redirected.output().unwrap()).fails_with("is for the standard input");
+    let twice = scratch("twice");
+    run(&["--stats", &twice, "--explain", &twice, &script]).fails_with("is for the statistics");
+    run(&[&script]).prints("ran\n");
+}
+
+#[test]
+fn the_log_is_filtered_by_target_and_level() {
+    let log = |filter| Run::of(lua(&["-e", PROGRAM]).env("SCUTTLE_LOG", filter), b"");
+    assert_has(&log("debug").stderr, &["compile", "deopt"]);
+    assert_eq!(log("warn").stderr, "");
+    assert!(!log("scuttle_lua_heap=debug").stderr.contains("deopt"));
+    log("scuttle=loud").fails_with("SCUTTLE_LOG=scuttle=loud: ");
 }

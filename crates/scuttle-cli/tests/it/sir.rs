@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use crate::Run;
+use crate::{Run, assert_has, scratch};
 
 const HALVE: &str = "function halve -> tagged {
 entry(n: i64, divisor: i64):
@@ -41,8 +41,72 @@ fn opt_runs_the_pipeline_or_the_named_passes() {
     assert!(allocates(&["opt", "-", "--passes", "simplify"]));
     assert!(allocates(&["opt", "--disable", "alloc-sink", "-"]));
     assert!(allocates(&["opt", "--fuel", "0", "-"]));
-    let remarks = scuttle(&["opt", "--remarks", "-"], HALVE).stdout;
-    assert!(remarks.contains("; alloc-sink at 4: removed"), "{remarks}");
+}
+
+#[test]
+fn what_opt_prints_has_a_version_and_the_positions_of_the_file() {
+    let printed = scuttle(&["opt", "--fuel", "0", "-"], HALVE).stdout;
+    assert!(printed.starts_with("sir 1\n"), "{printed}");
+    assert_eq!(
+        Vec::from_iter(printed.matches(" at ")).len(),
+        1,
+        "{printed}"
+    );
+    assert_has(&printed, &["alloc[1] at 4\n"]);
+    scuttle(&["run", "-", "8", "2"], printed).prints("return 4\n");
+}
+
+#[test]
+fn reports_point_into_the_file() {
+    let page = scratch("halve.html");
+    let remark = " --> stdin:3:3\n  |\n3 |   point = alloc[1] at 4\n  |   ^^^^^^^^^^^^^^^^^^^^^\n";
+    for command in [&["opt", "-"][..], &["run", "-", "8", "2"]] {
+        let run = scuttle(
+            &[command, &["--remarks", "--explain", &page]].concat(),
+            HALVE,
+        );
+        assert_has(&run.stderr, &["this allocation is removed", remark]);
+        assert_eq!(run.stdout, scuttle(command, HALVE).stdout);
+        assert_has(
+            &std::fs::read_to_string(&page).unwrap(),
+            &["alloc-sink", "half = div"],
+        );
+    }
+    let traced = scuttle(
+        &["run", "--trace-deopt", "--force-exit", "0", "-", "8", "2"],
+        HALVE,
+    );
+    let trace =
+        "deopt from halve: reason 0\n  in halve (stdin:6:3)\n  rebuilt an object of shape 1\n";
+    assert_eq!(traced.stderr, trace);
+    scuttle(&["run", "--no-jit", "--trace-deopt", "x.sir"], "").fails_with("cannot be used with");
+}
+
+#[test]
+fn a_stack_trace_has_the_positions_of_the_file() {
+    let text = "function f {\nentry:\nc = context\nt: ptr = client[trace pure]\n\
+        call[native] t, c at 9\nreturn\n}";
+    for mode in ["--no-jit", "--unchecked"] {
+        scuttle(&["run", mode, "-"], text).prints("trace @0:9\nreturn\n");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_run_is_profiled() {
+    let text = "function spin -> i64 {\nentry(n: i64):\njump again(n, 1)\nagain(left: i64, x: i64):\n\
+        y = mul x, left\nfewer = sub left, 1\nmore = lt 0, fewer\n\
+        branch more, again(fewer, y), done\ndone:\nreturn y\n}";
+    let path = scratch("spin.folded");
+    scuttle(
+        &["run", "--unchecked", "--profile", &path, "-", "200000000"],
+        text,
+    )
+    .prints("return 0\n");
+    assert_has(
+        &std::fs::read_to_string(path).unwrap(),
+        &["spin (stdin:1) "],
+    );
 }
 
 #[test]

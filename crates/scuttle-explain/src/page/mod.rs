@@ -1,99 +1,147 @@
 //! One self-contained web page about a run.
 //!
 //! Whatever comes from the program reaches the page as JSON, and its script makes only text nodes
-//! of that.
+//! of that. Each compilation has an element of its own, which is parsed when it is chosen.
 
 use crate::{
-    Compilation, Sources,
-    compilation::Place,
+    Compilation, Report, SourceFile,
     history::{Line, Role},
-    verdict::verdicts,
+    report::Code,
+    source::Place,
+    verdict,
 };
-use serde_json::{Map, Value, json};
+use scuttle_ir::Origin;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-/// An HTML page that shows, for each of `compilations`, the source beside the IR after each pass,
-/// the control-flow graph, the fate of each allocation and the exits that were taken.
-pub fn page<'a>(
-    title: &str,
-    compilations: impl IntoIterator<Item = &'a Compilation>,
-    sources: &Sources,
-) -> String {
-    let mut files = Map::new();
-    let compilations = compilations.into_iter().map(|compilation| {
-        for file in compilation.files() {
-            let text = || json!(sources.get(file).map(|source| &source.text));
-            files.entry(file).or_insert_with(text);
-        }
-        describe(compilation)
+pub(crate) fn render(title: &str, report: &Report) -> String {
+    let mut tables = Tables::default();
+    let mut data = String::new();
+    data.extend(
+        report
+            .code()
+            .map(|code| element("compilation", &tables.describe(code))),
+    );
+    let index = report.code().map(|code| {
+        let taken: u64 = code.exits.values().map(|(_, count)| count).sum();
+        json!({"name": code.compilation.to_string(), "taken": taken})
     });
-    let compilations: Vec<_> = compilations.collect();
-    let data = json!({"title": title, "files": files, "compilations": compilations});
-    // Only markup could end the element that holds the data.
-    let data = data.to_string().replace('<', "\\u003c");
+    let run = json!({
+        "title": title,
+        "files": tables.files,
+        "places": tables.places,
+        "compilations": index.collect::<Value>(),
+    });
     format!(
         include_str!("page.html"),
         style = include_str!("page.css"),
         script = include_str!("page.js"),
-        data = data,
+        data = data + &element("run", &run),
     )
 }
 
-fn describe(compilation: &Compilation) -> Value {
-    let stack = |origin| compilation.stack(origin).map(place).collect::<Value>();
-    let history = &compilation.history;
-    let lines = history.lines.iter().map(|it| line(compilation, it));
-    let stages = history.stages.iter().map(|stage| {
-        let runs: Vec<_> = stage.runs.iter().map(|run| [run.start, run.end]).collect();
-        json!({"name": stage.name, "runs": runs})
-    });
-    let allocations = verdicts(compilation).into_iter().map(|verdict| {
-        json!({
-            "origin": verdict.remark.subject.to_string(),
-            "stack": stack(verdict.remark.subject),
-            "fate": verdict.remark.fate.to_string(),
-            "reason": verdict.reason,
-            "cause": verdict.remark.cause.map(stack),
-        })
-    });
-    let exits = compilation.exits.values().map(|(exit, count)| {
-        json!({
-            "count": count,
-            "reason": exit.reason,
-            "stack": stack(exit.origin),
-            "objects": exit.objects,
-        })
-    });
-    json!({
-        "name": compilation.to_string(),
-        "lines": lines.collect::<Value>(),
-        "stages": stages.collect::<Value>(),
-        "allocations": allocations.collect::<Value>(),
-        "exits": exits.collect::<Value>(),
-    })
+fn element(class: &str, data: &Value) -> String {
+    // Only markup could end the element.
+    let data = data.to_string().replace('<', "\\u003c");
+    format!("<script class=\"{class}\" type=\"application/json\">{data}</script>\n")
 }
 
-fn place(place: Place<'_>) -> Value {
-    json!([place.file, place.line, place.function])
+/// The files and places of the page, which all else refers to by number.
+#[derive(Default)]
+struct Tables<'a> {
+    files: Vec<Value>,
+    file_numbers: BTreeMap<&'a SourceFile, usize>,
+    places: Vec<Value>,
+    place_numbers: BTreeMap<Place<'a>, usize>,
 }
 
-fn line(compilation: &Compilation, Line { text, role }: &Line) -> Value {
-    match role {
-        Role::Label(block) => json!({"text": text, "block": block.to_string()}),
-        Role::Metadata => json!({"text": text, "metadata": true}),
-        Role::Bracket => json!({"text": text}),
-        Role::Instruction {
-            origin,
-            allocates,
-            targets,
-        } => {
-            let mut line = json!({"text": text, "at": compilation.place(*origin).map(place)});
-            if *allocates {
-                line["allocation"] = origin.to_string().into();
+impl<'a> Tables<'a> {
+    fn describe(&mut self, Code { compilation, exits }: &'a Code) -> Value {
+        let history = &compilation.seen.history;
+        let stages = history.stages.iter().map(|stage| {
+            let runs: Vec<_> = stage.runs.iter().map(|run| [run.start, run.end]).collect();
+            json!({"name": stage.name, "runs": runs})
+        });
+        let exits = exits.values().map(|(exit, count)| {
+            json!({
+                "count": count,
+                "reason": exit.reason,
+                "stack": self.stack(compilation, exit.origin),
+                "objects": exit.objects,
+            })
+        });
+        let exits: Value = exits.collect();
+        let allocations = verdict::on_allocations(compilation).into_iter().map(|verdict| {
+            let cause = verdict.cause.and_then(|cause| {
+                Some(json!({"at": self.place(compilation.place(cause.origin)?), "detail": cause.detail}))
+            });
+            json!({
+                "origin": verdict.subject.to_string(),
+                "stack": self.stack(compilation, verdict.subject),
+                "fate": verdict.fate.to_string(),
+                "reason": verdict.reason,
+                "cause": cause,
+            })
+        });
+        let allocations: Value = allocations.collect();
+        let lines: Value = history
+            .lines
+            .iter()
+            .map(|it| self.line(compilation, it))
+            .collect();
+        json!({
+            "entry": compilation.entry().map(|it| self.place(it)),
+            "lines": lines,
+            "stages": stages.collect::<Value>(),
+            "allocations": allocations,
+            "exits": exits,
+        })
+    }
+
+    fn line(&mut self, compilation: &'a Compilation, Line { text, role }: &Line) -> Value {
+        let mut line = json!({"text": **text});
+        match role {
+            Role::Label(block) => line["block"] = block.to_string().into(),
+            Role::Metadata => line["metadata"] = true.into(),
+            Role::Bracket => {}
+            Role::Instruction {
+                origin,
+                allocates,
+                targets,
+            } => {
+                line["at"] = compilation.place(*origin).map(|it| self.place(it)).into();
+                if *allocates {
+                    line["allocation"] = origin.to_string().into();
+                }
+                if !targets.is_empty() {
+                    line["targets"] = targets.iter().map(ToString::to_string).collect();
+                }
             }
-            if !targets.is_empty() {
-                line["targets"] = targets.iter().map(ToString::to_string).collect();
-            }
-            line
         }
+        line
+    }
+
+    fn stack(&mut self, compilation: &'a Compilation, origin: Origin) -> Value {
+        compilation.stack(origin).map(|it| self.place(it)).collect()
+    }
+
+    fn place(&mut self, place: Place<'a>) -> usize {
+        let file = *self.file_numbers.entry(place.file).or_insert_with(|| {
+            self.files
+                .push(json!({"name": place.file.name(), "text": place.file.text()}));
+            self.files.len() - 1
+        });
+        *self.place_numbers.entry(place).or_insert_with(|| {
+            let Place {
+                line,
+                bytes,
+                function,
+                noun,
+                ..
+            } = place;
+            self.places
+                .push(json!([file, line, bytes.0, bytes.1, function, noun]));
+            self.places.len() - 1
+        })
     }
 }

@@ -1,10 +1,13 @@
 "use strict";
 const byId = id => document.getElementById(id);
-const run = JSON.parse(byId("data").textContent);
+const dataOf = (kind, index) => JSON.parse(document.querySelectorAll(`script.${kind}`)[index].textContent);
+const run = dataOf("run", 0);
+// `start` and `end` count the bytes of a line, in UTF-8.
+const places = run.places.map(([file, line, start, end, name, noun]) => ({ file, line, start, end, name, noun }));
 // Where copies differ, the colour is that of the last of these.
 const FATES = ["removed", "moved", "tenured", "kept"];
 const worse = (a, b) => FATES.indexOf(a) > FATES.indexOf(b) ? a : b;
-const keyOf = place => place ? `${place[0]}:${place[1]}` : "";
+const keyOf = at => places[at] ? `${places[at].file}:${places[at].line}` : "";
 
 function add(parent, tag, text, ...classes) {
   const element = parent.appendChild(document.createElement(tag));
@@ -36,22 +39,39 @@ function choose(key, clicked) {
   }
 }
 
-function showSource(compilation) {
-  const pane = emptied("source"), fates = new Map();
-  for (const { stack, fate } of compilation.allocations) {
-    fates.set(keyOf(stack[0]), worse(fates.get(keyOf(stack[0])), fate));
+// Fills `row` with `text`, in which each allocation has the colour of its fate.
+function colour(row, text, allocations) {
+  const bytes = new TextEncoder().encode(text), fates = new Array(bytes.length);
+  const spans = new Map();
+  for (const { stack: [at], fate } of allocations) spans.set(places[at], worse(spans.get(places[at]), fate));
+  // Inner allocations are painted over outer ones.
+  for (const [{ start, end }, fate] of [...spans].sort(([a], [b]) => (b.end - b.start) - (a.end - a.start))) {
+    fates.fill(fate, start, end);
   }
-  const places = compilation.lines.map(line => line.at).filter(Boolean);
-  const used = new Set(places.map(keyOf));
-  for (const file of new Set(places.map(place => place[0]))) {
-    add(pane, "h2", file + (run.files[file] === null ? " (its text is not available)" : ""));
-    (run.files[file]?.split(/\r?\n/) ?? []).forEach((text, index) => {
-      const place = keyOf([file, index + 1]);
-      const row = add(pane, "div", text, fates.get(place), !used.has(place) && "unused");
+  for (let start = 0, end = 1; end <= bytes.length; end++) {
+    if (end < bytes.length && fates[end] === fates[start]) continue;
+    add(row, "span", new TextDecoder().decode(bytes.subarray(start, end)), fates[start]);
+    start = end;
+  }
+}
+
+function showSource(compilation) {
+  const pane = emptied("source"), byLine = items => Map.groupBy(items, it => keyOf(it.stack[0]));
+  const allocations = byLine(compilation.allocations), exits = byLine(compilation.exits);
+  const compiled = [compilation.entry, ...compilation.lines.map(line => line.at)].filter(at => places[at]);
+  const used = new Set(compiled.map(keyOf));
+  for (const file of new Set(compiled.map(at => places[at].file))) {
+    const { name, text } = run.files[file];
+    add(pane, "h2", text === null ? `${name} (its text is not available)` : name);
+    text?.trimEnd().split(/\r?\n/).forEach((text, index) => {
+      const place = `${file}:${index + 1}`, made = allocations.get(place);
+      const row = add(pane, "div", made ? "" : text, !used.has(place) && "unused");
       Object.assign(row.dataset, { place, mark: index + 1 });
+      if (made) colour(row, text, made);
+      if (exits.has(place)) row.dataset.exits = `exits: ${exits.get(place).reduce((sum, it) => sum + it.count, 0)}`;
     });
   }
-  reveal(pane.querySelector("div:not(.unused)"));
+  reveal(pane.querySelector(`[data-place="${keyOf(compilation.entry)}"]`));
 }
 
 function linesOf(compilation, index) {
@@ -110,7 +130,7 @@ function showGraph(blocks) {
       if (target.order > block.order) target.rank = Math.max(target.rank, block.rank + 1);
     }
   }
-  const width = Math.max(...filled) * COLUMN + 2 * MARGIN;
+  const width = filled.reduce((a, b) => Math.max(a, b), 0) * COLUMN + 2 * MARGIN;
   const x = block => width / 2 + (block.column - (filled[block.rank] - 1) / 2) * COLUMN;
   const y = block => 10 + block.rank * ROW;
   const svg = draw(emptied("graph"), "svg", { width, height: filled.length * ROW + 10 });
@@ -144,34 +164,42 @@ function showTable(id, headings, items, cellsOf) {
   }
 }
 
+function showTables({ allocations, exits }) {
+  const where = stack => stack.map(at => `${places[at].name}:${places[at].line}`).join(" ← ");
+  const why = ({ reason, cause }) => cause ? `${reason}, at ${where([cause.at])}${cause.detail}` : reason;
+  const worstFirst = allocations.toSorted((a, b) => FATES.indexOf(b.fate) - FATES.indexOf(a.fate));
+  showTable("allocations", ["Fate", "Object", "Where", "Why"], worstFirst,
+    it => [it.fate, places[it.stack[0]]?.noun, where(it.stack), why(it)]);
+  showTable("exits", ["Exits", "Where", "Why", "Rebuilt"], exits.toSorted((a, b) => b.count - a.count),
+    it => [it.count, where(it.stack), it.reason, it.objects.join("; ")]);
+}
+
 function showCompilation(index, stage) {
-  const compilation = run.compilations[index], stages = emptied("stages");
-  const where = stack => stack.map(([, line, name]) => `${name}:${line}`).join(" ← ");
+  const compilation = dataOf("compilation", index), stages = emptied("stages");
   byId("compilations").selectedIndex = index;
   compilation.stages.forEach(({ name }, at) => {
     add(stages, "button", name).onclick = () => {
-      location.replace(`#${index},${at}`);
+      history.replaceState(null, "", `#${index},${at}`);
       showStage(compilation, at);
     };
   });
   showSource(compilation);
-  showTable("allocations", ["Allocation", "Where", "Why"], compilation.allocations,
-    it => [it.fate, where(it.stack), it.reason + (it.cause ? ` at ${where(it.cause.slice(0, 1))}` : "")]);
-  showTable("exits", ["Exits taken", "Where", "Why", "Rebuilt"], [...compilation.exits].sort((a, b) => b.count - a.count),
-    it => [it.count, where(it.stack), it.reason, it.objects.join("; ")]);
+  showTables(compilation);
   const sinking = compilation.stages.findIndex(it => it.name === "alloc-sink");
   const first = [stage, sinking, compilation.stages.length - 1].find(at => compilation.stages[at]);
-  if (first !== undefined) showStage(compilation, first);
+  if (first !== undefined) stages.children[first].click();
+  else ["ir", "graph"].forEach(emptied);
 }
 
 document.title = byId("title").textContent = run.title;
-run.compilations.forEach(({ name, exits }, index) => {
-  const taken = exits.reduce((sum, exit) => sum + exit.count, 0);
+run.compilations.forEach(({ name, taken }, index) => {
   add(byId("compilations"), "option", `${index + 1}. ${name}` + (taken ? `, exits taken: ${taken}` : ""));
 });
 byId("compilations").onchange = event => showCompilation(event.target.selectedIndex);
 byId("metadata").onchange = event => byId("ir").classList.toggle("all", event.target.checked);
-for (const pane of [byId("source"), byId("ir")]) pane.onclick = event => choose(event.target.dataset.place, pane);
+for (const pane of [byId("source"), byId("ir")]) {
+  pane.onclick = event => choose(event.target.closest("div")?.dataset.place, pane);
+}
 const [linked, linkedStage] = location.hash.slice(1).split(",").map(text => parseInt(text));
 if (run.compilations.length) showCompilation(run.compilations[linked] ? linked : run.compilations.length - 1, linkedStage);
 else add(byId("source"), "h2", "Nothing was compiled.");

@@ -1,7 +1,7 @@
 //! The interpreter's traps, and what the comparisons notice.
 
+use crate::{Interpreter, Outcome, Program, interpret::Violation, model::HeapKind};
 use scuttle::ir::Type;
-use scuttle_check::{Interpreter, Outcome, Program, Violation, model::HeapKind};
 
 fn program(body: &str) -> Program {
     let text = format!(
@@ -14,18 +14,17 @@ fn program(body: &str) -> Program {
 }
 
 fn outcome(body: &str) -> Outcome {
-    Interpreter::default()
-        .run(&program(body), &[])
-        .unwrap()
-        .outcome
+    Interpreter::default().run(&program(body), &[]).unwrap()
 }
 
 const BOX_AFTER_OBJECT: &str = "a = alloc[1]; b = box 1.5; store[tagged 1 no_barrier] a, b";
 
 #[test]
 fn a_violated_precondition_traps() {
-    let mut interpreter = Interpreter::default();
-    interpreter.step_limit = 1000;
+    let interpreter = Interpreter {
+        step_limit: 1000,
+        ..Interpreter::default()
+    };
     for (body, violation) in [
         ("x = load[i64 0] imm(0)", Violation::NotAnObject),
         ("b = box 1; x = unbox[f64] b", Violation::NotABox(Type::F64)),
@@ -61,8 +60,10 @@ fn a_violated_precondition_traps() {
 fn a_barrier_is_needed_only_if_some_schedule_needs_it() {
     outcome("b = box 1.5; a = alloc[1]; store[tagged 1 no_barrier] a, b");
     outcome("a = alloc[1 old]; store[tagged 1 no_barrier] #1, a");
-    let mut interpreter = Interpreter::default();
-    interpreter.heap = HeapKind::Quiet;
+    let interpreter = Interpreter {
+        heap: HeapKind::Quiet,
+        ..Interpreter::default()
+    };
     interpreter.run(&program(BOX_AFTER_OBJECT), &[]).unwrap();
 }
 
@@ -92,22 +93,21 @@ fn only_a_computed_nan_may_have_any_payload() {
 
 #[cfg(feature = "native")]
 #[test]
+#[allow(unsafe_code, reason = "it runs machine code")]
 fn the_native_heap_notices_a_missing_barrier() {
-    use scuttle_check::native::{Collect, Compiler, Conditions, Error, Lowering};
+    use crate::native::{Compiler, Error, Executable, Options};
     let program = program(&format!(
         "first = alloc[1]; {BOX_AFTER_OBJECT}; c = alloc[1]; client[emit] a"
     ));
-    let run = |collect| {
-        let mut conditions = Conditions::default();
-        conditions.collect = collect;
+    let run = |always| {
+        let options = Options::default().with_collect_always(always);
         // SAFETY: only the runtime follows the stale reference, and it checks each one first.
-        let work =
-            |code: &mut scuttle_check::native::Executable<'_>| unsafe { code.run(&[], conditions) };
+        let work = |code: &mut Executable<'_>| unsafe { code.run(&[]) };
         Compiler::new()
             .unwrap()
-            .with_code(&program, Lowering::default(), work)
+            .compile(&program, &options, work)
             .unwrap()
     };
-    assert!(run(Collect::WhenFull).is_ok());
-    assert!(matches!(run(Collect::Always), Err(Error::Damage(_))));
+    assert!(run(false).is_ok());
+    assert!(matches!(run(true), Err(Error::Damage(_))));
 }

@@ -1,9 +1,13 @@
-use scuttle_check::{Argument, Ending, Header, Interpreter, Violation, generate};
+//! The generated programs.
+
+use crate::{Argument, Ending, Header, Interpreter, generate, interpret::Violation};
 
 #[test]
 fn programs_are_valid_and_keep_every_precondition() {
-    let mut interpreter = Interpreter::default();
-    interpreter.step_limit = 20_000;
+    let interpreter = Interpreter {
+        step_limit: 20_000,
+        ..Interpreter::default()
+    };
     let (mut runs, mut returns) = (0, 0);
     for seed in 0..1500 {
         let case = generate(seed);
@@ -14,7 +18,7 @@ fn programs_are_valid_and_keep_every_precondition() {
         for input in &case.inputs {
             runs += 1;
             match interpreter.run(&case.program, input) {
-                Ok(trace) => returns += u32::from(trace.outcome.ending == Ending::Returned),
+                Ok(outcome) => returns += u32::from(outcome.ending == Ending::Returned),
                 Err(trap) => assert_eq!(
                     trap.violation,
                     Violation::TooManySteps,
@@ -38,7 +42,7 @@ fn a_case_reads_back_from_its_file_test() {
         let header = Header::parse(&text).unwrap();
         assert_eq!(header.recipe, case.recipe);
         for (words, input) in header.runs.iter().zip(&case.inputs) {
-            let parsed = Argument::parse_all(&case.program, words.iter().map(String::as_str));
+            let parsed = Argument::parse_all(&case.program, words);
             assert_eq!(parsed.as_ref(), Ok(input), "seed {seed}");
         }
         let functions = scuttle_ir::parse(&text).unwrap();

@@ -1,4 +1,0 @@
-//! Tests of the checker's own parts.
-
-mod generator;
-mod oracle;

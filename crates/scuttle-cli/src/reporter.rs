@@ -1,0 +1,116 @@
+//! Printing and saving the reports that the options ask for.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use scuttle::backend::{Code, Sample, SampledFrame};
+use scuttle_explain::{Compilation, Exit, Frame, Recorder, Report};
+
+use crate::flags::{Optimizing, Watching};
+use crate::output::{OutputFile, Outputs};
+
+pub struct Reporter {
+    remarks: bool,
+    trace_deopt: bool,
+    page: Option<OutputFile>,
+    profile: Option<OutputFile>,
+    perf_map: Option<File>,
+    report: RefCell<Report>,
+}
+
+impl Reporter {
+    /// `None` if no report is asked for.
+    pub fn new(
+        optimizing: &Optimizing,
+        watching: &Watching,
+        outputs: &mut Outputs,
+    ) -> Result<Option<Self>> {
+        let reporter = Self {
+            remarks: optimizing.remarks,
+            trace_deopt: watching.trace_deopt,
+            page: outputs.create(optimizing.explain.as_deref(), "the page")?,
+            profile: outputs.create(watching.profile.as_deref(), "the profile")?,
+            perf_map: watching.perf_map.then(create_perf_map).transpose()?,
+            report: RefCell::default(),
+        };
+        let has_file = reporter.profile.is_some() || reporter.perf_map.is_some();
+        let has_work = optimizing.wants_remarks() || watching.trace_deopt || has_file;
+        Ok(has_work.then_some(reporter))
+    }
+
+    pub fn recorder(&self) -> Recorder {
+        Recorder::default().with_history(self.page.is_some())
+    }
+
+    pub fn hears_exits(&self) -> bool {
+        self.trace_deopt || self.page.is_some()
+    }
+
+    pub fn samples(&self) -> bool {
+        self.profile.is_some()
+    }
+
+    /// Adds a compilation that has no machine code.
+    pub fn optimized(&self, number: u64, compilation: Compilation) {
+        self.report.borrow_mut().add(number, compilation);
+    }
+
+    pub fn compiled(&self, compilation: Compilation, code: &Code) {
+        if let Some(mut file) = self.perf_map.as_ref() {
+            let line =
+                compilation.perf_map_line(code.address()..code.address() + code.bytes().len());
+            file.write_all(line.as_bytes()).ok();
+        }
+        self.optimized(code.id(), compilation);
+    }
+
+    pub fn exited(&self, exit: Exit, code: &Code) {
+        let mut report = self.report.borrow_mut();
+        if self.trace_deopt {
+            say(&report.exit_trace(code.id(), &exit));
+        }
+        report.count_exit(code.id(), exit);
+    }
+
+    /// `activities` name the values of the client's activity byte.
+    pub fn sampled(&self, samples: Vec<Sample>, activities: &[&str]) {
+        let frame = |frame| match frame {
+            SampledFrame::Compiled { code, inline, .. } => Frame::compiled(code, inline),
+            SampledFrame::Client(at) => Frame::named(&format!("[{}]", activities[usize::from(at)])),
+            SampledFrame::Between => Frame::named("[not compiled]"),
+            _ => Frame::named("[omitted]"),
+        };
+        let mut report = self.report.borrow_mut();
+        for sample in samples {
+            report.count_samples(sample.stack.into_iter().map(frame), sample.count);
+        }
+    }
+
+    /// Gives the reports on the whole run, each even if another cannot be written.
+    pub fn finish(&self, title: &str, remarks: fn(&Report) -> String) -> Result<()> {
+        let report = self.report.borrow();
+        if self.remarks {
+            say(match &*remarks(&report) {
+                "" => "remark: no allocation was compiled\n",
+                text => text,
+            });
+        }
+        let profile = self.profile.as_ref().map(|it| it.write(&report.profile()));
+        let page = self.page.as_ref().map(|it| it.write(&report.page(title)));
+        profile.into_iter().chain(page).collect()
+    }
+}
+
+fn create_perf_map() -> Result<File> {
+    // `perf` looks nowhere else. Anyone can write to that folder, so a link is not followed.
+    let path = format!("/tmp/perf-{}.map", std::process::id());
+    fs::remove_file(&path).ok();
+    File::create_new(&path).with_context(|| format!("cannot write {path}"))
+}
+
+/// A closed standard error is no reason to stop the program.
+fn say(text: &str) {
+    std::io::stderr().write_all(text.as_bytes()).ok();
+}
