@@ -8,13 +8,13 @@ use crate::{
     Ir, Reason,
     analysis::Analysis,
     exits::Exits,
-    model::{Cause, Obj, Set},
+    model::{Cause, Obj, Set, related},
     obstacle::Obstacles,
 };
 use alloc::{vec, vec::Vec};
 use index_vec::{IndexVec, index_vec};
 use scuttle_dominance::Frequencies;
-use scuttle_traits::{Fate, Fuel, InstId, OverBudget, Remark};
+use scuttle_traits::{Fuel, InstId, OverBudget};
 
 const MAX_SWEEPS: usize = 32;
 /// Keeping an object can make those in it worthless in turn. This bounds the chain.
@@ -42,12 +42,6 @@ impl Account {
         let asked = (MIN_SAVING + SAVING_PER_COPY * copies as f64).min(MAX_SAVING);
         self.materialized <= self.allocated * (1.0 - asked)
     }
-}
-
-/// The items of a list of pairs, sorted by the first, that begin with `key`.
-fn related(pairs: &[(Obj, Obj)], key: Obj) -> impl Iterator<Item = Obj> {
-    let rest = &pairs[pairs.partition_point(|pair| pair.0 < key)..];
-    (rest.iter()).map_while(move |&(first, second)| (first == key).then_some(second))
 }
 
 pub(crate) struct Decision<'d, 'a, I: Ir> {
@@ -252,36 +246,6 @@ impl<I: Ir> Analysis<'_, I> {
                 None => self.ir.edge_weight(edge.from, edge.index as usize),
             }
         })
-    }
-
-    /// A remark for each allocation that can run. Without `fallback`, the edits are made.
-    pub fn remarks(&mut self, fallback: Option<Reason>) -> Vec<Remark<Reason>> {
-        let mut escapes = index_vec![None; self.objects.len()];
-        let mut work = Vec::new();
-        self.findings.sources.sort_unstable();
-        for made in &self.edits.made {
-            work.push(made.object);
-            while let Some(object) = work.pop() {
-                if escapes[object].is_none() {
-                    escapes[object] = Some(made.cause);
-                    work.extend(related(&self.findings.sources, object));
-                }
-            }
-        }
-        let allocations = self.objects.iter().zip(escapes);
-        let remarks =
-            allocations
-                .filter(|(object, _)| !object.is_merged)
-                .map(|(object, escape)| {
-                    let (fate, cause) = match (object.kept.or(fallback.map(Cause::plain)), escape) {
-                        (Some(cause), _) => (Fate::Kept, cause),
-                        (None, Some(cause)) => (Fate::Moved, cause),
-                        (None, None) => (Fate::Removed, Cause::plain(Reason::NeverEscapes)),
-                    };
-                    let remark = Remark::new(object.allocation, fate, cause.reason);
-                    cause.inst.map_or(remark, |inst| remark.with_cause(inst))
-                });
-        remarks.collect()
     }
 
     /// Drops the parameters that nothing reads, since some of them have lost their arguments.

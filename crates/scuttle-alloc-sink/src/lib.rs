@@ -1,51 +1,4 @@
-//! Partial escape analysis and allocation sinking, for any SSA IR.
-//!
-//! An object that only the function itself can see is replaced by its fields. Where it does escape,
-//! it is allocated there, with what it holds. Objects may nest, form cycles, change shape, meet at
-//! merges and be carried round loops.
-//!
-//! ```
-//! use scuttle_alloc_sink::{Options, plan};
-//! use scuttle_ir::{Fuel, Function};
-//!
-//! let mut function: Function = "
-//! function audit @0 -> i64 {
-//! entry(log: tagged, cents: i64, is_rare: bool):
-//!   money = alloc[1]
-//!   store[i64 0] money, cents
-//!   payment = alloc[2]
-//!   store[tagged 1] payment, money
-//!   branch is_rare, rare, common
-//! rare:
-//!   store[tagged 2] log, payment
-//!   return 0
-//! common:
-//!   amount = load[tagged 1] payment
-//!   fee = load[i64 0] amount
-//!   return fee
-//! }"
-//! .parse()?;
-//!
-//! plan(&function, &Options::default(), &mut Fuel::unlimited()).apply(&mut function);
-//!
-//! let after: Function = "
-//! function audit @0 -> i64 {
-//! entry(log: tagged, cents: i64, is_rare: bool):
-//!   branch is_rare, rare, common
-//! rare:
-//!   payment = alloc[2]
-//!   money = alloc[1]
-//!   store[tagged 1] payment, money
-//!   store[i64 0] money, cents
-//!   store[tagged 2] log, payment
-//!   return 0
-//! common:
-//!   return cents
-//! }"
-//! .parse()?;
-//! assert_eq!(function.to_string(), after.to_string());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 //!
 //! # Why it is legal
 //!
@@ -62,7 +15,8 @@
 //! # What it leaves alone
 //!
 //! - An object that escapes on nearly every path, unless that spares objects in it or a loop's stores.
-//! - Arrays with a variable length or index, and objects with more than [`Options::with_max_fields`].
+//! - Arrays with a variable length or index, and objects with
+//!   [too many fields](Options::with_max_fields).
 //! - A removed object that meets another shape or an existing value at a merge. It never copies
 //!   code; [`Plan::obstacles`] lists the merges where peeling or tail duplication would help.
 //! - Boxes. It forwards them through fields and unboxes them for free, but leaves one that has lost
@@ -107,6 +61,26 @@ use scuttle_traits::{
 const MIN_SIZE: usize = 256;
 
 /// Decides which allocations of `ir` to remove or move. Each takes one unit of `fuel`.
+///
+/// # Panics
+/// Perhaps, if `ir` fails [`check_allocation_sinking`](scuttle_traits::contracts::check_allocation_sinking).
+///
+/// # Example
+/// ```
+/// use scuttle_alloc_sink::{Options, Reason, plan};
+/// use scuttle_traits::{Fate, Fuel};
+///
+/// let function: scuttle_ir::Function = "function f -> tagged {
+///     entry:
+///       unused = alloc[1]
+///       returned = alloc[1]
+///       return returned
+///     }".parse()?;
+/// let plan = plan(&function, &Options::default(), &mut Fuel::unlimited());
+/// let decisions = plan.remarks().iter().map(|remark| (remark.fate, remark.reason));
+/// assert!(decisions.eq([(Fate::Removed, Reason::NeverEscapes), (Fate::Kept, Reason::Escapes)]));
+/// # Ok::<(), scuttle_ir::ParseError>(())
+/// ```
 pub fn plan<I>(ir: &I, options: &Options, fuel: &mut Fuel) -> Plan<I::Shape, I::Field>
 where
     I: Layout + FrameStates + RemovableObjects,

@@ -162,6 +162,12 @@ impl Cause {
     }
 }
 
+/// The items of a list of pairs, sorted by the first, that begin with `key`.
+pub(crate) fn related(pairs: &[(Obj, Obj)], key: Obj) -> impl Iterator<Item = Obj> {
+    let rest = &pairs[pairs.partition_point(|pair| pair.0 < key)..];
+    (rest.iter()).map_while(move |&(first, second)| (first == key).then_some(second))
+}
+
 /// Dense ids for the IR's opaque shapes or fields.
 #[derive(Debug)]
 pub(crate) struct Interner<I: Idx, T> {

@@ -1,29 +1,4 @@
-//! Runs Scuttle's dominators and code sinking on Cranelift's own [`Function`].
-//!
-//! ```
-//! use cranelift_codegen::cursor::{Cursor, FuncCursor};
-//! use cranelift_codegen::ir::{Function, InstBuilder, types};
-//! use scuttle_clif::{Clif, sink_code};
-//!
-//! let mut function = Function::new();
-//! let [entry, next] = [(); 2].map(|()| function.dfg.make_block());
-//! let mut cursor = FuncCursor::new(&mut function);
-//! cursor.insert_block(entry);
-//! let seven = cursor.ins().iconst(types::I64, 7);
-//! cursor.ins().jump(next, &[]);
-//! cursor.insert_block(next);
-//! cursor.ins().return_(&[seven]);
-//!
-//! let tree = scuttle_dominance::DominatorTree::new(&Clif::new(&function));
-//! assert_eq!(tree.preorder().len(), 2);
-//!
-//! sink_code(&mut function, &Default::default(), &mut Default::default());
-//! assert_eq!(function.layout.block_insts(next).count(), 2);
-//! ```
-//!
-//! Scuttle's ids are the numbers of Cranelift's entities. Loads move only if they are `notrap`.
-//! Compile the result with `opt_level=none`: at other levels Cranelift places pure code anew.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod edits;

@@ -1,26 +1,6 @@
-//! Code sinking: computes each value as late, and on as few paths, as its uses allow.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use scuttle_code_sink::{Options, plan};
-//!
-//! let mut function: scuttle_ir::Function = "
-//!     function f -> i64 {
-//!     entry(object: tagged, again: bool):
-//!       x = load[i64 0] object
-//!       jump repeat
-//!     repeat:
-//!       store[i64 0 region 1] object, 7
-//!       branch again, repeat, after
-//!     after:
-//!       return x
-//!     }".parse()?;
-//!
-//! let plan = plan(&function, &Options::default(), &mut scuttle_traits::Fuel::unlimited());
-//! plan.apply(&mut function);
-//!
-//! assert!(function.to_string().contains("b2:\n  v2 = load[i64 0] v0\n  return v2"));
-//! # Ok::<(), scuttle_ir::ParseError>(())
-//! ```
+//! # Where code goes
 //!
 //! An instruction that writes nothing and cannot exit goes to one of four places:
 //!
@@ -29,14 +9,20 @@
 //! 3. a few cold blocks, as copies, if they run much less often than the one block would;
 //! 4. nowhere, if only exits need the value and they can compute it themselves.
 //!
-//! **Why it is legal.** Frame states and edge arguments count as uses, so every exit sees the
+//! # Why it is legal
+//!
+//! Frame states and edge arguments count as uses, so every exit sees the
 //! values that it saw before. A load passes only code that cannot write what it reads, and a
 //! derived pointer is never carried over a possible collection. An instruction only ever moves to
 //! a place that it dominates, so the guards that it depends on still come first.
 //!
-//! **Cost.** O(n log n): one scan, then at most five rounds over the instructions that can move.
+//! # Cost
 //!
-//! **What it leaves alone.** Allocations, the order within a block, and any move that would
+//! O(n log n): one scan, then at most five rounds over the instructions that can move.
+//!
+//! # What it leaves alone
+//!
+//! Allocations, the order within a block, and any move that would
 //! lengthen more live ranges than it shortens.
 
 #![no_std]
@@ -64,6 +50,28 @@ use scuttle_traits::{FrameStates, Fuel, HasEffects, Layout, Motion};
 const WEIGHINGS: usize = 4;
 
 /// Decides where the instructions of `ir` go. Each one that moves takes one unit of `fuel`.
+///
+/// # Panics
+/// Perhaps, if `ir` fails [`check_code_sinking`](scuttle_traits::contracts::check_code_sinking).
+///
+/// # Example
+/// ```
+/// use scuttle_code_sink::{Options, Reason, plan};
+/// use scuttle_traits::Fuel;
+///
+/// let function: scuttle_ir::Function = "function f -> i64 {
+///     entry(object: tagged):
+///       x = load[i64 0] object
+///       store[i64 0] object, 7
+///       jump later
+///     later:
+///       return x
+///     }".parse()?;
+/// let plan = plan(&function, &Options::default(), &mut Fuel::unlimited());
+/// assert!(plan.is_empty());
+/// assert_eq!(plan.remarks()[0].reason, Reason::Overwritten);
+/// # Ok::<(), scuttle_ir::ParseError>(())
+/// ```
 pub fn plan(
     ir: &(impl Layout + FrameStates + HasEffects + Motion),
     options: &Options,

@@ -3,6 +3,7 @@
 //! A wrong heap shows as a corrupt object long after the exit that built it. In a test, implement
 //! [`Inspect`] and give [`check_rebuilding`] exits with each kind of box and field that you have.
 //! Make the heap collect at every allocation: roots can only be seen to be lost if it does.
+//! The example `foreign_heap` does so.
 
 pub use scuttle_traits::contracts::Violation;
 

@@ -32,6 +32,25 @@ pub struct ObjectRef {
 /// Equal frames, objects, constants and computations are stored once, whether or not the caller
 /// reuses the handle that it was given. A handle means nothing to another builder. The first fault
 /// in what is described is kept for [`finish`](Self::finish) to report.
+///
+/// Functions, positions, resume codes, shapes, sites, keys, reasons and operations are numbers of
+/// your choosing, which come back as they are. Small ones take less room.
+///
+/// ```
+/// use scuttle_deopt::*;
+///
+/// // Function 2 is inlined at position 10 of function 1.
+/// let mut builder = TableBuilder::new();
+/// let x = Source::Location(Repr::F64, Location(3));
+/// let caller = builder.frame(None, FrameHeader::new(1, 10), &[Source::Pooled(0)]);
+/// let callee = builder.frame(Some(caller), FrameHeader::new(2, 0), &[x, Source::Dead]);
+/// let exit = builder.exit(0, Origin::default(), callee, &[], &[]);
+///
+/// let translation = builder.finish()?.decode(exit)?;
+/// let frames = translation.frames().map(|frame| (frame.header.function, frame.slots.len()));
+/// assert!(frames.eq([(1, 1), (2, 2)]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct TableBuilder {
     values: Section,
@@ -84,7 +103,7 @@ impl TableBuilder {
         Source::Computed(result, ComputedId(offset))
     }
 
-    /// Stores a frame that was inlined into `parent`.
+    /// Stores a frame that was inlined into `parent`. Each slot is tagged or [has a box](crate::Unboxed).
     pub fn frame(
         &mut self,
         parent: Option<FrameRef>,
@@ -168,7 +187,8 @@ impl TableBuilder {
         }
     }
 
-    /// Adds an exit to `frame`.
+    /// Adds an exit to `frame`, the innermost. The translation gives `reason` and `origin` back;
+    /// `origin` is for [`Intervals::frames_of`](crate::Intervals::frames_of), or else the default.
     ///
     /// `objects` describes every removed object that the frames reach, in any order. `results` are
     /// values beside the frames, such as those of the call that exits; they are never boxed.

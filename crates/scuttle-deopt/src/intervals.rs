@@ -128,6 +128,22 @@ impl IntervalsBuilder {
 ///
 /// A look-up takes no lock and allocates nothing, so a signal handler can make one. To look up a
 /// return address, subtract one from it.
+///
+/// ```
+/// use scuttle_deopt::{IntervalsBuilder, Origin};
+///
+/// // Bytes 16 to 40 of function 1 are position 3 of function 2, which it calls at position 10.
+/// let mut builder = IntervalsBuilder::new(1);
+/// let call = Origin { inline: 0, position: 10 };
+/// let inline = builder.add_inlined(2, call, false);
+/// builder.add_interval(16, Origin { inline, position: 3 });
+/// builder.add_interval(40, call);
+/// let intervals = builder.finish(64)?;
+///
+/// let frames = intervals.frames_at(20).map(|frame| (frame.function, frame.origin.position));
+/// assert!(frames.eq([(2, 3), (1, 10)]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Intervals {
     inlined: Box<[Inlined]>,
@@ -195,7 +211,8 @@ impl Intervals {
         size_of_val(&*self.inlined) + size_of_val(&*self.intervals) + size_of_val(&*self.buckets)
     }
 
-    /// The intervals as bytes that [`from_bytes`](Self::from_bytes) reads on any machine.
+    /// The intervals as bytes that [`from_bytes`](Self::from_bytes) reads on any machine, in this
+    /// release and later ones.
     pub fn to_bytes(&self) -> Vec<u8> {
         let put_origin = |out: &mut Vec<u8>, origin: Origin| {
             put(out, origin.inline);

@@ -1,7 +1,4 @@
 //! The vocabulary of a translation.
-//!
-//! Functions, positions, shapes, sites, field keys, reasons and operations are numbers that mean
-//! something only to the compiler and its client. Small numbers take less room.
 
 use scuttle_traits::{ObjectId, Space};
 

@@ -50,6 +50,8 @@ pub enum Output<V> {
 }
 
 /// Rebuilds frames whose tagged values are `V`. Keep one to reuse its memory.
+///
+/// [The crate's example](crate) uses one.
 #[derive(Debug)]
 pub struct Rebuilder<V> {
     roots: IndexVec<Root, V>,

@@ -71,7 +71,8 @@ impl Table {
         Ok(row)
     }
 
-    /// The table as bytes that [`from_bytes`](Self::from_bytes) reads on any machine.
+    /// The table as bytes that [`from_bytes`](Self::from_bytes) reads on any machine, in this
+    /// release and later ones.
     pub fn to_bytes(&self) -> Vec<u8> {
         seal(MAGIC, |out| {
             for section in [&self.values, &self.records, &self.rows] {

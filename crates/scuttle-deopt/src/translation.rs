@@ -154,6 +154,27 @@ impl Translation {
     ///
     /// # Errors
     /// If `machine` lacks something that the source needs.
+    ///
+    /// # Example
+    /// ```
+    /// use scuttle_deopt::*;
+    ///
+    /// struct Registers([u128; 2]);
+    /// impl Machine for Registers {
+    ///     fn read(&self, location: Location, _: Repr) -> Option<u128> {
+    ///         self.0.get(location.0 as usize).copied()
+    ///     }
+    /// }
+    ///
+    /// let (mut builder, count) = (TableBuilder::new(), Source::Location(Repr::I64, Location(1)));
+    /// let frame = builder.frame(None, FrameHeader::new(1, 0), &[count]);
+    /// let exit = builder.exit(0, Origin::default(), frame, &[], &[]);
+    /// let translation = builder.finish()?.decode(exit)?;
+    ///
+    /// let reading = translation.read(count, &Registers([0, 42]))?;
+    /// assert_eq!(reading, Reading::Value(Raw::new(Repr::I64, 42)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn read(&self, source: Source, machine: &impl Machine) -> Result<Reading, DecodeError> {
         let mut computed = Vec::new();
         if matches!(source, Source::Computed(..)) {

@@ -21,6 +21,13 @@ const RANGE: f64 = 1e150;
 ///
 /// It is exact for reducible graphs whose branches are independent. Flow that enters an
 /// irreducible loop at the side is counted at the header. Figures saturate at 10<sup>±150</sup>.
+///
+#[doc = example!(
+    "&[&[1, 2], &[3], &[3], &[]]",
+    "let weight = |edge: Edge| if edge.index == 0 { 3 } else { 1 };",
+    "let frequencies = Frequencies::new(&tree, &LoopForest::new(&tree), weight);",
+    "assert_eq!([1, 2, 3].map(|it| frequencies.block(b(it))), [0.75, 0.25, 1.0]);",
+)]
 #[derive(Clone, Debug)]
 pub struct Frequencies {
     blocks: IndexVec<BlockId, f64>,

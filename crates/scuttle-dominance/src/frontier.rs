@@ -9,6 +9,13 @@ use scuttle_traits::BlockId;
 /// The frontiers of a ladder or a loop nest have quadratic size in all, so none is stored. A
 /// query costs O(log E) for each block given and for each edge into a block that it returns,
 /// whatever the size of the graph. Every query takes the tree that this was built from.
+///
+#[doc = example!(
+    "&[&[1, 2], &[3], &[3], &[]]",
+    "let mut frontiers = Frontiers::new(&tree);",
+    "assert_eq!(frontiers.of(&tree, b(1)), [b(3)]);",
+    "assert_eq!(frontiers.of(&tree, b(0)), []);",
+)]
 #[derive(Clone, Debug)]
 pub struct Frontiers {
     /// The target of each edge that is not an edge of the tree, in preorder of the sources.

@@ -39,6 +39,12 @@ impl fmt::Display for OverBudget {
 impl core::error::Error for OverBudget {}
 
 /// A count of optional rewrites. Limiting it lets one bad rewrite be found by bisection.
+///
+/// ```
+/// let mut fuel = scuttle_traits::Fuel::new(2);
+/// assert_eq!([fuel.take(), fuel.take(), fuel.take()], [true, true, false]);
+/// assert_eq!(fuel.used(), 2);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Fuel {
     limit: u64,

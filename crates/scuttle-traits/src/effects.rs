@@ -92,6 +92,15 @@ impl Regions {
 }
 
 /// The effects of one instruction. The default is the worst case.
+///
+/// ```
+/// use scuttle_traits::{Effects, Region, Regions};
+///
+/// let fields = Regions::only(Region::new(0));
+/// let load = Effects::NONE.reading(fields);
+/// let load_that_may_trap = load.exiting();
+/// assert!(load.is_removable() && !load_that_may_trap.is_removable());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Effects {
@@ -99,7 +108,7 @@ pub struct Effects {
     pub reads: Regions,
     /// The memory that it may write.
     pub writes: Regions,
-    /// It may leave the function, or never return.
+    /// It may leave the function, as by a trap or a deopt, or never return.
     pub may_exit: bool,
     /// It may run the collector, which may move objects.
     pub may_collect: bool,

@@ -1,8 +1,10 @@
-//! The narrow interfaces through which Scuttle's analyses and passes see an IR.
+#![doc = include_str!("../README.md")]
 //!
-//! You answer questions about your own IR and the library builds the rest: predecessors, use
-//! lists and orders. Each pass asks only for the traits that it needs. A pass reads the IR and
-//! returns a plan; applying the plan is a separate step, so a pass that gives up changes nothing.
+//! # Compatibility
+//!
+//! A later release may add methods with defaults to any trait, and variants to the enums that are
+//! `#[non_exhaustive]`. The ids implement `Idx` of `index_vec` 0.1, so that they can key its tables.
+//! Nothing else in the interface comes from another crate.
 
 #![no_std]
 #![forbid(unsafe_code)]

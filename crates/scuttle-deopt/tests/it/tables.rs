@@ -125,3 +125,50 @@ fn a_computation_cannot_read_the_heap() {
     builder.computed(0, Repr::I64, &[tagged(0)]);
     assert_eq!(builder.finish(), Err(EncodeError::Mismatch));
 }
+
+/// Later releases must still read these bytes.
+#[test]
+fn saved_tables_of_version_one_are_read() {
+    let (id, number) = (ObjectId(3), Source::Location(Repr::F64, Location(20)));
+    let element = Place::field(2, Repr::Tagged)
+        .with_region(1)
+        .with_index(Some(1));
+    let array = ObjectHeader::new(5)
+        .with_site(6)
+        .with_space(Space::Old)
+        .with_length(Some(2));
+    let constants = Repr::ALL[..11]
+        .iter()
+        .map(|&repr| Source::Constant(Raw::new(repr, 9)));
+    let exit = Exit {
+        reason: 4,
+        origin: Origin {
+            inline: 1,
+            position: 300,
+        },
+        frames: vec![
+            (
+                FrameHeader::new(1, 10).with_resume(7),
+                vec![Source::Pooled(8), Source::Dead],
+            ),
+            (FrameHeader::new(2, 300), vec![Source::Object(id)]),
+        ],
+        objects: vec![(id, array, vec![(element, number)])],
+        results: constants.collect(),
+    };
+    const TABLE: &[u8] = b"\
+        \x53\x44\x54\x01\x22\x00\x09\x00\x01\x01\x02\x09\x03\x09\x04\x09\x05\x12\x06\x80\x80\x80\
+        \x80\x80\x80\x80\x80\x09\x07\x09\x08\x09\x00\x09\x09\x00\x0a\x09\x00\x2c\x00\x01\x00\x14\
+        \x0b\x07\x45\x07\x00\x02\x08\xd8\x04\x04\x1e\x05\x0d\x03\x01\x02\x21\x01\x03\x0f\xa2\x01\
+        \x01\x2c\x0b\x04\x1c\x2c\x3c\x4c\x5c\x6c\xbc\x01\xcc\x01\xe4\x01\xfc\x01\x08\x7f\x08\x02\
+        \xd8\x04\x10\x34\x1d\xfc\xf1\x60\xca";
+    let mut builder = IntervalsBuilder::new(1);
+    builder.add_inlined(2, Origin::default(), true);
+    builder.add_interval(16, exit.origin);
+    let intervals = builder.finish(64).unwrap();
+    const INTERVALS: &[u8] = b"\
+        \x53\x44\x49\x01\x01\x02\x05\x00\x00\x02\x00\x00\x00\x10\x01\xac\x02\x40\x37\xc0\x39\x7e";
+    let table = Table::from_bytes(TABLE).unwrap();
+    assert_eq!(Exit::of(&table.decode(ExitId(0)).unwrap()), exit);
+    assert_eq!(Intervals::from_bytes(INTERVALS), Ok(intervals));
+}

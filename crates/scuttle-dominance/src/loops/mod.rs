@@ -13,7 +13,8 @@ use scuttle_traits::BlockId;
 pub struct LoopId(u32);
 
 impl LoopId {
-    /// A number below [`LoopForest::len`], for looking up a table.
+    /// A number below [`LoopForest::len`], for looking up a table. The id also implements `Idx` of
+    /// `index_vec` 0.1.
     #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
@@ -38,6 +39,16 @@ impl Idx for LoopId {
 /// that a depth-first search finds first, and its inner loops are the loops that remain without
 /// the header. Where the header dominates the rest, this is the natural loop of its back edges.
 /// Otherwise the loop is *irreducible*: it can be entered at other blocks too.
+///
+/// A method may panic if it is given a [`LoopId`] from another forest.
+///
+#[doc = example!(
+    "&[&[1], &[2], &[2, 3], &[1, 4], &[]]",
+    "let loops = LoopForest::new(&tree);",
+    "let inner = loops.headed_by(b(2)).unwrap();",
+    "let outer = loops.parent(inner).unwrap();",
+    "assert_eq!(loops.blocks(outer), [b(1), b(2), b(3)]);",
+)]
 #[derive(Clone, Debug, Default)]
 pub struct LoopForest {
     loops: IndexVec<LoopId, Loop>,

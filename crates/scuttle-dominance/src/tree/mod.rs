@@ -21,6 +21,13 @@ pub struct Edge {
 ///
 /// A block that the entry does not reach is in no list and no order. It dominates nothing and
 /// nothing dominates it, not even itself. The same holds for a block made after the tree.
+///
+#[doc = example!(
+    "&[&[1, 2], &[3], &[3], &[]]",
+    "assert_eq!(tree.immediate_dominator(b(3)), Some(b(0)));",
+    "assert!(!tree.dominates(b(1), b(3)));",
+    "assert_eq!(tree.predecessors(b(3)).len(), 2);",
+)]
 #[derive(Clone, Debug, Default)]
 pub struct DominatorTree {
     nodes: IndexVec<BlockId, Node>,
@@ -82,6 +89,9 @@ impl Node {
 
 impl DominatorTree {
     /// The dominator tree of `graph`.
+    ///
+    /// # Panics
+    /// If the entry or a successor is not below the graph's block bound.
     pub fn new(graph: &impl ControlFlow) -> Self {
         let mut tree = Self::default();
         tree.compute(graph);

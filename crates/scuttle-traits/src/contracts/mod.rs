@@ -10,28 +10,6 @@
 //! | `scuttle-code-sink` | [`check_code_sinking`] | [`check_code_sinking_edits`] |
 //! | `scuttle-alloc-sink` | [`check_allocation_sinking`] | [`check_allocation_sinking_edits`] |
 //!
-//! ```
-//! use scuttle_traits::{BlockId, ControlFlow, contracts};
-//!
-//! struct Chain(usize);
-//! impl ControlFlow for Chain {
-//!     fn block_bound(&self) -> usize {
-//!         self.0
-//!     }
-//!     fn entry(&self) -> BlockId {
-//!         BlockId::new(0)
-//!     }
-//!     fn successors(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
-//!         [BlockId::new(block.index() + 1)].into_iter()
-//!     }
-//! }
-//!
-//! assert_eq!(
-//!     contracts::check_control_flow(&Chain(3)).unwrap_err().to_string(),
-//!     "`ControlFlow::successors` of b2 gives b3, which is not below its bound of 3",
-//! );
-//! ```
-//!
 //! Only blocks that the entry reaches are read, and no method is given an id that is out of bounds.
 //! Whether declared effects and classifications are true cannot be checked, and an edit is checked
 //! only if the plan makes it. Later releases may find more violations of the documented contracts.
