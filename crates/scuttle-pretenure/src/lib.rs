@@ -10,8 +10,8 @@
 //!
 //! # Why it is legal
 //!
-//! A program cannot observe an object's space, and neither can an exit.
-//! Stores into a tenured object get their barriers back.
+//! A program cannot observe an object's space, and neither can an exit. Stores into a tenured
+//! object get their barriers back.
 //!
 //! # Cost
 //!
@@ -19,8 +19,8 @@
 //!
 //! # What it leaves alone
 //!
-//! Parameters, constants and other objects that the function did not
-//! make say nothing, even if they are old: what is stored in them is often soon overwritten.
+//! Parameters, constants and other objects that the function did not make say nothing, even if they
+//! are old: what is stored in them is often soon overwritten.
 
 #![no_std]
 #![forbid(unsafe_code)]

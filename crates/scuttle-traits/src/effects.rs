@@ -189,7 +189,8 @@ impl Default for Effects {
 
 /// An IR that knows its instructions' effects.
 pub trait HasEffects {
-    /// What `inst` may do.
+    /// What `inst` may do. Whatever has no effects may be copied, so an allocation must be
+    /// [collecting](Effects::collecting) or, in a heap with no collector, [pinned](Effects::pinned()).
     fn effects(&self, _inst: InstId) -> Effects {
         Effects::ALL
     }

@@ -74,12 +74,25 @@ pub trait RemovableObjects: Objects {
 }
 
 /// What a frame's slot or a described field holds. There will be no other cases.
+///
+/// An IR with frame states can keep these in its slots, and list their [values](Self::value) in
+/// [`FrameStates`](crate::FrameStates).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     /// A value.
     Value(ValueId),
     /// A removed object, which the same exit describes.
     Removed(ObjectId),
+}
+
+impl Content {
+    /// The value, unless this is a removed object.
+    pub const fn value(self) -> Option<ValueId> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::Removed(_) => None,
+        }
+    }
 }
 
 /// A removed object at one point of the program.
@@ -177,7 +190,8 @@ pub trait SinkAllocations: Objects {
     fn split_edge(&mut self, block: BlockId, edge: usize) -> BlockId;
 
     /// Turns the terminator of `block` into a jump along its `edge`-th edge. Only called after
-    /// [`RemovableObjects::evaluate`] has chosen that edge. The terminator keeps its id.
+    /// [`RemovableObjects::evaluate`] has chosen that edge. The terminator keeps its id and
+    /// loses its condition.
     ///
     /// # Panics
     /// The default does. It is for IRs that never choose an edge.

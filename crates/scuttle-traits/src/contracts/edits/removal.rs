@@ -265,7 +265,7 @@ where
             let objects: Vec<_> = objects.collect();
             let mut expected = substitute(ir.described_values(inst), &content);
             let fields = objects.iter().flat_map(|object| object.fields);
-            expected.extend(fields.filter_map(|field| value_in(field.2)));
+            expected.extend(fields.filter_map(|field| field.2.value()));
             ir.rewrite_exit(inst, state, content, objects.into_iter());
             let query = Query::of("SinkAllocations::rewrite_exit", inst);
             query.leaves("the state", ir.exit_state(inst), [state])?;
@@ -298,18 +298,11 @@ fn count(ir: &impl RemovableObjects, value: Option<ValueId>) -> Option<Option<i6
     value.map(|value| ir.integer(value))
 }
 
-fn value_in(content: Content) -> Option<ValueId> {
-    match content {
-        Content::Value(value) => Some(value),
-        Content::Removed(_) => None,
-    }
-}
-
 fn substitute(
     values: impl Iterator<Item = ValueId>,
     content: impl Fn(ValueId) -> Option<Content>,
 ) -> Vec<ValueId> {
-    let kept = values.filter_map(|value| content(value).map_or(Some(value), value_in));
+    let kept = values.filter_map(|value| content(value).map_or(Some(value), Content::value));
     kept.collect()
 }
 
