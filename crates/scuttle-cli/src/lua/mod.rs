@@ -35,7 +35,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     );
     let script = options.script_and_args.first().map(Path::new);
     let mut outputs = Outputs::beside(script);
-    let stats_file = outputs.create(options.stats.as_deref(), "the statistics")?;
+    let stats_file = outputs.create(options.stats.as_deref(), "statistics")?;
     let reporter =
         Reporter::new(&options.optimizing, &options.watching, &mut outputs)?.map(Rc::new);
     let stack = DefaultStack::new(STACK_BYTES).context("cannot allocate the program's stack")?;

@@ -235,7 +235,7 @@ fn a_bad_output_path_is_refused_before_the_run_and_spares_the_program() {
     let redirected = redirected.stdin(std::fs::File::open(&script).unwrap());
     Run::from(redirected.output().unwrap()).fails_with("is for the standard input");
     let twice = scratch("twice");
-    run(&["--stats", &twice, "--explain", &twice, &script]).fails_with("is for the statistics");
+    run(&["--stats", &twice, "--explain", &twice, &script]).fails_with("is for statistics");
     run(&[&script]).prints("ran\n");
 }
 
