@@ -2,6 +2,7 @@
 
 mod bench;
 mod bisect;
+mod browser;
 mod conformance;
 mod files;
 mod fuzz;
@@ -29,6 +30,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Find the rewrite that changes a Lua program's output
     Bisect(bisect::Args),
+    /// Try the pages of --explain in a headless Chromium
+    Browser(browser::Args),
     /// Package the published crates into target/package, and build them from there
     Package,
     /// Check that the published crates' API is compatible with that of a commit
@@ -44,6 +47,7 @@ fn run(task: Task) -> Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Bisect(args) => bisect::run(&args),
+        Task::Browser(args) => browser::run(&args),
         Task::Package => package::run(),
         Task::Semver(args) => semver::run(&args),
     }
