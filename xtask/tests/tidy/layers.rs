@@ -73,7 +73,7 @@ impl Role {
         }
     }
 
-    fn is_standalone(self) -> bool {
+    pub fn is_standalone(self) -> bool {
         matches!(self, Traits | Dominance | Deopt | StandalonePass)
     }
 

@@ -1,6 +1,6 @@
 //! Each published crate has what it needs outside the repository.
 
-use crate::{Crate, assert_none, crates, root};
+use crate::{Crate, assert_none, crates, local_links, root};
 use serde_json::Value;
 use std::fs;
 
@@ -73,6 +73,23 @@ fn each_has_both_licence_texts() {
     require(|Crate { dir, .. }| {
         let has = |name| fs::read(dir.join(name)).ok() == fs::read(root().join(name)).ok();
         Vec::from(["LICENSE-MIT", "LICENSE-APACHE"].map(|name| (name, has(name))))
+    });
+}
+
+#[test]
+fn each_has_a_readme_that_is_tested_and_stands_alone() {
+    require(|Crate { dir, manifest, .. }| {
+        let text = fs::read_to_string(dir.join("README.md")).unwrap_or_default();
+        let is_declared = manifest["readme"] == "README.md";
+        let source = fs::read_to_string(dir.join("src/lib.rs")).unwrap();
+        let is_included = source.contains(r#"include_str!("../README.md")"#);
+        let stands_alone = local_links(&text).all(|it| it.starts_with('#'));
+        vec![
+            ("a README.md", is_declared && !text.is_empty()),
+            ("an example in its README", text.contains("```rust")),
+            ("its README in its rustdoc", is_included),
+            ("a README without relative links", stands_alone),
+        ]
     });
 }
 
