@@ -295,8 +295,21 @@ impl Vm {
         match self.binary_handler(comparison_event(comparison), a, b) {
             Some(resolved) => Ok(resolved),
             None if comparison == Comparison::Eq => Ok(Resolved::Value(Value::FALSE)),
+            None if comparison == Comparison::Le => self.is_not_greater(a, b),
             None => Err(self.order_error(a, b)),
         }
+    }
+
+    /// `a <= b` as `not (b < a)`, which Lua's stock build keeps from 5.3 for operands without `__le`.
+    /// The call is made from Rust, since no frame records that its result is to be negated.
+    #[cold]
+    fn is_not_greater(&mut self, a: Value, b: Value) -> LuaResult<Resolved> {
+        let Some(Resolved::Binary(handler, args)) = self.binary_handler(Metamethod::Lt, b, a)
+        else {
+            return Err(self.order_error(a, b));
+        };
+        let is_greater = self.call_value(handler, &args)?.is_truthy();
+        Ok(Resolved::Value((!is_greater).into()))
     }
 }
 
