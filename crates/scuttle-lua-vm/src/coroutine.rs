@@ -399,10 +399,8 @@ impl Vm {
             self.thread.native_stack =
                 compiler.switch_stack(self, next.state().thread.native_stack);
         }
-        let outgoing =
-            std::mem::replace(&mut self.thread, std::mem::take(&mut next.state().thread));
-        // What this replaces is empty, and forgetting it saves finding that out.
-        std::mem::forget(std::mem::replace(&mut previous.state().thread, outgoing));
+        std::mem::swap(&mut self.thread, &mut previous.state().thread);
+        std::mem::swap(&mut self.thread, &mut next.state().thread);
         previous.state().status = status;
         next.state().status = CoroutineStatus::Running;
         self.heap.touch(previous.0);

@@ -217,6 +217,14 @@ impl Translator<'_, '_> {
         let needs_runtime = access
             .intersects(Access::APPEND_GREW | Access::BEYOND_COUNT | Access::HASH_PART)
             || (stores_nil && self.has_failed());
+        // As in a queue, whose keys have all left the array part.
+        let is_hashed = access.intersects(Access::HASH_PART)
+            && (stores_nil || !access.intersects(Access::ARRAY_HIT));
+        let by_runtime = |t: &mut Translator<'_, '_>| {
+            let stored = t.call(runtime::RAW_SET_INTEGER, &[table, key, value])[0];
+            t.presume_stored(stored);
+            Ok(())
+        };
         self.choose(
             Cases::new()
                 .when(access.intersects(inside), |t| {
@@ -245,11 +253,8 @@ impl Translator<'_, '_> {
                 .rarely(access.intersects(Access::APPEND_GREW), |t| {
                     t.start_array(table, element, value)
                 })
-                .rarely(needs_runtime, |t| {
-                    let stored = t.call(runtime::RAW_SET_INTEGER, &[table, key, value])[0];
-                    t.presume_stored(stored);
-                    Ok(())
-                }),
+                .when(is_hashed, by_runtime)
+                .rarely(needs_runtime && !is_hashed, by_runtime),
         )
     }
 
