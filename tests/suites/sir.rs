@@ -1,8 +1,8 @@
 //! Runs each `.sir` file under `tests/sir` and compares what it gives with the `.out` beside it.
 //!
 //! A file with `; run:` lines gives the outcome of each run, and must pass the differential
-//! check; with a line `; rebuilds objects`, some exit of its native code must do that. Any other gives its optimized IR and the passes' remarks. `UPDATE_EXPECT=1` rewrites
-//! the `.out` files.
+//! check; with a line `; rebuilds objects`, some exit of its native code must do that. Any other
+//! gives its optimized IR and the passes' remarks. `UPDATE_EXPECT=1` rewrites the `.out` files.
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use scuttle::ir::{Function, SourceRemark};

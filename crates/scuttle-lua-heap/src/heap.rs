@@ -231,7 +231,17 @@ impl Heap {
         self.interrupt = Some(word);
     }
 
-    /// Whether [`Heap::take_events`] has anything to return.
+    /// [`Heap::needs_attention`], leaving finalizers aside.
+    pub fn needs_more_than_finalizing(&self) -> bool {
+        self.attention & !(Attention::Finalizers as u8) != 0
+    }
+
+    /// Needs attention until the next [`Heap::take_events`], even if there are none.
+    pub fn request_attention(&mut self) {
+        self.raise(Attention::Events);
+    }
+
+    /// Whether [`Heap::take_events`] is due.
     #[inline(always)]
     pub fn has_events(&self) -> bool {
         self.is_raised(Attention::Events)

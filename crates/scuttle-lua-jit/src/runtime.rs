@@ -138,16 +138,13 @@ extern "C" fn shift_list(vm: &mut Vm, gap: usize, count: usize, first: Value, pa
     total
 }
 
-/// The array of a function's arguments beyond its `params`.
-pub const PACK_VARARGS: Helper = Helper::new(
-    pack_varargs as _,
-    reading(fields::TRANSFER_BUFFER).collecting(),
-    VALUE,
-);
+/// The array of a function's arguments beyond its `params`. It leaves collecting to the function's
+/// first poll, before which the code may be stale; see [`Vm::collect_in_compiled_code`].
+pub const PACK_VARARGS: Helper =
+    Helper::new(pack_varargs as _, reading(fields::TRANSFER_BUFFER), VALUE);
 extern "C" fn pack_varargs(vm: &mut Vm, params: usize, count: usize) -> Value {
     let (heap, transfer) = vm.heap_and_transfer();
-    let array = objects::pack(heap, transfer.get(params..count).unwrap_or_default());
-    collect_after(vm, array)
+    objects::pack(heap, transfer.get(params..count).unwrap_or_default())
 }
 
 /// Returns the extra arguments in `array` as a function would, but for their count.

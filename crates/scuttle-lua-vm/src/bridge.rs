@@ -69,9 +69,16 @@ impl Vm {
 
     /// Collects if the heap asks for it, for an allocation in compiled code, with the whole transfer
     /// buffer as roots. It runs no Lua code and leaves the heap's events to the next poll.
+    ///
+    /// After a full collection that poll is interrupted. The code may be about to call an entry that
+    /// it has already loaded, and the callee's code may name objects that have just been freed.
     pub fn collect_in_compiled_code(&mut self) {
         if let Some(collection) = self.heap.wanted_collection() {
+            let before = self.heap.stats().full_collections;
             self.collect_from_roots(collection);
+            if self.heap.stats().full_collections != before {
+                self.heap.request_attention();
+            }
         }
         self.reset_stack_limit();
     }

@@ -374,7 +374,10 @@ impl Vm {
 
     pub(crate) fn reset_stack_limit(&mut self) {
         // Finalizers that wait for the running one are no reason to interrupt it.
-        let interrupts = self.heap.needs_attention() && !self.is_finalizing;
+        let interrupts = match self.is_finalizing {
+            true => self.heap.needs_more_than_finalizing(),
+            false => self.heap.needs_attention(),
+        };
         let limit = if interrupts {
             usize::MAX
         } else {
