@@ -1,21 +1,26 @@
 //! Keeping track of a client's native stacks, so that all compiled frames can be found.
 
 use crate::{Activation, CodeSpace, Frame, NativeStack, StackState};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 /// The native stacks that run the code of one space: the running one and the suspended ones.
 #[derive(Debug)]
 pub struct Stacks {
     space: CodeSpace,
-    /// Only those that have an activation.
+    /// The one that was left last. It is kept apart because a client usually goes back to it.
+    latest: Cell<NativeStack>,
+    /// The others, if they have an activation.
     suspended: RefCell<rustc_hash::FxHashSet<NativeStack>>,
 }
 
 impl Stacks {
     /// No suspended stacks.
     pub fn new(space: CodeSpace) -> Self {
-        let suspended = RefCell::default();
-        Self { space, suspended }
+        Self {
+            space,
+            latest: Cell::default(),
+            suspended: RefCell::default(),
+        }
     }
 
     /// Notes that the client goes on in `next`, which is a new stack if it is the default. Gives
@@ -23,15 +28,18 @@ impl Stacks {
     pub fn switch(&self, state: &StackState, next: NativeStack) -> NativeStack {
         self.discard(next);
         let left = state.switch_to(next);
-        if left.outer != 0 {
-            self.suspended.borrow_mut().insert(left);
+        let earlier = self.latest.replace(left);
+        if earlier.outer != 0 {
+            self.suspended.borrow_mut().insert(earlier);
         }
         left
     }
 
     /// Forgets a suspended stack. Call it before the stack's memory is given up.
     pub fn discard(&self, stack: NativeStack) {
-        if stack.outer != 0 {
+        if stack == self.latest.get() {
+            self.latest.take();
+        } else if stack.outer != 0 {
             self.suspended.borrow_mut().remove(&stack);
         }
     }
@@ -51,7 +59,7 @@ impl Stacks {
     /// As [`CodeSpace::activations`], for the stack of `state` and for each that has been
     /// [left](Self::switch) and not [discarded](Self::discard).
     pub unsafe fn all_frames(&self, state: &StackState) -> impl Iterator<Item = Frame> + use<'_> {
-        let mut stacks = vec![state.current()];
+        let mut stacks = vec![state.current(), self.latest.get()];
         stacks.extend(self.suspended.borrow().iter());
         // SAFETY: the caller vouches for each of them.
         stacks
