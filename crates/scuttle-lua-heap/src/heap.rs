@@ -186,11 +186,6 @@ impl Heap {
         heap
     }
 
-    /// The settings that the heap was made with.
-    pub fn config(&self) -> &Config {
-        &self.config
-    }
-
     /// The totals so far.
     pub fn stats(&self) -> Stats {
         let uncounted = |bump: usize| (self.bumps[bump].top - self.bump_starts[bump]) as u64;

@@ -110,6 +110,16 @@ pub fn float_modulo(dividend: f64, divisor: f64) -> f64 {
     if signs_differ { rest + divisor } else { rest }
 }
 
+/// Lua's `^`, which defines a square as a product.
+#[inline(always)]
+pub fn power(base: f64, exponent: f64) -> f64 {
+    if exponent == 2.0 {
+        base * base
+    } else {
+        base.powf(exponent)
+    }
+}
+
 /// Lua's `<<`.
 #[inline(always)]
 pub fn shift_left(value: i64, by: i64) -> i64 {

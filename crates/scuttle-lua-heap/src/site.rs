@@ -151,10 +151,6 @@ impl Sites {
         record.shape
     }
 
-    pub fn is_marked(&self, site: Site) -> bool {
-        site == Site::NONE || self.records[site.0 as usize].state == State::Marked
-    }
-
     pub fn sweep(&mut self) {
         for (index, record) in self.records.iter_mut().enumerate().skip(1) {
             match record.state {

@@ -114,8 +114,9 @@ impl Compiler for Jit {
         let address = current.map_or_else(|| self.compile_loop(vm, prototype, pc), Ok);
         prototype.set_loop_budget(pc, address.err().unwrap_or(0));
         let address = address.ok()?;
-        let (closure, varargs) = (vm.hot_frame().0.value(), vm.hot_frame_varargs().to_vec());
-        let varargs = objects::pack(&mut vm.heap, &{ varargs });
+        let closure = vm.hot_frame().0.value();
+        let (heap, varargs) = vm.heap_and_hot_varargs();
+        let varargs = objects::pack(heap, varargs);
         let base = vm.enter_loop();
         let args = [
             vm.slots_from(base).as_ptr() as u64,

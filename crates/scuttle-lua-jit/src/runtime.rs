@@ -349,7 +349,7 @@ macro_rules! float_helpers {
 }
 
 float_helpers! {
-    POW = |a, b| if b == 2.0 { a * a } else { a.powf(b) };
+    POW = |a, b| heap::number::power(a, b);
     FLOAT_MOD = |a, b| heap::number::float_modulo(a, b);
     FLOAT_REM = |a, b| a % b;
     SIN = |a| a.sin();

@@ -1,7 +1,7 @@
 //! What the virtual machine offers a compiler: calls in both directions, entry in mid-loop, and
 //! rebuilding interpreter frames. The generic operations are in `operators` and `index`.
 
-use scuttle_lua_heap::{Closure, Value};
+use scuttle_lua_heap::{Closure, Heap, Value};
 
 use crate::activity::Activity;
 use crate::call::{Finish, Step};
@@ -54,7 +54,7 @@ impl Vm {
     }
 
     /// The heap and the transfer buffer at once.
-    pub fn heap_and_transfer(&mut self) -> (&mut scuttle_lua_heap::Heap, &[Value]) {
+    pub fn heap_and_transfer(&mut self) -> (&mut Heap, &[Value]) {
         (&mut self.heap, &self.transfer)
     }
 
@@ -184,9 +184,10 @@ impl Vm {
         (closure, self.slots_from(frame.base()))
     }
 
-    /// That frame's extra arguments.
-    pub fn hot_frame_varargs(&self) -> &[Value] {
-        &self.thread.slots[self.thread.frame().vararg_positions()]
+    /// That frame's extra arguments, together with the heap to store them in.
+    pub fn heap_and_hot_varargs(&mut self) -> (&mut Heap, &[Value]) {
+        let positions = self.thread.frame().vararg_positions();
+        (&mut self.heap, &self.thread.slots[positions])
     }
 
     /// Pushes the marker of an activation that stands for that frame, which stays in place and is

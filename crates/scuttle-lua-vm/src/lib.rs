@@ -31,7 +31,7 @@ pub use hook::{CompiledData, CompiledFrame, Compiler, NativeStack, Outcome, REGI
 pub use introspect::FrameInfo;
 pub use load::Source;
 pub use native::{Args, Intrinsic, NativeFn};
-pub use operators::{arith_event, comparison_event, float_arith, number_arith, unary_event};
+pub use operators::{arith_event, comparison_event, unary_event};
 pub use prototype::{FUNCTION_ENTRY, Prototype};
 pub use scuttle_lua_syntax::{ArithOp, Comparison, UnaryOp, Want, skip_file_prefix};
 pub use vm::{Config, Root, VM_HEAP, VM_STACK_LIMIT, VM_TRANSFER, Vm};

@@ -3,7 +3,9 @@
 //! Each is first resolved, to a value or to a call that gives the value. The interpreter makes that
 //! call as one more step; the public methods make it from Rust.
 
-use scuttle_lua_heap::number::{float_modulo, floor_divide, modulo, shift_left, shift_right};
+use scuttle_lua_heap::number::{
+    float_modulo, floor_divide, modulo, power, shift_left, shift_right,
+};
 use scuttle_lua_heap::{Kind, Metamethod, Number, Value};
 
 use crate::{ArithOp, Comparison, LuaResult, UnaryOp, Vm};
@@ -71,7 +73,7 @@ pub(crate) fn integer_arith(op: ArithOp, a: i64, b: i64) -> Option<i64> {
 
 /// An operator on floats; `None` for the bitwise ones.
 #[inline(always)]
-pub fn float_arith(op: ArithOp, a: f64, b: f64) -> Option<f64> {
+pub(crate) fn float_arith(op: ArithOp, a: f64, b: f64) -> Option<f64> {
     match op {
         ArithOp::Add => Some(a + b),
         ArithOp::Sub => Some(a - b),
@@ -79,14 +81,14 @@ pub fn float_arith(op: ArithOp, a: f64, b: f64) -> Option<f64> {
         ArithOp::Div => Some(a / b),
         ArithOp::Mod => Some(float_modulo(a, b)),
         ArithOp::FloorDiv => Some((a / b).floor()),
-        ArithOp::Pow => Some(if b == 2.0 { a * a } else { a.powf(b) }),
+        ArithOp::Pow => Some(power(a, b)),
         _ => None,
     }
 }
 
 /// An operator on numbers; `None` if it fails on these.
 #[inline(always)]
-pub fn number_arith(op: ArithOp, a: Number, b: Number) -> Option<Number> {
+pub(crate) fn number_arith(op: ArithOp, a: Number, b: Number) -> Option<Number> {
     match (a, b) {
         (Number::Integer(a), Number::Integer(b)) if !matches!(op, ArithOp::Div | ArithOp::Pow) => {
             integer_arith(op, a, b).map(Number::Integer)
@@ -181,8 +183,7 @@ impl Vm {
         let (a, b) = (self.slot(position), self.slot(position + 1));
         match self.binary_handler(Metamethod::Concat, a, b) {
             // This call counts towards the limit on nesting, as it does in the interpreter.
-            Some(Resolved::Binary(handler, args)) => self.call_value(handler, &args),
-            Some(resolved) => self.complete(resolved),
+            Some(handler) => self.call_value(handler, &[a, b]),
             None if is_text(a) => {
                 Err(self.operand_error("concatenate", b, is_first_step.then_some(operand + 1)))
             }
@@ -192,7 +193,10 @@ impl Vm {
 
     /// What `Op::ForPrep` makes of a start, a limit and a step; `None` if the loop runs no times. It
     /// never runs Lua code, but for a message handler.
-    pub fn for_prep(&mut self, [start, limit, step]: [Value; 3]) -> LuaResult<Option<[Value; 3]>> {
+    pub(crate) fn for_prep(
+        &mut self,
+        [start, limit, step]: [Value; 3],
+    ) -> LuaResult<Option<[Value; 3]>> {
         if let (Some(first), Some(by)) = (start.as_integer(), step.as_integer()) {
             if by == 0 {
                 return Err(self.runtime_error("'for' step is zero"));
@@ -229,13 +233,11 @@ impl Vm {
         }
     }
 
-    fn binary_handler(&self, event: Metamethod, a: Value, b: Value) -> Option<Resolved> {
+    fn binary_handler(&self, event: Metamethod, a: Value, b: Value) -> Option<Value> {
         let mut handlers = [a, b]
             .into_iter()
             .map(|operand| self.metamethod(operand, event));
-        handlers
-            .find(|handler| !handler.is_nil())
-            .map(|handler| Resolved::Binary(handler, [a, b]))
+        handlers.find(|handler| !handler.is_nil())
     }
 
     pub(crate) fn resolve_arith(&mut self, op: ArithOp, a: Value, b: Value) -> LuaResult<Resolved> {
@@ -250,6 +252,7 @@ impl Vm {
             }
         }
         self.binary_handler(arith_event(op), a, b)
+            .map(|handler| Resolved::Binary(handler, [a, b]))
             .ok_or_else(|| self.arith_error(op, [a, b]))
     }
 
@@ -293,7 +296,7 @@ impl Vm {
             return Ok(Resolved::Value(outcome.into()));
         }
         match self.binary_handler(comparison_event(comparison), a, b) {
-            Some(resolved) => Ok(resolved),
+            Some(handler) => Ok(Resolved::Binary(handler, [a, b])),
             None if comparison == Comparison::Eq => Ok(Resolved::Value(Value::FALSE)),
             None if comparison == Comparison::Le => self.is_not_greater(a, b),
             None => Err(self.order_error(a, b)),
@@ -304,11 +307,10 @@ impl Vm {
     /// The call is made from Rust, since no frame records that its result is to be negated.
     #[cold]
     fn is_not_greater(&mut self, a: Value, b: Value) -> LuaResult<Resolved> {
-        let Some(Resolved::Binary(handler, args)) = self.binary_handler(Metamethod::Lt, b, a)
-        else {
+        let Some(handler) = self.binary_handler(Metamethod::Lt, b, a) else {
             return Err(self.order_error(a, b));
         };
-        let is_greater = self.call_value(handler, &args)?.is_truthy();
+        let is_greater = self.call_value(handler, &[b, a])?.is_truthy();
         Ok(Resolved::Value((!is_greater).into()))
     }
 }

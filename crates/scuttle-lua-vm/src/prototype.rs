@@ -69,11 +69,6 @@ impl Prototype {
         Prototype(unsafe { Host::from_payload(closure.prototype()) })
     }
 
-    /// The inverse of [`Prototype::value`].
-    pub fn from_value(value: Value) -> Option<Prototype> {
-        Host::from_value(value).map(Prototype)
-    }
-
     /// # Safety
     /// `value` is the [`Prototype::value`] of a live prototype.
     #[inline(always)]

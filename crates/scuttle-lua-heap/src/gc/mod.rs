@@ -17,7 +17,7 @@ pub(crate) use old_space::{Mapping, OldSpace, out_of_memory};
 pub(crate) use policy::Policy;
 
 use crate::heap::Attention;
-use crate::{Heap, Host, Kind, Shape, Site, Value};
+use crate::{Heap, Kind, Shape, Site, Value};
 
 /// What stress mode fills freed memory with: no valid shape, and as a value a wild pointer.
 const POISON: u64 = 0x0000_DEAD_0000_00EF;
@@ -108,15 +108,6 @@ impl Tracer<'_> {
         }
     }
 
-    /// Keeps a host object alive, and has this pass trace its payload even if it was not touched.
-    pub fn host<T>(&mut self, host: Host<T>) {
-        if self.marking {
-            self.heap.mark(host.value());
-        } else {
-            self.heap.touch(host);
-        }
-    }
-
     /// Keeps a shape word from being reused, and a table shape's keys alive. It does not keep a
     /// prototype or a watched table alive. [`Shape::NONE`] is ignored.
     #[inline]
@@ -155,11 +146,6 @@ impl Liveness<'_> {
             return self.heap.shapes.is_closure_marked(shape);
         }
         !shape.is_table() || shape.is_dictionary() || self.heap.shapes.is_list_marked(shape)
-    }
-
-    /// Whether the site keeps its meaning.
-    pub fn site(&self, site: Site) -> bool {
-        self.heap.sites.is_marked(site)
     }
 }
 

@@ -35,8 +35,13 @@ impl Heap {
     /// Adds a key by a [`Heap::transition`] from the table's present shape.
     #[inline(always)]
     pub fn add_field(&mut self, table: Table, transition: Transition, value: Value) {
+        self.follow(table, transition, value, KeyOrigin::Constant);
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, table: Table, transition: Transition, value: Value, origin: KeyOrigin) {
         if !transition.slot.is_inline() {
-            self.prepare_overflow(table, transition.slot, KeyOrigin::Constant);
+            self.prepare_overflow(table, transition.slot, origin);
         }
         table.0.set_shape(transition.shape);
         self.set_slot(table, transition.slot, value);
@@ -119,11 +124,7 @@ impl Heap {
                 return Ok(());
             }
         } else if let Some(transition) = self.transition_from(table.shape(), key, origin) {
-            if !transition.slot.is_inline() {
-                self.prepare_overflow(table, transition.slot, origin);
-            }
-            table.0.set_shape(transition.shape);
-            self.set_slot(table, transition.slot, value);
+            self.follow(table, transition, value, origin);
             return Ok(());
         }
         self.make_dictionary(table)?;

@@ -15,6 +15,7 @@ end
 "#;
 
 pub fn machine(config: Config) -> Box<Vm> {
+    let is_stressed = config.heap.stress.is_some();
     let mut vm = Vm::new(config);
     let natives: [(&str, NativeFn); 11] = [
         ("assert", assert),
@@ -37,7 +38,7 @@ pub fn machine(config: Config) -> Box<Vm> {
         ("pcall", vm.pcall_function()),
         ("xpcall", vm.xpcall_function()),
     ]);
-    globals.push(("STRESSED", vm.heap.config().stress.is_some().into()));
+    globals.push(("STRESSED", is_stressed.into()));
     for (name, value) in globals {
         let key = vm.heap.string(name);
         vm.heap.set_field(vm.globals(), key, value).unwrap();
