@@ -10,6 +10,14 @@ pub struct Registers([u64; 4]);
 impl Registers {
     pub const ALL: Self = Self([u64::MAX; 4]);
 
+    /// The registers that some of `ops` writes.
+    pub fn written_by(ops: &[Op]) -> Self {
+        let mut written = Self::default();
+        ops.iter()
+            .for_each(|op| op.for_each_write(|reg| written.insert(reg)));
+        written
+    }
+
     pub fn contains(self, reg: Reg) -> bool {
         self.0[reg.index() / 64] >> (reg.0 % 64) & 1 != 0
     }
@@ -88,11 +96,7 @@ impl Flow {
         if self.irregular {
             return Registers::ALL;
         }
-        let mut written = Registers::default();
-        code[body]
-            .iter()
-            .for_each(|op| op.for_each_write(|reg| written.insert(reg)));
-        written
+        Registers::written_by(&code[body])
     }
 }
 

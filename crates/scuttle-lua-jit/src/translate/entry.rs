@@ -93,7 +93,7 @@ pub fn inlined(
 pub fn loop_entry(cx: &mut Compilation<'_>, prototype: Prototype, header: usize) -> Function {
     let body = translate(cx, prototype, Role::Loop, &LOOP_PARAMS, &[], |t, params| {
         t.range = Entrance::Loop(header).ops(t.bytecode);
-        t.written = t.flow.written_in(&t.bytecode.code, t.range.clone());
+        t.written = Registers::written_by(&t.bytecode.code[t.range.clone()]);
         t.move_to(header);
         t.set_closure(params[1]);
         if t.bytecode.is_vararg {
