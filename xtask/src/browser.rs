@@ -3,7 +3,7 @@
 //! A script is added to a copy of each page. It acts as a user would, and leaves its verdict in the
 //! document, which the browser prints.
 
-use crate::{process, workspace};
+use crate::{files, process, workspace};
 use anyhow::{Context, Result, ensure};
 use std::{
     env, fs,
@@ -70,8 +70,8 @@ pub fn run(args: &Args) -> Result<()> {
             dir.join(format!("{scenario}.html")),
         );
         let program = dir.join(&name);
-        fs::create_dir_all(program.parent().context("the name has a folder")?)?;
-        fs::write(program, text.replace("HOSTILE", HOSTILE))?;
+        files::create_dir(program.parent().context("the name has a folder")?)?;
+        files::write(&program, &text.replace("HOSTILE", HOSTILE))?;
         let mut explain = Command::new(&scuttle);
         process::output(
             explain
@@ -114,13 +114,9 @@ fn drive(browser: &Path, page: &Path, scenario: &str) -> Result<String> {
         page.with_extension("driven.html"),
         page.with_extension("profile"),
     );
-    fs::write(
-        &copy,
-        fs::read_to_string(page)?.replacen("<title>", &added, 1),
-    )?;
+    files::write(&copy, &files::read(page)?.replacen("<title>", &added, 1))?;
 
-    fs::remove_dir_all(&profile).ok();
-    fs::create_dir(&profile)?;
+    files::empty_dir(&profile)?;
     let mut command = Command::new(browser);
     command
         .args(FLAGS)
