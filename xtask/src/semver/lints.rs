@@ -41,6 +41,8 @@ pub fn install(dir: &Path) -> Result<PathBuf> {
 
 /// Whether `change` is fit for a minor release. If not, the tool has said why.
 pub fn pass(tool: &Path, change: &Change) -> Result<bool> {
+    // Given only JSON, the tool calls the crate unknown.
+    eprintln!("{}:", change.name);
     let mut command = Command::new(tool);
     command.args(["semver-checks", "--release-type", "minor"]);
     command.arg("--baseline-rustdoc").arg(&change.old);
