@@ -35,6 +35,8 @@ function checkOnLoad(scenario, hostile) {
         check(button.getAttribute("aria-pressed") === "true", `${stage} is chosen`);
         check(labels.length > 0 && `${texts("#graph text")}` === `${labels}`, `${stage} has its blocks drawn`);
         check(one("#graph svg").outerHTML.match(/NaN|undefined/) === null, `${stage} is laid out`);
+        const arrows = all("#graph svg > path:not(.passing, .back)").length;
+        check(arrows === labels.length - 1, `${stage} has an arrow to each block`);
       }
     });
   }

@@ -10,13 +10,22 @@ pub(crate) struct History {
     pub lines: Vec<Line>,
     pub stages: Vec<Stage>,
     numbers: FxHashMap<Arc<str>, usize>,
+    /// The numbers of the lines of the last stage.
+    last: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
     pub name: String,
-    /// Runs of [`History::lines`].
-    pub runs: Vec<Range<usize>>,
+    pub runs: Vec<Run>,
+}
+
+/// Some lines in a row. Most passes change little, so a stage has few runs.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    /// Whether they are counted in the stage before, and not in [`History::lines`].
+    pub is_copied: bool,
+    pub lines: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,19 +54,40 @@ impl History {
         // The real ids stay the same from pass to pass, so a line that is untouched reads the same.
         let text = format!("{function:#}");
         let mut roles = roles(function);
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for text in text.lines() {
+        let numbers = text.lines().map(|text| {
             let role = role_without_entity(text).or_else(|| roles.next());
-            let number = self.number(text, role.unwrap_or(Role::Bracket));
-            match runs.last_mut().filter(|run| run.end == number) {
-                Some(run) => run.end += 1,
-                None => runs.push(number..number + 1),
+            self.number(text, role.unwrap_or(Role::Bracket))
+        });
+        let numbers: Vec<usize> = numbers.collect();
+        if numbers != self.last {
+            let (name, runs) = (name.to_owned(), self.runs(&numbers));
+            self.stages.push(Stage { name, runs });
+            self.last = numbers;
+        }
+    }
+
+    fn runs(&self, numbers: &[usize]) -> Vec<Run> {
+        let mut earlier = vec![None; self.lines.len()];
+        for (at, &number) in self.last.iter().enumerate() {
+            earlier[number] = Some(at);
+        }
+        let mut runs: Vec<Run> = Vec::new();
+        for &number in numbers {
+            let goes_on = |run: &&mut Run| match run.is_copied {
+                true => self.last.get(run.lines.end) == Some(&number),
+                false => run.lines.end == number,
+            };
+            if let Some(run) = runs.last_mut().filter(goes_on) {
+                run.lines.end += 1;
+            } else {
+                let (is_copied, start) = earlier[number].map_or((false, number), |at| (true, at));
+                runs.push(Run {
+                    is_copied,
+                    lines: start..start + 1,
+                });
             }
         }
-        if self.stages.last().is_none_or(|last| last.runs != runs) {
-            let name = name.to_owned();
-            self.stages.push(Stage { name, runs });
-        }
+        runs
     }
 
     fn number(&mut self, text: &str, role: Role) -> usize {

@@ -166,7 +166,7 @@ pub(crate) fn name_of(prototype: Prototype) -> String {
     match (&function.name, function.first_line) {
         (Some(name), _) => String::from_utf8_lossy(name).into_owned(),
         (None, 0) => "the main chunk".to_owned(),
-        (None, line) => format!("the function at line {line}"),
+        (None, line) => format!("function@{line}"),
     }
 }
 

@@ -5,7 +5,7 @@
 
 use crate::{
     Compilation, Report, SourceFile,
-    history::{Line, Role},
+    history::{Line, Role, Run},
     report::Code,
     source::Place,
     verdict,
@@ -35,6 +35,7 @@ pub(crate) fn render(title: &str, report: &Report) -> String {
     format!(
         include_str!("page.html"),
         style = include_str!("page.css"),
+        graph = include_str!("graph.js"),
         script = include_str!("page.js"),
         data = data + &element("run", &run),
     )
@@ -59,7 +60,8 @@ impl<'a> Tables<'a> {
     fn describe(&mut self, Code { compilation, exits }: &'a Code) -> Value {
         let history = &compilation.seen.history;
         let stages = history.stages.iter().map(|stage| {
-            let runs: Vec<_> = stage.runs.iter().map(|run| [run.start, run.end]).collect();
+            let run = |it: &Run| [it.is_copied.into(), it.lines.start, it.lines.end];
+            let runs: Vec<_> = stage.runs.iter().map(run).collect();
             json!({"name": stage.name, "runs": runs})
         });
         let exits = exits.values().map(|(exit, count)| {

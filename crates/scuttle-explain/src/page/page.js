@@ -1,4 +1,3 @@
-"use strict";
 const byId = id => document.getElementById(id);
 const dataOf = (kind, index) => JSON.parse(document.querySelectorAll(`script.${kind}`)[index].textContent);
 const run = dataOf("run", 0);
@@ -13,12 +12,6 @@ function add(parent, tag, text, ...classes) {
   const element = parent.appendChild(document.createElement(tag));
   element.textContent = text;
   element.classList.add(...classes.filter(Boolean));
-  return element;
-}
-
-function draw(parent, tag, attributes) {
-  const element = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   return element;
 }
 
@@ -74,8 +67,14 @@ function showSource(compilation) {
   reveal(pane.querySelector(`[data-place="${keyOf(compilation.entry)}"]`));
 }
 
-function linesOf(compilation, index) {
-  return compilation.stages[index].runs.flatMap(([start, end]) => compilation.lines.slice(start, end));
+function loadCompilation(index) {
+  const compilation = dataOf("compilation", index);
+  let earlier = [];
+  for (const stage of compilation.stages) {
+    const linesOf = ([isCopied, start, end]) => (isCopied ? earlier : compilation.lines).slice(start, end);
+    earlier = stage.lines = stage.runs.flatMap(linesOf);
+  }
+  return compilation;
 }
 
 function blocksByLine(lines) {
@@ -104,54 +103,18 @@ function changes(before, after) {
 function showStage(compilation, index) {
   [...byId("stages").children].forEach((button, at) => button.setAttribute("aria-pressed", at === index));
   const fates = new Map(compilation.allocations.map(it => [it.origin, it.fate]));
-  const lines = linesOf(compilation, index), pane = emptied("ir"), blocks = [];
-  for (const [line, change] of changes(linesOf(compilation, Math.max(index - 1, 0)), lines)) {
+  const lines = compilation.stages[index].lines, pane = emptied("ir"), blocks = [];
+  for (const [line, change] of changes(compilation.stages[Math.max(index - 1, 0)].lines, lines)) {
     const fate = fates.get(line.allocation);
     const row = add(pane, "div", line.text, change, fate, line.block && "label", line.metadata && "metadata");
     Object.assign(row.dataset, { place: keyOf(line.at), mark: { new: "+", old: "-", shifted: "~" }[change] ?? " " });
     if (change === "old") continue;
-    if (line.block) blocks.push({ name: line.block, row, targets: [], rank: 0 });
+    if (line.block) blocks.push({ name: line.block, row, targets: [] });
     if (line.targets) blocks.at(-1).targets = line.targets;
     if (fate) blocks.at(-1).fate = worse(blocks.at(-1).fate, fate);
   }
   reveal(pane.querySelector(".old.removed, .old.moved") ?? pane.querySelector(":is(.new, .old, .shifted):not(.metadata)"));
   showGraph(blocks);
-}
-
-// The blocks come in reverse postorder, so one sweep ranks each below all but its back edges.
-function showGraph(blocks) {
-  const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [48, 18, 60, 38, 44];
-  const named = new Map(blocks.map((block, order) => [block.name, Object.assign(block, { order })]));
-  const filled = [];
-  for (const block of blocks) {
-    block.column = filled[block.rank] ?? 0;
-    filled[block.rank] = block.column + 1;
-    for (const target of block.targets.map(name => named.get(name))) {
-      if (target.order > block.order) target.rank = Math.max(target.rank, block.rank + 1);
-    }
-  }
-  const width = filled.reduce((a, b) => Math.max(a, b), 0) * COLUMN + 2 * MARGIN;
-  const x = block => width / 2 + (block.column - (filled[block.rank] - 1) / 2) * COLUMN;
-  const y = block => 10 + block.rank * ROW;
-  const svg = draw(emptied("graph"), "svg", { width, height: filled.length * ROW + 10 });
-  const arrow = draw(svg, "marker", { id: "arrow", markerWidth: 6, markerHeight: 6, refX: 6, refY: 3, orient: "auto" });
-  draw(arrow, "path", { d: "M0 0L6 3L0 6z" });
-  for (const from of blocks) {
-    for (const to of from.targets.map(name => named.get(name))) {
-      const [x0, y0, x1, y1] = [x(from), y(from) + HEIGHT, x(to), y(to)];
-      const isBack = to.order <= from.order, bow = to.rank - from.rank > 1 ? COLUMN : 0;
-      const d = isBack
-        ? `M${x0 + WIDTH / 2} ${y0 - 4}C${width} ${y0} ${width} ${y1} ${x1 + WIDTH / 2} ${y1 + 4}`
-        : `M${x0} ${y0}C${x0 - bow} ${y0 + 10} ${x1 - bow} ${y1 - 10} ${x1} ${y1}`;
-      draw(svg, "path", { d, class: isBack ? "back" : "" });
-    }
-  }
-  for (const block of blocks) {
-    const node = draw(svg, "g", { class: block.fate ?? "" });
-    draw(node, "rect", { x: x(block) - WIDTH / 2, y: y(block), width: WIDTH, height: HEIGHT, rx: 3 });
-    draw(node, "text", { x: x(block), y: y(block) + 13 }).textContent = block.name;
-    node.onclick = () => reveal(block.row);
-  }
 }
 
 function showTable(id, headings, items, cellsOf) {
@@ -168,14 +131,14 @@ function showTables({ allocations, exits }) {
   const where = stack => stack.map(at => `${places[at].name}:${places[at].line}`).join(" ← ");
   const why = ({ reason, cause }) => cause ? `${reason}, at ${where([cause.at])}${cause.detail}` : reason;
   const worstFirst = allocations.toSorted((a, b) => FATES.indexOf(b.fate) - FATES.indexOf(a.fate));
-  showTable("allocations", ["Fate", "Object", "Where", "Why"], worstFirst,
-    it => [it.fate, places[it.stack[0]]?.noun, where(it.stack), why(it)]);
-  showTable("exits", ["Exits", "Where", "Why", "Rebuilt"], exits.toSorted((a, b) => b.count - a.count),
-    it => [it.count, where(it.stack), it.reason, it.objects.join("; ")]);
+  showTable("allocations", ["Fate", "Object", "Why", "Where"], worstFirst,
+    it => [it.fate, places[it.stack[0]]?.noun, why(it), where(it.stack)]);
+  showTable("exits", ["Exits", "Why", "Where", "Rebuilt"], exits.toSorted((a, b) => b.count - a.count),
+    it => [it.count, it.reason, where(it.stack), it.objects.join("; ")]);
 }
 
 function showCompilation(index, stage) {
-  const compilation = dataOf("compilation", index), stages = emptied("stages");
+  const compilation = loadCompilation(index), stages = emptied("stages");
   byId("compilations").selectedIndex = index;
   compilation.stages.forEach(({ name }, at) => {
     add(stages, "button", name).onclick = () => {
