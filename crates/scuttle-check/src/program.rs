@@ -4,7 +4,7 @@ use crate::model::{self, ClientOp, IMMEDIATE_BOUND, Layout};
 use scuttle_ir::{Const, Field, Function, HeapRef, Inst, InstData, Op, Slot, Type, Value};
 use std::fmt;
 
-/// The functions of one file. The first is where a run starts.
+/// The functions of one file. The first is where a run starts. It displays as a `.sir` file.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub(crate) functions: Vec<Function>,
@@ -98,11 +98,7 @@ impl Program {
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, function) in self.functions.iter().enumerate() {
-            let gap = if index == 0 { "" } else { "\n" };
-            write!(f, "{gap}{function}")?;
-        }
-        Ok(())
+        f.write_str(&scuttle_ir::print(&self.functions))
     }
 }
 

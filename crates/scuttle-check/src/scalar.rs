@@ -49,22 +49,22 @@ impl Scalar {
         u128::from_le_bytes(self.bytes)
     }
 
-    pub(crate) fn signed(self) -> i64 {
+    pub fn signed(self) -> i64 {
         let unused = 64 - self.ty.int_bits().unwrap_or(64);
         (self.bits() as i64) << unused >> unused
     }
 
-    pub(crate) fn is_true(self) -> bool {
+    pub fn is_true(self) -> bool {
         self.bits() != 0
     }
 
     /// Whether part of it is a NaN whose payload is open.
-    pub(crate) fn has_open_nan(self) -> bool {
+    pub fn has_open_nan(self) -> bool {
         (0..self.lane_count()).any(|lane| self.is_open_nan(lane))
     }
 
     /// Whether a correct compiler may give `actual` where the interpreter gave `self`.
-    pub(crate) fn admits(self, actual: Self) -> bool {
+    pub fn admits(self, actual: Self) -> bool {
         let lane_fits = |lane| {
             self.lane(lane) == actual.lane(lane)
                 || (self.is_open_nan(lane) && actual.float(lane).is_nan())
@@ -123,7 +123,7 @@ impl Scalar {
         (0..self.lane_count()).fold(self, |result, lane| result.with_float(lane, compute(lane)))
     }
 
-    pub(crate) fn unary(self, op: UnaryOp) -> Self {
+    pub fn unary(self, op: UnaryOp) -> Self {
         if self.ty.is_float() {
             return self.map_floats(|lane| match (op, self.float(lane)) {
                 (UnaryOp::Neg, a) => -a,
@@ -144,7 +144,7 @@ impl Scalar {
     }
 
     /// `None` for an integer division by zero.
-    pub(crate) fn binary(self, op: BinaryOp, other: Self) -> Option<Self> {
+    pub fn binary(self, op: BinaryOp, other: Self) -> Option<Self> {
         if self.ty.is_float() {
             return Some(self.map_floats(|lane| {
                 let (a, b) = (self.float(lane), other.float(lane));
@@ -167,7 +167,7 @@ impl Scalar {
     }
 
     /// `None` on overflow.
-    pub(crate) fn checked(self, op: BinaryOp, other: Self) -> Option<Self> {
+    pub fn checked(self, op: BinaryOp, other: Self) -> Option<Self> {
         let exact = self.exact(op, other)?;
         let wrapped = Self::from_bits(self.ty, exact as u128);
         (i128::from(wrapped.signed()) == exact).then_some(wrapped)
@@ -201,7 +201,7 @@ impl Scalar {
         })
     }
 
-    pub(crate) fn compare(self, cond: Cond, other: Self) -> bool {
+    pub fn compare(self, cond: Cond, other: Self) -> bool {
         let order = match cond {
             _ if self.ty == Type::F64 => self.float(0).partial_cmp(&other.float(0)),
             Cond::ULt | Cond::ULe => Some(self.bits().cmp(&other.bits())),
@@ -216,7 +216,7 @@ impl Scalar {
         })
     }
 
-    pub(crate) fn convert(self, conversion: Conversion, to: Type) -> Self {
+    pub fn convert(self, conversion: Conversion, to: Type) -> Self {
         match conversion {
             Conversion::SignExtend => Self::int(to, self.signed()),
             Conversion::IntToFloat => Self::f64(self.signed() as f64),
@@ -231,12 +231,12 @@ impl Scalar {
         }
     }
 
-    pub(crate) fn splat(self, ty: Type) -> Self {
+    pub fn splat(self, ty: Type) -> Self {
         let zero = Self::from_bits(ty, 0);
         (0..zero.lane_count()).fold(zero, |vector, lane| vector.insert(lane, self))
     }
 
-    pub(crate) fn extract(self, lane: usize) -> Self {
+    pub fn extract(self, lane: usize) -> Self {
         match self.ty {
             Type::F32x4 => Self::f64(0.0).with_float(0, self.float(lane)),
             Type::F64x2 => Self::from_bits(Type::F64, self.lane(lane).into()),
@@ -244,7 +244,7 @@ impl Scalar {
         }
     }
 
-    pub(crate) fn insert(self, lane: usize, content: Self) -> Self {
+    pub fn insert(self, lane: usize, content: Self) -> Self {
         match self.ty {
             Type::F32x4 => self.with_float(lane, content.float(0)),
             _ => self.with_lane(lane, content.lane(0)),

@@ -3,7 +3,7 @@
 //! An edit need not keep the program's meaning. It is kept if the program stays valid and still
 //! fails in the same way, which it cannot do on an input where the reference traps.
 
-use crate::{Case, Checker, Failure, Program, Recipe, model::HeapKind};
+use crate::{Case, Checker, Failure, Program, Recipe, check::Symptom, model::HeapKind};
 use scuttle::{Options, Pass, Verify};
 use scuttle_ir::{Block, Exit, FrameState, Function, Inst, Op, Slot, Value};
 use std::sync::mpsc;
@@ -160,7 +160,7 @@ fn stages(recipe: &Recipe, functions: &[Function], index: usize) -> Vec<(Pass, F
     let (sender, receiver) = mpsc::channel();
     let mut optimizer = recipe.optimizer(Options::default().with_verify(Verify::Never));
     optimizer.observe(move |pass, function| _ = sender.send((pass, function.clone())));
-    _ = crate::check::Symptom::OptimizerFailed
+    _ = Symptom::OptimizerFailed
         .catching(|| Ok(recipe.optimize_function(&mut optimizer, functions, index)));
     receiver.try_iter().collect()
 }

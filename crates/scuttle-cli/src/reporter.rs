@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use scuttle::backend::{Code, Sample, SampledFrame};
+use scuttle::backend::{Code, SampledFrame, Sampler};
 use scuttle_explain::{Compilation, Exit, Frame, Recorder, Report};
 
 use crate::flags::{Optimizing, Watching};
@@ -48,8 +48,13 @@ impl Reporter {
         self.trace_deopt || self.page.is_some()
     }
 
-    pub fn samples(&self) -> bool {
-        self.profile.is_some()
+    /// What `start` gives, if `reporter` is to write a profile.
+    pub fn sampler(
+        reporter: Option<&Self>,
+        start: impl FnOnce() -> io::Result<Sampler>,
+    ) -> Result<Option<Sampler>> {
+        let sampler = reporter.is_some_and(|it| it.profile.is_some()).then(start);
+        sampler.transpose().context("cannot start the profiler")
     }
 
     /// Adds a compilation that has no machine code.
@@ -74,8 +79,8 @@ impl Reporter {
         report.count_exit(code.id(), exit);
     }
 
-    /// `activities` name the values of the client's activity byte.
-    pub fn sampled(&self, samples: Vec<Sample>, activities: &[&str]) {
+    /// Ends `sampler`. `activities` name the values of the client's activity byte.
+    pub fn sampled(&self, sampler: Option<Sampler>, activities: &[&str]) {
         let frame = |frame| match frame {
             SampledFrame::Compiled { code, inline, .. } => Frame::compiled(code, inline),
             SampledFrame::Client(at) => Frame::named(&format!("[{}]", activities[usize::from(at)])),
@@ -83,7 +88,7 @@ impl Reporter {
             _ => Frame::named("[omitted]"),
         };
         let mut report = self.report.borrow_mut();
-        for sample in samples {
+        for sample in sampler.into_iter().flat_map(Sampler::finish) {
             report.count_samples(sample.stack.into_iter().map(frame), sample.count);
         }
     }
@@ -112,5 +117,5 @@ fn create_perf_map() -> Result<File> {
 
 /// A closed standard error is no reason to stop the program.
 fn say(text: &str) {
-    std::io::stderr().write_all(text.as_bytes()).ok();
+    io::stderr().write_all(text.as_bytes()).ok();
 }

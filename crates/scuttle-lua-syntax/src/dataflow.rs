@@ -172,7 +172,7 @@ impl Op {
     }
 
     /// Whether the next op may run after this one.
-    pub fn falls_through(self) -> bool {
+    fn falls_through(self) -> bool {
         !matches!(
             self,
             Op::Jump { .. } | Op::TailCall { .. } | Op::Return { .. }

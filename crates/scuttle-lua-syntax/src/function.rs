@@ -57,7 +57,7 @@ pub struct TableTemplate {
     /// The number of positional items, an open list left out.
     pub items: u32,
     /// The number of keyed entries that `keys` does not cover.
-    pub other_entries: u32,
+    pub(crate) other_entries: u32,
 }
 
 /// How the source refers to a value.
@@ -130,8 +130,6 @@ pub struct Function {
     pub params: u8,
     /// Whether it takes `...`.
     pub is_vararg: bool,
-    /// Whether it has an [`Op::LoadSelf`] or passes itself to a closure.
-    pub refers_to_itself: bool,
     /// The number of registers.
     pub frame_size: u8,
     /// The line of `function`; 0 for a main function.

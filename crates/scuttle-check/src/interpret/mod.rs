@@ -140,7 +140,7 @@ pub(crate) enum Violation {
     Unset(Value),
     #[error("the exit names an object that it does not describe")]
     Undescribed,
-    #[error("the constant or field is not in the unoptimized program")]
+    #[error("the operation is unknown, or its constant or field is not in the unoptimized program")]
     Unknown,
     #[error("the arguments, results or convention are not the callee's")]
     WrongSignature,

@@ -2,7 +2,7 @@
 
 /// What an invoke is expected to call. Site 0 expects nothing, so only a proven callee is inlined.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Feedback {
+pub(crate) struct Feedback {
     /// Bits 0 to 15 of the site: bit `i` says that function `i` has been called.
     pub targets: u16,
     /// Bit 16: any other callee exits, instead of being called.

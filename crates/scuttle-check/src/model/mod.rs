@@ -11,37 +11,37 @@ mod layout;
 mod operations;
 
 pub use callees::Functions;
-pub use feedback::Feedback;
+pub(crate) use feedback::Feedback;
 #[cfg(feature = "native")]
 pub(crate) use layout::Cell;
 pub(crate) use layout::{Layout, width};
 pub(crate) use operations::covers;
-pub use operations::{ClientOp, Routine};
+pub(crate) use operations::{ClientOp, Routine};
 
 use scuttle_ir::{Field, HeapFacts, Kinds, Region, Shape, Type};
 
 /// The shape of the closures of a program's first function.
-pub const FIRST_CLOSURE_SHAPE: u32 = 100;
+pub(crate) const FIRST_CLOSURE_SHAPE: u32 = 100;
 
 /// Immediates are below this number.
-pub const IMMEDIATE_BOUND: u64 = 4096;
+pub(crate) const IMMEDIATE_BOUND: u64 = 4096;
 
 /// How many bytes at the start of the context a program may read and write.
-pub const SCRATCH_BYTES: usize = 32;
+pub(crate) const SCRATCH_BYTES: usize = 32;
 
 /// The region that stands for the program's output.
-pub const OUTPUT_REGION: Region = Region::new(30);
+pub(crate) const OUTPUT_REGION: Region = Region::new(30);
 
 /// The field that [`ClientOp::Peek`] reads and [`ClientOp::Bump`] writes.
-pub const COUNTER: Field = Field::new(0, Type::I64, Region::new(0));
+pub(crate) const COUNTER: Field = Field::new(0, Type::I64, Region::new(0));
 
 /// The offset from an object's address of its length, which is zero unless it is an array. It is
 /// the only part of an object that a raw load may read.
-pub const LENGTH_OFFSET: u32 = 8;
+pub(crate) const LENGTH_OFFSET: u32 = 8;
 
 /// The two heaps that a program can run on. They let the optimizer assume different things.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum HeapKind {
+pub(crate) enum HeapKind {
     /// Boxes of numbers and vectors are young objects, and heap constants may be young too.
     #[default]
     Boxing,
@@ -63,7 +63,7 @@ impl HeapKind {
     }
 
     /// Whether a box of `ty` is a young object.
-    pub(crate) fn box_is_young(self, ty: Type) -> bool {
+    pub fn box_is_young(self, ty: Type) -> bool {
         self == Self::Boxing && ty != Type::Bool
     }
 }

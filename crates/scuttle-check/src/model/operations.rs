@@ -10,8 +10,7 @@ const WRITES_OUTPUT: Effects = Effects::NONE
 
 /// A client operation of the small object model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ClientOp {
+pub(crate) enum ClientOp {
     /// `value`, of any type but `ptr`: adds it, and all that it reaches, to the output.
     Emit,
     /// Runs the collector.
@@ -32,8 +31,7 @@ pub enum ClientOp {
 
 /// A function of the runtime, for native calls. Each takes the context first, and may collect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Routine {
+pub(crate) enum Routine {
     /// Adds each frame's function and position, innermost first, and then the observed values,
     /// outermost first, to the output.
     Trace,
@@ -99,7 +97,7 @@ impl ClientOp {
         Op::Client(name, self.effects())
     }
 
-    pub(crate) fn accepts(self, args: &[Type]) -> bool {
+    pub fn accepts(self, args: &[Type]) -> bool {
         match self {
             Self::Emit => matches!(args, [ty] if *ty != Type::Ptr),
             Self::Collect | Self::Address(_) => args.is_empty(),
@@ -108,7 +106,7 @@ impl ClientOp {
         }
     }
 
-    pub(crate) const fn results(self) -> &'static [Type] {
+    pub const fn results(self) -> &'static [Type] {
         match self {
             Self::Emit | Self::Collect | Self::Bump => &[],
             Self::Opaque => &[Type::Tagged],
@@ -127,7 +125,7 @@ impl Routine {
         }
     }
 
-    pub(crate) const fn params(self) -> &'static [Type] {
+    pub const fn params(self) -> &'static [Type] {
         match self {
             Self::Trace => &[Type::Ptr],
             Self::Status => &[Type::Ptr, Type::I64, Type::Tagged],
@@ -135,7 +133,7 @@ impl Routine {
         }
     }
 
-    pub(crate) const fn results(self) -> &'static [Type] {
+    pub const fn results(self) -> &'static [Type] {
         match self {
             Self::Status => &[Type::I64, Type::Tagged],
             Self::Trace | Self::Invalidate => &[],

@@ -41,7 +41,8 @@ pub(super) struct World<'a> {
     pub camera: Camera,
     /// The reason of the first exit.
     pub exit: Option<Reason>,
-    pub taken: Vec<(scuttle::backend::Code, scuttle::deopt::ExitId)>,
+    /// Every exit of the run.
+    pub taken: Vec<(backend::Code, deopt::ExitId)>,
     /// What has gone wrong inside the runtime.
     pub fault: Option<String>,
 }

@@ -46,19 +46,17 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
             native_stack_bytes: STACK_BYTES - STACK_MARGIN,
             compiler: jit.clone().map(|jit| jit as _),
         });
-        let sampler = reporter.as_ref().filter(|it| it.samples()).map(|_| {
+        let sampler = Reporter::sampler(reporter.as_deref(), || {
             // SAFETY: it is the only sampler, and ends before the machine.
             unsafe { scuttle_lua_jit::start_sampler(&vm, jit.as_deref()) }
-        });
-        let sampler = sampler.transpose().context("cannot start the profiler")?;
+        })?;
         let status = run_and_close(&mut vm, options);
-        let samples = sampler.map(|it| it.finish()).unwrap_or_default();
         let counted = stats_file.map(|file| {
             let stats = Stats::of(&vm.heap, jit.as_deref());
             file.write(&(serde_json::to_string_pretty(&stats)? + "\n"))
         });
         let reported = reporter.map(|reporter| {
-            reporter.sampled(samples, &ACTIVITIES);
+            reporter.sampled(sampler, &ACTIVITIES);
             let title = script.map_or("scuttle lua".into(), Path::to_string_lossy);
             reporter.finish(&title, Report::allocation_remarks)
         });

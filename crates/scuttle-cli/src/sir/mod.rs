@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use clap::Args;
 use positions::Positions;
 use scuttle::backend::Code;
@@ -84,12 +84,12 @@ pub fn run(options: &RunOptions) -> Result<ExitCode> {
     })?;
     let args = Argument::parse_all(&program, &options.args)?;
     let reporter = options.input.reporter(&options.watching)?;
-    let interpreted = (!options.unchecked).then(|| options.interpret(&program, &args, &source));
-    let outcome = match interpreted {
-        Some(Ok(_)) | None if !options.no_jit => {
-            options.run_natively(&program, &args, &positions, reporter.as_ref())
-        }
-        _ => interpreted.expect("--no-jit conflicts with --unchecked"),
+    let outcome = if options.no_jit {
+        options.interpret(&program, &args, &source)
+    } else {
+        let checked = (!options.unchecked).then(|| options.interpret(&program, &args, &source));
+        let run = |_| options.run_natively(&program, &args, &positions, reporter.as_ref());
+        checked.transpose().and_then(run)
     };
     let printed = outcome.and_then(|mut outcome| {
         outcome.map_traced_positions(|it| positions.written(it));
@@ -183,32 +183,36 @@ impl RunOptions {
             .with_forced_exit(self.force_exit)
             .with_collect_always(self.collect_always);
         let work = |executable: &mut Executable<'_>| {
-            let mut sampler = None;
             if let Some(reporter) = reporter {
                 let both = compilations.into_iter().zip(executable.code());
                 both.for_each(|(compilation, code)| reporter.compiled(compilation, &code));
-                // SAFETY: it is the only sampler, and ends before the executable.
-                sampler = reporter
-                    .samples()
-                    .then(|| unsafe { executable.start_sampler() });
             }
-            let sampler = sampler.transpose().context("cannot start the profiler")?;
             // SAFETY: the interpreter has run the program on these arguments, or the user vouches
             // for it.
-            let outcome = unsafe { executable.run(args) };
-            if let Some(reporter) = reporter {
-                reporter.sampled(
-                    sampler.map(|it| it.finish()).unwrap_or_default(),
-                    &["runtime"],
-                );
-                for (code, id) in executable.taken_exits() {
-                    reporter.exited(describe_exit(&code, id)?, &code);
-                }
-            }
-            Ok(outcome?)
+            unsafe { run_watched(executable, args, reporter) }
         };
         native::Compiler::new()?.compile(&program.with_functions(functions), &options, work)?
     }
+}
+
+/// # Safety
+/// As [`Executable::run`].
+unsafe fn run_watched(
+    executable: &mut Executable<'_>,
+    args: &[Argument],
+    reporter: Option<&Reporter>,
+) -> Result<Outcome> {
+    // SAFETY: it is the only sampler, and ends before the executable.
+    let sampler = Reporter::sampler(reporter, || unsafe { executable.start_sampler() })?;
+    // SAFETY: the caller's promise.
+    let outcome = unsafe { executable.run(args) };
+    if let Some(reporter) = reporter {
+        reporter.sampled(sampler, &["runtime"]);
+        for (code, id) in executable.taken_exits() {
+            reporter.exited(describe_exit(&code, id)?, &code);
+        }
+    }
+    Ok(outcome?)
 }
 
 fn describe_exit(code: &Code, id: ExitId) -> Result<Exit> {

@@ -70,8 +70,7 @@ impl Source {
 
     /// The first line of the function at `index`.
     pub fn span_of_function(&self, index: usize) -> Span {
-        // The map answers so for an instruction that the function does not have.
-        self.span_of(index, Inst::from_u32(u32::MAX - 1))
+        self.rest_of_line(self.maps[index].locate_function())
     }
 
     fn line(&self, location: ir::Location) -> (usize, &str) {

@@ -158,7 +158,8 @@ end
 local function less(a, b) return deep(3, a) < deep(3, b) end
 local function sort() for i = 1, 2000 do table.sort({i, 2}, less) end end
 local text = ('x'):rep(100000)
-sort() spend(sort) spend(collectgarbage) spend(function() text:find('.y') end)";
+sort() spend(sort) spend(collectgarbage) spend(function() text:find('.y') end)
+spend(function() load(('x = 1 '):rep(1000)) end)";
     let (path, deep) = (scratch("callers.folded"), "deep ((command line):2)");
     let profile = |options: &[&str]| {
         run(&[options, &["--profile", &path, "-e", program]].concat()).prints("");

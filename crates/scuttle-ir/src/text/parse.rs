@@ -32,6 +32,11 @@ impl SourceMap {
             .unwrap_or(&self.function)
     }
 
+    /// Where the function starts.
+    pub fn locate_function(&self) -> Location {
+        self.function
+    }
+
     /// Where `inst` is written, or else where the function starts.
     pub fn locate_inst(&self, inst: Inst) -> Location {
         *self.insts.get(inst.index()).unwrap_or(&self.function)

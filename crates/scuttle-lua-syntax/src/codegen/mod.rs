@@ -152,7 +152,6 @@ impl<'a> Generator<'a> {
             return Ok(Storage::Register(variable.reg));
         }
         if self.body.own_variable == Some(id) && !variable.is_cell() {
-            self.out.refers_to_itself = true;
             return Ok(Storage::RunningClosure);
         }
         let index = self
