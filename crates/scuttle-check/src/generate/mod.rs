@@ -125,7 +125,13 @@ impl Plan {
     }
 }
 
-/// The case that `seed` stands for. The same seed always gives the same case.
+/// The case that `seed` stands for. It is the same in every run, but may change with a release.
+///
+/// ```
+/// let case = scuttle_check::generate(7);
+/// assert!(!case.program().functions().is_empty());
+/// assert!(case.to_string().contains("; run:"));
+/// ```
 pub fn generate(seed: u64) -> Case {
     let mut rng = Rng::with_seed(seed);
     let plan = Plan::new(&mut rng);

@@ -71,6 +71,10 @@ pub(crate) struct Trace {
 #[derive(Clone, Debug)]
 pub(crate) struct PassedExit {
     /// Its instruction.
+    #[cfg_attr(
+        not(feature = "native"),
+        expect(dead_code, reason = "only native runs force it")
+    )]
     pub location: Location,
     /// What it would have rebuilt.
     pub snapshot: Snapshot,
