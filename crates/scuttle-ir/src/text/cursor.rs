@@ -40,7 +40,8 @@ impl Location {
     }
 }
 
-const BLANKS: [char; 3] = [' ', '\t', '\r'];
+const BLANKS: [char; 2] = [' ', '\t'];
+const LINE_ENDS: [char; 2] = ['\n', '\r'];
 
 /// Reads one token ahead. A token is a word, a number, a quoted name, `->`, a line end or any
 /// other single character; at the end of the text it is empty.
@@ -75,7 +76,7 @@ fn token_length(text: &str) -> usize {
         return 2;
     } else if first == '"' {
         let closes = tail.find(|&(_, c)| {
-            let closes = c == '\n' || (c == '"' && !escaped);
+            let closes = LINE_ENDS.contains(&c) || (c == '"' && !escaped);
             escaped = c == '\\' && !escaped;
             closes
         });
@@ -120,15 +121,18 @@ impl<'t> Cursor<'t> {
         let mut text = self.rest.trim_start_matches(BLANKS);
         self.location.column += self.rest.len() - text.len();
         if text.starts_with(';') {
-            text = &text[text.find('\n').unwrap_or(text.len())..];
+            text = &text[text.find(LINE_ENDS).unwrap_or(text.len())..];
         }
-        (self.token, self.rest) = text.split_at(token_length(text));
+        (self.token, self.rest) = match text.strip_prefix('\r') {
+            Some(rest) => ("\n", rest.strip_prefix('\n').unwrap_or(rest)),
+            None => text.split_at(token_length(text)),
+        };
         passed
     }
 
     /// The text that follows the token on its line.
     pub fn rest_of_line(&self) -> &'t str {
-        let end = self.rest.find(['\n', ';']).unwrap_or(self.rest.len());
+        let end = self.rest.find(['\n', '\r', ';']).unwrap_or(self.rest.len());
         self.rest[..end].trim()
     }
 

@@ -164,10 +164,13 @@ fn function_name(token: &str) -> Option<String> {
     let mut chars = token.strip_prefix('"')?.strip_suffix('"')?.chars();
     let mut name = String::new();
     while let Some(c) = chars.next() {
-        name.push(if c == '\\' {
-            chars.next().map(|c| if c == 'n' { '\n' } else { c })?
-        } else {
-            c
+        name.push(match c {
+            '\\' => match chars.next()? {
+                'n' => '\n',
+                'r' => '\r',
+                other => other,
+            },
+            _ => c,
         });
     }
     Some(name)

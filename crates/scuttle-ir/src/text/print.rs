@@ -130,7 +130,8 @@ impl Printer<'_, '_> {
                 .name
                 .replace('\\', "\\\\")
                 .replace('"', "\\\"")
-                .replace('\n', "\\n");
+                .replace('\n', "\\n")
+                .replace('\r', "\\r");
             write!(self.out, "function \"{escaped}\"")?;
         }
         write!(self.out, " @{}", function[InlineId::ROOT].function.0)?;

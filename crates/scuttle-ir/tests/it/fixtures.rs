@@ -16,7 +16,7 @@ const UNVERSIONED: &str = include_str!("../fixtures/v1/unversioned.sir");
 const FROZEN: [(&str, u64); 5] = [
     (ARITHMETIC, 0x5015f72bb8c916b1),
     (CONSTANTS, 0x6d89c266acd7efb4),
-    (FRAMES, 0x6c7f82cefd1b59fc),
+    (FRAMES, 0x932432a0b04adb52),
     (OPERATIONS, 0x8be66564b2beba2a),
     (UNVERSIONED, 0xb4d1c3707d254cf7),
 ];
@@ -377,7 +377,7 @@ fn frames(b: &mut Builder<'_>, [x, n]: [Value; 2]) {
 
 #[test]
 fn frames_keep_their_slots_and_objects() {
-    let name = "a \"quoted\"\\name;\n";
+    let name = "a \"quoted\"\\name;\r\n";
     check(FRAMES, &[built(name, 7, [Type::Tagged, Type::I64], frames)]);
 }
 

@@ -20,6 +20,7 @@ fn files_read_alike_however_they_were_saved() {
         format!("; caf\u{e9}\n\nsir 1\n{EVERY_CONSTRUCT}"),
         EVERY_CONSTRUCT.replace('\n', "\r\n"),
         EVERY_CONSTRUCT.replace('\n', " ; note: x = 1\n\n"),
+        EVERY_CONSTRUCT.replace('\n', " ; note\r"),
         EVERY_CONSTRUCT.replace("  ", "\t"),
         EVERY_CONSTRUCT.trim_end().to_owned(),
     ];
