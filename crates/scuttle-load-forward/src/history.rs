@@ -2,7 +2,7 @@
 
 use crate::{
     location::Location,
-    survey::{Bucket, Buckets, Survey, Time},
+    survey::{Bucket, Buckets, Class, Survey, Time},
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use scuttle_dominance::DominatorTree;
@@ -10,7 +10,7 @@ use scuttle_ir::{Block, Inst, Regions, Value};
 use std::{hash::BuildHasher, ops::Range};
 
 /// The state of one bucket after an event. That event dominates every point that sees it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Version(u32);
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,10 @@ pub(crate) enum Event {
     Store {
         inst: Inst,
         location: Location,
+        class: Class,
         before: Version,
+        /// As `before`, but past this block's stores to other classes.
+        before_in_class: Version,
     },
     /// A call or the like. `before` is where the snapshots hold the versions that it replaced.
     Clobber {
@@ -40,6 +43,11 @@ pub(crate) struct History {
     events: Vec<(Time, Event)>,
     /// The version of each bucket at the current instruction.
     current: Vec<Version>,
+    /// The version of each bucket at the start of the block, or after its last clobber in it.
+    settled: Vec<Version>,
+    /// The latest store to each class, and the first version that the current block can make.
+    last_stores: Vec<Version>,
+    block_start: Version,
     snapshots: Vec<Version>,
     /// Where the snapshots hold the versions at the end of each finished block.
     ends: Vec<Option<usize>>,
@@ -53,9 +61,13 @@ impl History {
     pub fn new(survey: &Survey) -> Self {
         let mut newest_facts = FxHashMap::default();
         newest_facts.reserve(survey.access_count);
+        let buckets = survey.class_count.min(Buckets::BITS as usize);
         Self {
             events: vec![(0, Event::Entry)],
-            current: vec![Version::default(); survey.bucket_count],
+            current: vec![Version::default(); buckets],
+            settled: vec![Version::default(); buckets],
+            last_stores: vec![Version::default(); survey.class_count],
+            block_start: Version::default(),
             snapshots: Vec::new(),
             ends: vec![None; survey.blocks.len()],
             newest_facts,
@@ -79,6 +91,7 @@ impl History {
     fn replace(&mut self, mut buckets: Buckets, version: Version) {
         while let Some(current) = self.current.get_mut(buckets.trailing_zeros() as usize) {
             *current = version;
+            self.settled[buckets.trailing_zeros() as usize] = version;
             buckets &= buckets - 1;
         }
     }
@@ -104,6 +117,8 @@ impl History {
                 });
             }
         }
+        self.settled.copy_from_slice(&self.current);
+        self.block_start = Version(self.events.len() as u32);
         if differing != 0 {
             let merge = self.push(times.own.start, Event::Merge(block));
             self.replace(differing, merge);
@@ -114,16 +129,19 @@ impl History {
         self.ends[block.index()] = Some(self.snapshot());
     }
 
-    pub fn store(&mut self, time: Time, inst: Inst, bucket: Bucket, location: Location) -> Version {
+    pub fn store(&mut self, time: Time, inst: Inst, class: Class, location: Location) -> Version {
         let version = self.push(
             time,
             Event::Store {
                 inst,
                 location,
-                before: self.current(bucket),
+                class,
+                before: self.current[usize::from(class.bucket())],
+                before_in_class: self.current(class),
             },
         );
-        self.current[usize::from(bucket)] = version;
+        self.current[usize::from(class.bucket())] = version;
+        self.last_stores[class.index()] = version;
         version
     }
 
@@ -133,8 +151,14 @@ impl History {
         self.replace(survey.buckets_in(regions), version);
     }
 
-    pub fn current(&self, bucket: Bucket) -> Version {
-        self.current[usize::from(bucket)]
+    /// The version that `class` is in. It leaves out this block's stores to the rest of the bucket,
+    /// so that searches in a block with thousands of classes stay short.
+    pub fn current(&self, class: Class) -> Version {
+        let settled = self.settled[usize::from(class.bucket())];
+        match self.last_stores[class.index()] {
+            store if store >= self.block_start => store.max(settled),
+            _ => settled,
+        }
     }
 
     pub fn in_snapshot(&self, snapshot: usize, bucket: Bucket) -> Version {

@@ -5,7 +5,7 @@ use crate::{
     history::{Event, History, Version},
     location::{Kind, Location},
     merges::{Content, Merges},
-    survey::{Bucket, Survey, Time},
+    survey::{Class, Survey, Time},
 };
 use scuttle_dominance::DominatorTree;
 use scuttle_ir::{Block, Function, Op, Value, ValueDef};
@@ -14,7 +14,7 @@ use scuttle_ir::{Block, Function, Op, Value, ValueDef};
 #[derive(Clone, Copy)]
 pub(crate) struct Query {
     pub location: Location,
-    pub bucket: Bucket,
+    pub class: Class,
     pub version: Version,
     pub time: Time,
 }
@@ -41,7 +41,7 @@ impl Search<'_> {
         let content = self.up_to_merge(query)?;
         let mut next = 0;
         while let Some((block, location)) = self.merges.get(next) {
-            self.search_edges(block, location, query.bucket)?;
+            self.search_edges(block, location, query.class)?;
             self.merges.close(next);
             next += 1;
         }
@@ -52,13 +52,13 @@ impl Search<'_> {
         &mut self,
         block: Block,
         location: Location,
-        bucket: Bucket,
+        class: Class,
     ) -> Result<(), Failure> {
         for &edge in self.tree.incoming(block.into()) {
             let source = Block::from(edge.from);
             let version = self
                 .history
-                .at_end(source, bucket)
+                .at_end(source, class.bucket())
                 .ok_or(Failure::TooEarly)?;
             let taken = self.function.edge(edge);
             let passed = |value| self.function.passed_for(taken, value);
@@ -71,7 +71,7 @@ impl Search<'_> {
             let time = self.survey.blocks[source.index()].own.end;
             let content = self.up_to_merge(Query {
                 location,
-                bucket,
+                class,
                 version,
                 time,
             })?;
@@ -87,7 +87,7 @@ impl Search<'_> {
     pub fn up_to_merge(&mut self, query: Query) -> Result<Content, Failure> {
         let Query {
             location,
-            bucket,
+            class,
             mut version,
             time,
         } = query;
@@ -113,8 +113,13 @@ impl Search<'_> {
             }
             version = match *event {
                 Event::Store {
-                    location: written,
+                    class: written,
                     before,
+                    ..
+                } if written != class => before,
+                Event::Store {
+                    location: written,
+                    before_in_class,
                     ..
                 } if !may_overlap(
                     self.function,
@@ -123,13 +128,13 @@ impl Search<'_> {
                     &location,
                 ) =>
                 {
-                    before
+                    before_in_class
                 }
                 Event::Clobber { regions, before }
                     if !regions.contains(location.field.region)
                         || self.survey.is_private_at(location.base, happened) =>
                 {
-                    self.history.in_snapshot(before, bucket)
+                    self.history.in_snapshot(before, class.bucket())
                 }
                 Event::Merge(block) => return Ok(self.merges.at(block, version, location)),
                 _ => return Err(Failure::Unknown),

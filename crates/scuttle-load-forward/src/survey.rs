@@ -10,6 +10,20 @@ use std::ops::Range;
 /// instruction. Of two points that both dominate a third, the earlier dominates the later.
 pub(crate) type Time = u32;
 
+/// The memory of one key in one region, or a region's raw memory. No two classes overlap.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Class(u32);
+
+impl Class {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn bucket(self) -> Bucket {
+        (self.0 % Buckets::BITS) as Bucket
+    }
+}
+
 /// A group of classes of memory that share one history. Classes beyond the 64th double up.
 pub(crate) type Bucket = u8;
 
@@ -36,9 +50,9 @@ struct Life {
 
 pub(crate) struct Survey {
     pub blocks: Vec<BlockTimes>,
-    pub bucket_count: usize,
+    pub class_count: usize,
     pub access_count: usize,
-    buckets: Vec<Bucket>,
+    classes: Vec<Class>,
     in_region: [Buckets; Region::COUNT as usize],
     lives: Vec<Life>,
 }
@@ -48,9 +62,9 @@ impl Survey {
     pub fn new(function: &Function, tree: &DominatorTree) -> Option<Self> {
         let mut survey = Self {
             blocks: vec![BlockTimes::default(); function.block_count()],
-            bucket_count: 0,
+            class_count: 0,
             access_count: 0,
-            buckets: vec![0; function.inst_count()],
+            classes: vec![Class::default(); function.inst_count()],
             in_region: [0; _],
             lives: vec![
                 Life {
@@ -88,7 +102,7 @@ impl Survey {
             survey.blocks[block.index()].own = start..time;
             time += 1;
         }
-        survey.bucket_count = classes.len().min(Buckets::BITS as usize);
+        survey.class_count = classes.len();
         if classes.is_empty() {
             return None;
         }
@@ -107,16 +121,17 @@ impl Survey {
         &mut self,
         inst: Inst,
         data: &InstData,
-        classes: &mut FxHashMap<(Region, Option<u32>), Bucket>,
+        classes: &mut FxHashMap<(Region, Option<u32>), Class>,
     ) -> (Buckets, Regions) {
         let Some((kind, field, writes)) = access(data) else {
             return (0, data.op.effects().writes);
         };
         // Raw keys are offsets from any pointer, so they say nothing by themselves.
-        let class = (field.region, (kind != Kind::Raw).then_some(field.key));
-        let next = (classes.len() % Buckets::BITS as usize) as Bucket;
-        let bucket = *classes.entry(class).or_insert(next);
-        self.buckets[inst.index()] = bucket;
+        let name = (field.region, (kind != Kind::Raw).then_some(field.key));
+        let next = Class(classes.len() as u32);
+        let class = *classes.entry(name).or_insert(next);
+        self.classes[inst.index()] = class;
+        let bucket = class.bucket();
         self.in_region[usize::from(field.region.index())] |= 1 << bucket;
         self.access_count += 1;
         (Buckets::from(writes) << bucket, Regions::NONE)
@@ -178,9 +193,9 @@ impl Survey {
         }
     }
 
-    /// The bucket of a load or a store.
-    pub fn bucket(&self, inst: Inst) -> Bucket {
-        self.buckets[inst.index()]
+    /// The class of a load or a store.
+    pub fn class(&self, inst: Inst) -> Class {
+        self.classes[inst.index()]
     }
 
     pub fn buckets_in(&self, regions: Regions) -> Buckets {

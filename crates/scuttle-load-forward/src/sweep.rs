@@ -5,7 +5,7 @@ use crate::{
     location::{Kind, Location},
     merges::{Content, Merges},
     search::{Failure, Query, Search},
-    survey::{Bucket, Buckets, Survey, Time},
+    survey::{Buckets, Class, Survey, Time},
 };
 use scuttle_dominance::DominatorTree;
 use scuttle_ir::{Block, Cond, Function, Inst, Op, PassContext, Type, Value};
@@ -106,11 +106,11 @@ impl Sweep<'_> {
     fn inst(&mut self, inst: Inst) {
         let data = &self.function[inst];
         if let Some((location, writes)) = Location::of(self.function, data) {
-            let bucket = self.survey.bucket(inst);
+            let class = self.survey.class(inst);
             let query = Query {
                 location,
-                bucket,
-                version: self.history.current(bucket),
+                class,
+                version: self.history.current(class),
                 time: self.time,
             };
             return if writes {
@@ -165,11 +165,11 @@ impl Sweep<'_> {
     fn load(&mut self, inst: Inst, query: Query) {
         let failure = self.forward(inst, query).err();
         // A stable shape may be out of date, so it says nothing about the present one.
-        if self.function[inst].op == (Op::ShapeOf { stable: true }) {
+        if matches!(self.function[inst].op, Op::ShapeOf { stable: true }) {
             return;
         }
         if failure.is_some() {
-            self.observed.buckets[usize::from(query.bucket)] = self.time;
+            self.observed.buckets[usize::from(query.class.bucket())] = self.time;
         }
         let result = self.function[inst].result();
         self.access_of[result.index()] = Some(self.accesses.len() as u32);
@@ -224,29 +224,29 @@ impl Sweep<'_> {
             self.removed[inst.index()] = true;
             return;
         }
-        if let Some(earlier) = self.overwritten(query.bucket, query.location)
+        if let Some(earlier) = self.overwritten(query.class, query.location)
             && self.context.fire("load-forward.overwritten_store")
         {
             self.removed[earlier.index()] = true;
         }
         let version = self
             .history
-            .store(self.time, inst, query.bucket, query.location);
+            .store(self.time, inst, query.class, query.location);
         self.record(Query { version, ..query }, value, None);
     }
 
     /// An earlier store to `location` in this block that nothing can have seen.
-    fn overwritten(&self, bucket: Bucket, location: Location) -> Option<Inst> {
+    fn overwritten(&self, class: Class, location: Location) -> Option<Inst> {
         let mut seen = self
             .observed
             .everything
-            .max(self.observed.buckets[usize::from(bucket)]);
+            .max(self.observed.buckets[usize::from(class.bucket())]);
         // The collector may find its way by shapes, counts and raw memory. An older reference in
         // a field only keeps an object alive a little longer.
         if location.kind == Kind::Raw || location.field.ty != Type::Tagged {
             seen = seen.max(self.observed.by_collector);
         }
-        let mut version = self.history.current(bucket);
+        let mut version = self.history.current(class);
         for _ in 0..STORE_STEPS {
             match *self.history.event(version) {
                 (
@@ -257,7 +257,12 @@ impl Sweep<'_> {
                         ..
                     },
                 ) if time > seen && written == location => return Some(inst),
-                (time, Event::Store { before, .. }) if time > seen => version = before,
+                (
+                    time,
+                    Event::Store {
+                        before_in_class, ..
+                    },
+                ) if time > seen => version = before_in_class,
                 _ => break,
             }
         }
