@@ -95,7 +95,7 @@ impl Function {
         if !blocks
             .iter()
             .flat_map(|&block| insts(block))
-            .any(|data| data.op == Op::AddressOf)
+            .any(|data| matches!(data.op, Op::AddressOf))
         {
             return false;
         }
@@ -107,7 +107,7 @@ impl Function {
                     .iter()
                     .filter_map(|arg| derived_in[arg.index()])
                     .peekable();
-                let derives = data.op == Op::AddressOf || homes.peek().is_some();
+                let derives = matches!(data.op, Op::AddressOf) || homes.peek().is_some();
                 let crosses = homes.any(|home| home != block || data.op.is_terminator());
                 for &result in data
                     .results

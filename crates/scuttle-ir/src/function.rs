@@ -282,14 +282,14 @@ impl Function {
     /// Makes an instruction that is in no block yet and has no exit.
     pub fn add_inst(&mut self, op: Op, args: &[Value], results: &[Type], origin: Origin) -> Inst {
         let inst = self.insts.next_key().0;
-        let results = results
-            .iter()
-            .map(|&ty| self.values.push((ty, ValueDef::Result(inst))).0)
-            .collect();
+        let mut values = SmallVec::new();
+        for &ty in results {
+            values.push(self.values.push((ty, ValueDef::Result(inst))).0);
+        }
         self.insts.push(InstData {
             op,
             args: SmallVec::from_slice(args),
-            results,
+            results: values,
             exit: None,
             origin,
             deferred: false,

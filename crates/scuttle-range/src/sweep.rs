@@ -95,7 +95,7 @@ fn define(function: &Function, data: &InstData, facts: &mut Facts) {
     if let Some(interval) = interval {
         facts.define(result, interval);
         relate(function, data, facts);
-    } else if data.op == Op::Binary(BinaryOp::Add) {
+    } else if matches!(data.op, Op::Binary(BinaryOp::Add)) {
         facts.define_sum(result, data.args[0], arg(1), Some(ty));
     }
 }

@@ -67,7 +67,7 @@ impl<'a> Graph<'a> {
     }
 
     fn jump_target(&self, block: Block) -> Option<Block> {
-        let jumps = self.function[self.function.terminator(block)].op == Op::Jump;
+        let jumps = matches!(self.function[self.function.terminator(block)].op, Op::Jump);
         jumps.then(|| self.function[block].edges[0].target)
     }
 

@@ -181,7 +181,7 @@ impl Facts {
     pub fn masked(&self, function: &Function, value: Value, mask: u32) -> Option<u32> {
         let shape = function
             .producer(value)
-            .filter(|data| data.op == Op::ShapeOf { stable: true });
+            .filter(|data| matches!(data.op, Op::ShapeOf { stable: true }));
         let mut known = shape
             .map(|data| data.args[0])
             .into_iter()

@@ -50,6 +50,7 @@ impl Numbering {
     }
 
     /// The key of `op` on `args`, unless it can give different results each time.
+    #[inline(always)]
     fn key(&mut self, op: &Op, args: &[Value]) -> Option<Key> {
         let (family, member, commutes) = match *op {
             Op::Binary(binary) => (0, binary as u32, binary.commutes()),

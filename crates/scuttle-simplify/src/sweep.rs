@@ -160,8 +160,10 @@ impl Sweep<'_> {
             }
             kept
         });
-        let mut subsumed = subsumed.iter().peekable();
-        insts.retain(|inst| subsumed.next_if_eq(&inst).is_none());
+        if !subsumed.is_empty() {
+            let mut subsumed = subsumed.iter().peekable();
+            insts.retain(|inst| subsumed.next_if_eq(&inst).is_none());
+        }
         self.function[block].insts = insts;
         self.terminator(block);
         self.harmless_at_end[block.index()] = self.harmless;
@@ -211,6 +213,11 @@ impl Sweep<'_> {
     }
 
     fn update_operands(&mut self, inst: Inst) {
+        let is_stale =
+            |&arg: &Value| self.function.resolve(arg) != arg || self.facts.equal(arg).is_some();
+        if !self.function[inst].args.iter().any(is_stale) {
+            return;
+        }
         for index in 0..self.function[inst].args.len() {
             let arg = self.function.resolve(self.function[inst].args[index]);
             let known = self
@@ -276,7 +283,7 @@ impl Sweep<'_> {
     fn strip_negation(&mut self, inst: Inst) -> bool {
         let producer = self.function.producer(self.function[inst].args[0]);
         let negated = producer
-            .filter(|data| data.op == Op::Unary(UnaryOp::Not))
+            .filter(|data| matches!(data.op, Op::Unary(UnaryOp::Not)))
             .map(|data| data.args[0]);
         let Some(negated) = negated.filter(|_| self.context.fire("simplify.negated_condition"))
         else {

@@ -31,7 +31,7 @@ impl Uses {
     pub fn new(function: &Function, tree: &DominatorTree) -> Self {
         let mut uses = Self {
             last: vec![None; function.value_count() + function.state_count()],
-            links: Vec::new(),
+            links: Vec::with_capacity(function.inst_count()),
             first_state: function.value_count(),
             blocks: vec![None; function.inst_count()],
         };

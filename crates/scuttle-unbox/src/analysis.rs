@@ -11,6 +11,13 @@ pub(crate) struct Merge {
     pub worth_unboxing: bool,
 }
 
+impl Merge {
+    /// The type that the parameter should have instead, if any.
+    pub fn unboxed_type(self) -> Option<Type> {
+        self.kinds.boxed_type().filter(|_| self.worth_unboxing)
+    }
+}
+
 /// One parameter is passed to another, along an edge where it is known to be one of `kinds`.
 struct Flow {
     from: Value,

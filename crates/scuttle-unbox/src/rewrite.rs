@@ -18,7 +18,9 @@ pub(crate) fn apply(
     {
         return;
     }
-    let may_box = !function.has_derived_pointer_between(order);
+    let mut params = order.iter().flat_map(|&block| &function[block].params);
+    let may_box = params.any(|param| merges[param.index()].unboxed_type().is_some())
+        && !function.has_derived_pointer_between(order);
     for &block in order {
         fold_tests(function, block, merges, context);
     }
@@ -54,7 +56,7 @@ fn fold_tests(function: &mut Function, block: Block, merges: &[Merge], context: 
 fn answer(function: &Function, inst: Inst, merges: &[Merge]) -> Option<bool> {
     let data = &function[inst];
     let merged = |value: Value| is_merge(function, value).then(|| merges[value.index()].kinds);
-    if data.op != Op::Same {
+    if !matches!(data.op, Op::Same) {
         let tested = Kinds::tested_by(data.op)?;
         return merged(data.args[0])?.decide(tested);
     }
@@ -77,11 +79,7 @@ fn unbox_params(
     for index in 0..function[block].params.len() {
         let param = function[block].params[index];
         let merge = merges[param.index()];
-        if let Some(ty) = merge
-            .kinds
-            .boxed_type()
-            .filter(|_| merge.worth_unboxing && context.fire("unbox.param"))
-        {
+        if let Some(ty) = merge.unboxed_type().filter(|_| context.fire("unbox.param")) {
             let content = function.add_param(block, ty);
             function[block].params.swap_remove(index);
             let boxing = function.add_inst(Op::Box, &[content], &[Type::Tagged], origin);

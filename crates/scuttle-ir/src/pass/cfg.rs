@@ -60,7 +60,7 @@ impl Function {
     #[inline]
     pub fn edge_condition(&self, block: Block, index: usize) -> Option<(Value, bool)> {
         let data = &self[self.terminator(block)];
-        (data.op == Op::Branch).then(|| (data.args[0], index == 0))
+        (matches!(data.op, Op::Branch)).then(|| (data.args[0], index == 0))
     }
 }
 

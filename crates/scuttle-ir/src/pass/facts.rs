@@ -1,7 +1,6 @@
 //! What passes learn while they walk down the dominator tree.
 
 use crate::{BinaryOp, Function, Kinds, Op, UnaryOp, Value};
-use smallvec::SmallVec;
 
 /// One fact for each value, where a change holds only below the block that made it.
 #[derive(Clone, Debug)]
@@ -84,7 +83,7 @@ impl ScopedFacts<Kinds> {
         let arg = |at: usize| function.resolve(data.args[at]);
         if let Some(tested) = Kinds::tested_by(data.op) {
             self.narrow(arg(0), if truth { tested } else { !tested });
-        } else if data.op == Op::Same && truth {
+        } else if matches!(data.op, Op::Same) && truth {
             let both = self.kinds(function, arg(0)) & self.kinds(function, arg(1));
             self.narrow(arg(0), both);
             self.narrow(arg(1), both);
@@ -102,27 +101,36 @@ impl ScopedFacts<Kinds> {
 impl Function {
     /// `condition` with its `truth`, then the conditions that this decides through `not`, `and`
     /// and `or`. The list is cut short after a fixed number, which keeps its users linear.
+    #[inline]
     pub fn implied_by(
         &self,
         condition: Value,
         truth: bool,
     ) -> impl Iterator<Item = (Value, bool)> + use<> {
         const LIMIT: usize = 16;
-        let mut found = SmallVec::<[(Value, bool); 4]>::new();
-        found.push((self.resolve(condition), truth));
+        let first = (self.resolve(condition), truth);
+        // Nearly every condition is a plain test, and needs no list.
+        let mut found = Vec::new();
+        self.push_decided(first, &mut found);
         let mut next = 0;
-        while let Some(&(condition, truth)) = found.get(next).filter(|_| found.len() < LIMIT) {
+        while let Some(&known) = found.get(next).filter(|_| 1 + found.len() < LIMIT) {
             next += 1;
-            let Some(data) = self.producer(condition) else {
-                continue;
-            };
-            let operands = match (data.op, truth) {
-                (Op::Unary(UnaryOp::Not), _) => !truth,
-                (Op::Binary(BinaryOp::And), true) | (Op::Binary(BinaryOp::Or), false) => truth,
-                _ => continue,
-            };
-            found.extend(data.args.iter().map(|&arg| (self.resolve(arg), operands)));
+            self.push_decided(known, &mut found);
         }
-        found.into_iter()
+        std::iter::once(first).chain(found)
+    }
+
+    /// Appends the operands of `condition`, if its `truth` decides them.
+    #[inline]
+    fn push_decided(&self, (condition, truth): (Value, bool), found: &mut Vec<(Value, bool)>) {
+        let Some(data) = self.producer(condition) else {
+            return;
+        };
+        let operands = match (data.op, truth) {
+            (Op::Unary(UnaryOp::Not), _) => !truth,
+            (Op::Binary(BinaryOp::And), true) | (Op::Binary(BinaryOp::Or), false) => truth,
+            _ => return,
+        };
+        found.extend(data.args.iter().map(|&arg| (self.resolve(arg), operands)));
     }
 }

@@ -34,7 +34,7 @@ impl RemovableObjects for Function {
         for block in self.blocks() {
             let mut has_folded = false;
             for &inst in &self[block].insts {
-                has_address |= self[inst].op == Op::AddressOf;
+                has_address |= matches!(self[inst].op, Op::AddressOf);
                 has_folded |= matches!(self[inst].op, Op::Alloc(made) if made.folded);
             }
             if has_folded {

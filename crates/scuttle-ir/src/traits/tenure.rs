@@ -35,7 +35,7 @@ impl ValueGraph for Function {
             });
             let insts = data.insts.iter().map(|&inst| &self[inst]);
             let selected = insts
-                .filter(|data| data.op == Op::Select)
+                .filter(|data| matches!(data.op, Op::Select))
                 .flat_map(|data| [1, 2].map(|at| (data.result(), data.args[at])));
             passed.chain(selected)
         };

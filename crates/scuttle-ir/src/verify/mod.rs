@@ -34,7 +34,8 @@ pub fn verify(function: &Function) -> Result<(), VerifyError> {
         Ok(())
     };
     let places = structure::check_blocks(function, &cfg)?;
-    each_inst(&mut |block, inst| types::check(function, block, inst))?;
+    let mut types = types::Types::new(function);
+    each_inst(&mut |block, inst| types.check(block, inst))?;
     let mut exits = exits::Exits::new(function);
     each_inst(&mut |_, inst| exits.check(inst))?;
     let mut dominance = dominance::Dominance::new(function, places);

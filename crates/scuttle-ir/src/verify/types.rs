@@ -1,39 +1,65 @@
 //! Operands, results and edge arguments have the types that their operation needs.
 
 use super::{Checked, Fault, require};
-use crate::{Accept, BinaryOp, Block, Function, Inst, InstData, Op, Type, Value};
-use smallvec::SmallVec;
+use crate::{Accept, BinaryOp, Block, Edge, Function, Inst, InstData, Op, Type, Value};
 
-pub(super) fn check(function: &Function, block: Block, inst: Inst) -> Checked {
-    let types = |values: &[Value]| {
-        values
-            .iter()
-            .map(|&value| function.ty(value))
-            .collect::<SmallVec<[Type; 16]>>()
-    };
-    let data = &function[inst];
-    let (args, results) = (types(&data.args), types(&data.results));
-    let fits = operands_fit(function, data.op, &args) && results_fit(function, data, &results);
+/// Checks instructions one by one, with buffers that they share.
+pub(super) struct Types<'f> {
+    function: &'f Function,
+    args: Vec<Type>,
+    results: Vec<Type>,
+}
+
+impl<'f> Types<'f> {
+    pub fn new(function: &'f Function) -> Self {
+        Self {
+            function,
+            args: Vec::new(),
+            results: Vec::new(),
+        }
+    }
+
+    pub fn check(&mut self, block: Block, inst: Inst) -> Checked {
+        let (function, data) = (self.function, &self.function[inst]);
+        self.args.clear();
+        self.args.extend(types(function, &data.args));
+        self.results.clear();
+        self.results.extend(types(function, &data.results));
+        check_inst(function, data, &self.args, &self.results)?;
+        if data.op.is_terminator() {
+            let mut edges = function[block].edges.iter();
+            edges.try_for_each(|edge| check_edge(function, edge))?;
+        }
+        Ok(())
+    }
+}
+
+fn types(function: &Function, values: &[Value]) -> impl Iterator<Item = Type> {
+    values.iter().map(|&value| function.ty(value))
+}
+
+fn check_edge(function: &Function, edge: &Edge) -> Checked {
+    let passed = || types(function, &edge.args);
+    let wanted = || types(function, &function[edge.target].params);
+    require(passed().eq(wanted()), || Fault::EdgeArguments {
+        target: edge.target,
+        passed: passed().collect(),
+        wanted: wanted().collect(),
+    })
+}
+
+fn check_inst(function: &Function, data: &InstData, args: &[Type], results: &[Type]) -> Checked {
+    let fits = operands_fit(function, data.op, args) && results_fit(function, data, results);
     require(fits, || {
         Fault::Signature(data.op, args.to_vec(), results.to_vec())
     })?;
-    let may_be_small = data.op == Op::Box && args[..] == [Type::I64];
+    let may_be_small = matches!(data.op, Op::Box) && args == [Type::I64];
     require(may_be_small || !data.small, || Fault::StraySmall)?;
     if let Op::Call(call) = data.op {
         let walked = call.observed > 0 || call.may_invalidate;
         require(call.effects.may_collect || !walked, || {
             Fault::UnwalkableCall
         })?;
-    }
-    if data.op.is_terminator() {
-        for edge in &function[block].edges {
-            let (passed, wanted) = (types(&edge.args), types(&function[edge.target].params));
-            require(passed == wanted, || Fault::EdgeArguments {
-                target: edge.target,
-                passed: passed.to_vec(),
-                wanted: wanted.to_vec(),
-            })?;
-        }
     }
     Ok(())
 }
