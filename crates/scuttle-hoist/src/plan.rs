@@ -61,11 +61,6 @@ pub(crate) fn plan(
                 continue;
             };
             let ty = function.ty(function[inst].result());
-            let least = if has_calls[invariant.out_of.index()] {
-                LEAST_COST_OVER_CALLS
-            } else {
-                LEAST_COST
-            };
             let is_hotter =
                 frequencies.block(block.into()) > frequencies.block(invariant.destination.into());
             let free = &mut registers[invariant.out_of.index()]
@@ -75,12 +70,7 @@ pub(crate) fn plan(
                 .operands(inst)
                 .any(|(_, operand)| operand.chosen && operand.out_of == invariant.out_of);
             let pays = continues
-                || invariant.cost
-                    >= if *free > 0 {
-                        least
-                    } else {
-                        COST_WORTH_SPILLING
-                    };
+                || invariant.cost >= least_cost(*free, has_calls[invariant.out_of.index()]);
             if ty != Type::Bool && is_hotter && pays && context.fire("hoist.invariant") {
                 *free = free.saturating_sub(u8::from(!continues));
                 planner.choose(inst);
@@ -92,6 +82,15 @@ pub(crate) fn plan(
         .into_iter()
         .map(|invariant| invariant.filter(|it| it.chosen).map(|it| it.destination))
         .collect()
+}
+
+/// The least saving that is worth hoisting out of a loop that has `free` registers.
+fn least_cost(free: u8, has_calls: bool) -> u32 {
+    match (free, has_calls) {
+        (0, _) => COST_WORTH_SPILLING,
+        (_, true) => LEAST_COST_OVER_CALLS,
+        (_, false) => LEAST_COST,
+    }
 }
 
 fn loops_with_calls(function: &Function, loops: &LoopForest) -> Vec<bool> {

@@ -8,9 +8,9 @@ use crate::{
 use rustc_hash::FxHashMap;
 use scuttle_dominance::{DominatorTree, Frequencies, LoopForest};
 use scuttle_ir::{
-    Block, Const, Fate, Function, Inst, Op, Origin, PassContext, Type, ValueDef, verify,
+    Block, Const, Fate, Function, Inst, Op, Origin, PassContext, Type, ValueDef, pass::Remark,
+    verify,
 };
-use scuttle_traits::Remark;
 use std::{cell::OnceCell, cmp::Reverse, collections::BinaryHeap, fmt::Display};
 
 const PROVEN: &str = "inline.proven";

@@ -13,3 +13,4 @@ pub use duplicate::{Duplicator, SubgraphId};
 pub use facts::ScopedFacts;
 pub use growth::{Growth, Motive};
 pub use hints::{ForcedEdge, Hints};
+pub use scuttle_traits::Remark;
