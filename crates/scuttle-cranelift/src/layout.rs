@@ -38,7 +38,8 @@ pub(crate) enum Elements {
 }
 
 impl Layout {
-    /// An object that starts with `words` 64-bit words that [`ObjectModel::initialize`] writes.
+    /// An object that starts with `words` 64-bit words that
+    /// [`ObjectModel::initialize`](crate::ObjectModel::initialize) writes.
     pub fn header(words: u32) -> Self {
         Self {
             header_words: words,
