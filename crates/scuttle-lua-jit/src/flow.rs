@@ -18,6 +18,14 @@ impl Registers {
         written
     }
 
+    /// The first `count` registers.
+    fn below(count: u8) -> Self {
+        Self(std::array::from_fn(|word| {
+            let bits = u32::from(count).saturating_sub(64 * word as u32);
+            !u64::MAX.unbounded_shl(bits)
+        }))
+    }
+
     pub fn contains(self, reg: Reg) -> bool {
         self.0[reg.index() / 64] >> (reg.0 % 64) & 1 != 0
     }
@@ -52,6 +60,9 @@ impl Registers {
 /// What translation needs to know of a function's bytecode beyond the op at hand.
 pub struct Flow {
     live: Vec<Registers>,
+    /// Where scopes are kept, how many registers each op has in use. They count as live at that op
+    /// alone: it may not have written them yet, and what they held before must be free to die.
+    in_use: Option<Vec<u8>>,
     is_target: Vec<bool>,
     /// Some loop is entered in its middle or overlaps another, which takes a `goto`.
     irregular: bool,
@@ -65,7 +76,8 @@ impl Flow {
             is_target[target.pc()] = true;
         }
         Self {
-            live: liveness(function, keep_scopes),
+            live: liveness(function),
+            in_use: keep_scopes.then(|| function.live_registers.clone()),
             is_target,
             irregular: is_irregular(&function.code),
         }
@@ -73,12 +85,21 @@ impl Flow {
 
     /// The registers that may be read, from the op at `pc` on, before they are written.
     pub fn live_before(&self, pc: usize) -> Registers {
-        self.live[pc]
+        self.live[pc].union(Registers::below(self.in_use(pc)))
     }
 
     /// The registers that are live across the op at `pc`.
     pub fn live_across(&self, op: Op, pc: usize) -> Registers {
-        live_across(&self.live, op, pc)
+        let kept = match op {
+            Op::Call { func, .. } | Op::TailCall { func, .. } => self.in_use(pc).min(func.0),
+            Op::ForInCall { base, .. } => self.in_use(pc).min(base.plus(4).0),
+            _ => self.in_use(pc),
+        };
+        live_across(&self.live, op, pc).union(Registers::below(kept))
+    }
+
+    fn in_use(&self, pc: usize) -> u8 {
+        self.in_use.as_ref().map_or(0, |counts| counts[pc])
     }
 
     /// Whether some op jumps to `pc`.
@@ -108,16 +129,13 @@ fn live_across(live: &[Registers], op: Op, pc: usize) -> Registers {
     across
 }
 
-fn liveness(function: &Function, keep_scopes: bool) -> Vec<Registers> {
+fn liveness(function: &Function) -> Vec<Registers> {
     let mut live = vec![Registers::default(); function.code.len()];
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for (pc, &op) in function.code.iter().enumerate().rev() {
             let mut before = live_across(&live, op, pc);
             op.for_each_read(function, |reg| before.insert(reg));
-            if keep_scopes {
-                (0..function.live_registers[pc]).for_each(|index| before.insert(Reg(index)));
-            }
             changed |= before != live[pc] && matches!(op, Op::Loop { .. });
             live[pc] = before;
         }

@@ -119,6 +119,8 @@ impl Translator<'_, '_> {
                 self.open = Open::Nothing;
                 continue;
             }
+            // A later frame state may name a register that is reserved and not yet written.
+            self.registers[self.flow.live_before(pc).bound()..].fill(self.nil);
             if matches!(self.open, Open::Returned { .. }) {
                 self.checkpoint = None;
             } else if self.has_effect || self.checkpoint.is_none() {
