@@ -49,6 +49,14 @@ impl Run {
         self.status.is_some_and(|status| status.success())
     }
 
+    /// Whether a compilation failed by the translator's fault, which only a debug build treats as fatal.
+    pub fn built_invalid_ir(&self) -> bool {
+        let reasons = &self.statistics["failure_reasons"];
+        ["invalid-ir", "invalid-callee", "contradiction"]
+            .iter()
+            .any(|&name| reasons.get(name).is_some())
+    }
+
     /// A count from `--stats`, or zero if the process wrote none.
     ///
     /// # Panics

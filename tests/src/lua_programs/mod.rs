@@ -19,6 +19,9 @@ const STEPS: u32 = 400;
 /// The most statements that one call of a function may run, roughly.
 const COST_LIMIT: u32 = 300;
 
+/// After this, compiled code keeps variables to the end of their scope and counts iterations.
+const OBSERVES_COLLECTIONS: &str = "weak = setmetatable({}, { __mode = 'k' })";
+
 /// What happens once, late in the run, to break what compiled code assumes.
 const UPSETS: &[&str] = &[
     "function Vec:size() return self.x * 2 end",
@@ -38,6 +41,7 @@ const UPSETS: &[&str] = &[
     "Vec.tag = 3",
     "math.abs = function(n) return 1 end",
     "collectgarbage()",
+    OBSERVES_COLLECTIONS,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,6 +154,9 @@ impl Writer {
         let last = self.costs.len() - 1;
         let in_coroutine = self.chance(15);
         self.block("local function main()".into(), "end", |writer| {
+            if writer.chance(15) {
+                writer.line(OBSERVES_COLLECTIONS);
+            }
             if writer.chance(30) {
                 let upset = writer.pick(UPSETS);
                 writer.line(upset);
@@ -325,6 +332,7 @@ pub fn compare(
         totals.deopts += found.count("deopts");
         totals.rematerialized_objects += found.count("rematerialized_objects");
         if !expected.succeeded()
+            || found.built_invalid_ir()
             || (&found.stdout, found.status) != (&expected.stdout, expected.status)
         {
             let source = source.to_owned();
@@ -343,6 +351,12 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (expected, found) = (&self.expected, &self.found);
         writeln!(f, "{:?} differs from the interpreter", self.mode)?;
+        if found.built_invalid_ir() {
+            writeln!(
+                f,
+                "the compiler built invalid IR; SCUTTLE_LOG=warn says why"
+            )?;
+        }
         let same = expected
             .stdout
             .lines()

@@ -75,6 +75,10 @@ local function total(...)
   for i = 1, n do n = n + (select(i, ...) or 0) end
   return n
 end
+-- Its store has only met a shape that no point has, so a point reaches it on a dead path.
+local never = { false, false }
+local function label(o, wanted) if wanted then o.label = step end end
+for i = 1, 8 do label({ a = 1, b = 2, c = 3, label = 0 }, i % 2 == 0) end
 local function pass(...) return ... end
 local kept, shared, config = {}, vec(1, 2), { scale = 2, limit = 5 }
 bias = 1

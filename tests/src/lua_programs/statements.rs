@@ -52,6 +52,7 @@ const EFFECTS: &[&str] = &[
     "$P[<T>] = <I>",
     "rawset($P, 'x', <N>)",
     "$V:flip()",
+    "os.clock() label($P, never[step % 2 + 1])",
     "$P.count = ($P.count or 0) + 1 note($P.count)",
     "for _, k in ipairs({ 'a', 'b', 'c' }) do note($P[k]) $P[k] = <I> end",
     "note($P.p) $P.p, $P.q, $P.r, $P.s, $P.t = <I>, <A>, <B>, <A>, <I> note($P.t)",
