@@ -31,29 +31,26 @@ fn survey(function: &Function) -> Obstacles {
 }
 
 pub(super) fn obstacles(function: &Function, plan: &Plan<Shape, Field>) -> Obstacles {
-    let mut hints = Obstacles::default();
-    hints.forced = forced_edges(plan);
     let escaped = plan.escaping_back_edges().iter();
-    hints
-        .escaped
-        .extend(escaped.map(|&(from, index)| (from.into(), index)));
-    let indexed = plan
-        .remarks()
-        .iter()
-        .filter(|remark| remark.reason == Reason::VariableIndex);
-    hints.indexed.extend(indexed.filter_map(|remark| {
+    let escaped = escaped.map(|&(from, index)| (from.into(), index));
+    let remarks = plan.remarks().iter();
+    let indexed = remarks.filter(|remark| remark.reason == Reason::VariableIndex);
+    let indexed = indexed.filter_map(|remark| {
         let length = function.as_int(*function[Inst::from(remark.subject)].args.first()?)?;
         Some((Inst::from(remark.cause?), usize::try_from(length).ok()?))
-    }));
-    hints
+    });
+    Obstacles::default()
+        .with_forced(forced_edges(plan))
+        .with_escaped(escaped.collect())
+        .with_indexed(indexed.collect())
 }
 
 fn forced_edges(plan: &Plan<Shape, Field>) -> Vec<ForcedEdge> {
     let edges = plan.obstacles().iter().map(|obstacle| {
         let references = obstacle.references.iter().map(|&value| value.into());
-        let mut forced = ForcedEdge::new(obstacle.from.into(), obstacle.edge, references.collect());
-        (forced.objects, forced.class) = (obstacle.objects, obstacle.class);
-        forced
+        ForcedEdge::new(obstacle.from.into(), obstacle.edge, references.collect())
+            .with_objects(obstacle.objects)
+            .with_class(obstacle.class)
     });
     edges.collect()
 }
