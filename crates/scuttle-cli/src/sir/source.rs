@@ -11,6 +11,7 @@ use scuttle_explain::Span;
 /// The text of a file, for messages about it.
 pub struct Source {
     pub name: String,
+    /// Each line ends with LF.
     pub text: String,
     line_starts: Vec<usize>,
     maps: Vec<SourceMap>,
@@ -33,7 +34,7 @@ impl Source {
         (functions, source.maps) = parsed.into_iter().unzip();
         for (function, map) in functions.iter().zip(&source.maps) {
             ir::verify(function)
-                .map_err(|error| source.error_at(map.locate(&error), error.fault))?;
+                .map_err(|error| source.error_at(map.locate(&error), map.describe(&error)))?;
         }
         Ok((source, functions))
     }
@@ -49,7 +50,8 @@ impl Source {
         }
         let text = String::from_utf8_lossy(&bytes)
             .trim_start_matches('\u{feff}')
-            .to_owned();
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
         let later_lines = text.match_indices('\n').map(|(at, _)| at + 1);
         Ok(Self {
             name,

@@ -126,10 +126,24 @@ fn a_file_runs_alike_however_it_was_saved() {
 }
 
 #[test]
+fn messages_quote_the_same_lines_however_they_end() {
+    let misspelt = HALVE.replace("div held", "div hold");
+    for (text, quoted) in [(HALVE, "= alloc"), (&misspelt, "half = div hold")] {
+        let messages = |end| scuttle(&["opt", "--remarks", "-"], text.replace('\n', end)).stderr;
+        let expected = messages("\n");
+        assert!(expected.contains(quoted), "{expected}");
+        assert_eq!(messages("\r\n"), expected);
+        assert_eq!(messages("\r"), expected);
+    }
+}
+
+#[test]
 fn errors_point_at_line_and_column() {
     scuttle(&["opt", "-"], HALVE.replace("div held", "div hold")).fails_with("stdin:8:14: ");
     scuttle(&["opt", "-"], HALVE.replace("box half", "box point"))
         .fails_with("stdin:9:3: `box` cannot take");
+    scuttle(&["opt", "-"], HALVE.replace("= div", "= deferred div"))
+        .fails_with("`half` is deferred");
     scuttle(&["run", "-", "1", "0"], HALVE)
         .fails_with("stdin:8:3: the divisor is zero\n    half = div held, divisor\n    ^\n");
     scuttle(

@@ -3,10 +3,11 @@
 use super::{
     cursor::{Cursor, Location, ParseError, Parsed, is_word},
     literal::is_reserved,
+    source_map::{Named, SourceMap},
 };
 use crate::{
-    Block, Edge, Exit, FrameState, FrameStateData, Function, FunctionId, InlineId, Inlined, Inst,
-    Op, Origin, Place, Position, Slot, Type, Value, VerifyError, VirtualId, VirtualObject,
+    Block, Edge, Exit, FrameState, FrameStateData, Function, FunctionId, InlineId, Inlined, Op,
+    Origin, Place, Position, Slot, Type, Value, VirtualId, VirtualObject,
 };
 use rustc_hash::FxHashMap;
 use std::{num::NonZeroU64, str::FromStr};
@@ -14,34 +15,6 @@ use std::{num::NonZeroU64, str::FromStr};
 /// The newest version of the text form, which [`print`](crate::print()) states as `sir 1`. Every
 /// earlier version is read too, and a file that states none has version 1.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// Where the parts of a parsed function are written.
-#[derive(Clone, Debug)]
-pub struct SourceMap {
-    function: Location,
-    blocks: FxHashMap<Block, Location>,
-    insts: Vec<Location>,
-}
-
-impl SourceMap {
-    /// The place to show for `error`, which is about the function as it was parsed.
-    pub fn locate(&self, error: &VerifyError) -> Location {
-        let inst = error.inst.and_then(|inst| self.insts.get(inst.index()));
-        *inst
-            .or_else(|| self.blocks.get(&error.block?))
-            .unwrap_or(&self.function)
-    }
-
-    /// Where the function starts.
-    pub fn locate_function(&self) -> Location {
-        self.function
-    }
-
-    /// Where `inst` is written, or else where the function starts.
-    pub fn locate_inst(&self, inst: Inst) -> Location {
-        *self.insts.get(inst.index()).unwrap_or(&self.function)
-    }
-}
 
 /// Reads the functions in `text`. They are not [verified](crate::verify()).
 ///
@@ -80,8 +53,10 @@ pub fn parse_located(text: &str) -> Result<Vec<(Function, SourceMap)>, ParseErro
     cursor.skip_blank_lines();
     let mut functions = Vec::new();
     while !cursor.token.is_empty() {
-        // Files that have been joined state their versions between functions.
-        if cursor.eat("sir") {
+        // Files that have been joined have their marks and versions between functions.
+        if cursor.eat("\u{feff}") {
+            cursor.skip_blank_lines();
+        } else if cursor.eat("sir") {
             version(&mut cursor)?;
         } else {
             let id = FunctionId(functions.len() as u32);
@@ -195,6 +170,7 @@ impl<'c, 't> Parser<'c, 't> {
             function: cursor.location,
             blocks: FxHashMap::default(),
             insts: Vec::new(),
+            names: Vec::new(),
         };
         cursor.expect("function")?;
         let name = cursor.take("the function's name", function_name)?;
@@ -231,7 +207,9 @@ impl<'c, 't> Parser<'c, 't> {
         }
         let mut block = self.label()?;
         while !self.cursor.eat("}") {
-            if self.is_at_label() {
+            if self.cursor.token.is_empty() {
+                return self.cursor.unexpected("`}`");
+            } else if self.is_at_label() {
                 block = self.label()?;
             } else if !self.is_at_result() && self.cursor.eat("frame") {
                 self.state()?;
@@ -248,6 +226,20 @@ impl<'c, 't> Parser<'c, 't> {
             let (location, name) = self.mentions[block.index()];
             return location.error(format!("block `{name}` is not defined"));
         }
+        let blocks = self
+            .blocks
+            .iter()
+            .map(|(&name, &it)| (Named::Block(it), name.into()));
+        let values = self
+            .values
+            .names
+            .iter()
+            .map(|(&name, &it)| (Named::Value(it), name.into()));
+        let objects = self
+            .objects
+            .iter()
+            .map(|(&name, &it)| (Named::Object(it), name.into()));
+        self.map.names = blocks.chain(values).chain(objects).collect();
         Ok((self.function, self.map))
     }
 

@@ -16,7 +16,7 @@ use std::fmt;
 /// ```
 /// let function = "function f -> i64 {\n start(x: f64):\n return x\n }".parse()?;
 /// let error = scuttle_ir::verify(&function).unwrap_err();
-/// assert_eq!(error.to_string(), "b0: i0: `return` cannot take (f64) and give ()");
+/// assert_eq!(error.to_string(), "b0: i0: it returns (f64), but the function declares (i64)");
 /// # Ok::<(), scuttle_ir::ParseError>(())
 /// ```
 ///
@@ -117,6 +117,15 @@ pub enum Fault {
         passed: Vec<Type>,
         /// The types of the parameters.
         wanted: Vec<Type>,
+    },
+    /// The operands of a `return` do not fit the results of the function.
+    #[error("it returns ({}), but the function declares ({})", types(.returned), types(.declared))]
+    #[non_exhaustive]
+    Return {
+        /// The types of the operands.
+        returned: Vec<Type>,
+        /// The types of the function's results.
+        declared: Vec<Type>,
     },
     /// The types of the operands or, after them, the results do not fit the operation.
     #[error("`{0}` cannot take ({args}) and give ({results})", args = types(.1), results = types(.2))]

@@ -50,8 +50,12 @@ fn check_edge(function: &Function, edge: &Edge) -> Checked {
 
 fn check_inst(function: &Function, data: &InstData, args: &[Type], results: &[Type]) -> Checked {
     let fits = operands_fit(function, data.op, args) && results_fit(function, data, results);
-    require(fits, || {
-        Fault::Signature(data.op, args.to_vec(), results.to_vec())
+    require(fits, || match data.op {
+        Op::Return if results.is_empty() => Fault::Return {
+            returned: args.to_vec(),
+            declared: function.results.to_vec(),
+        },
+        op => Fault::Signature(op, args.to_vec(), results.to_vec()),
     })?;
     let may_be_small = matches!(data.op, Op::Box) && args == [Type::I64];
     require(may_be_small || !data.small, || Fault::StraySmall)?;

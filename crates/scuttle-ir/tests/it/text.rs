@@ -115,3 +115,49 @@ fn verifier_errors_can_be_located() {
         "3:3"
     );
 }
+
+#[test]
+fn verifier_errors_use_the_names_of_the_text() {
+    for (body, start) in [
+        (
+            "jump next|next(x: i64):|return",
+            "the edge to `next` passes",
+        ),
+        (
+            "jump b|a:|sum = add 1, 2|return|b:|x = neg sum|return",
+            "the definition of `sum` does",
+        ),
+        (
+            "sum = deferred add 1, 2|x = neg sum|return",
+            "`sum` is deferred",
+        ),
+        (
+            "frame s = @0:0 retry [$ray]|deopt exit s",
+            "`$ray` is reached",
+        ),
+        (
+            "frame s = @0:0 retry [i32(1)]|deopt exit s",
+            "a constant does not fit",
+        ),
+        ("poll|return", "`poll` needs an exit"),
+    ] {
+        let text = format!("function f {{|entry:|{body}|}}").replace('|', "\n");
+        let (function, map) = &parse_located(&text).unwrap()[0];
+        let message = map.describe(&verify(function).unwrap_err());
+        assert!(message.starts_with(start), "{message}");
+    }
+}
+
+#[test]
+fn files_with_byte_order_marks_can_be_joined() {
+    for start in ["", "sir 1\n", "; a comment\n\n"] {
+        let file = format!("\u{feff}{start}function f {{\nentry:\nreturn\n}}\n");
+        assert_eq!(parse(&file.repeat(2)).unwrap().len(), 2);
+    }
+}
+
+#[test]
+fn an_unclosed_function_asks_for_its_brace() {
+    let error = parse("function f {\nentry:\nreturn\n").unwrap_err();
+    assert_eq!(error.message, "expected `}`, found the end of the file");
+}

@@ -46,7 +46,8 @@ fn operands_and_results_are_typed() {
     rejects("store[f64 0] t, n|return", "`store[f64 0]` cannot take");
     rejects("x = small box c|return", "only the box of an `i64`");
     rejects("x = small neg n|return", "only the box of an `i64`");
-    rejects("return n", "`return` cannot take (i64)");
+    rejects("return n", "returns (i64), but the function declares ()");
+    rejects("x: i64 = return", "`return` cannot take () and give (i64)");
     rejects(
         "call[pure observed 1] ptr(8), t|return",
         "must be one that may collect",
