@@ -39,7 +39,8 @@ impl Outputs {
         }
     }
 
-    /// Creates the file at `path`, if there is one. Messages call what goes in it `contents`.
+    /// Creates the file at `path`, if there is one; `-` is standard output. Messages call what goes
+    /// in it `contents`.
     pub fn create(
         &mut self,
         path: Option<&Path>,
@@ -58,6 +59,9 @@ impl Outputs {
     }
 
     fn open(&mut self, path: &Path, contents: &'static str) -> Result<File> {
+        if path == Path::new("-") {
+            return Ok(duplicate(io::stdout())?);
+        }
         // With the option's value left out, the program takes its place.
         let is_program = path
             .extension()

@@ -241,6 +241,14 @@ fn a_bad_output_path_is_refused_before_the_run_and_spares_the_program() {
 }
 
 #[test]
+fn a_report_to_a_dash_follows_what_the_program_printed() {
+    for (option, start) in [("--stats", "ran\n{"), ("--explain", "ran\n<")] {
+        let run = run(&[option, "-", "-e", "print('ran')"]);
+        assert!(run.stdout.starts_with(start), "{run:?}");
+    }
+}
+
+#[test]
 fn the_log_is_filtered_by_target_and_level() {
     let log = |filter| Run::of(lua(&["-e", PROGRAM]).env("SCUTTLE_LOG", filter), b"");
     assert_has(&log("debug").stderr, &["compile", "deopt"]);
