@@ -51,6 +51,8 @@ impl Abi {
 
     /// Polls exit if the stack pointer is below the `usize` at `offset` in the context. Without
     /// this, a function that has a poll is refused.
+    ///
+    /// To ask for an interrupt, raise the limit to `usize::MAX` until a poll has exited.
     #[must_use]
     pub const fn with_stack_limit(mut self, offset: i32) -> Self {
         self.stack_limit_offset = Some(offset);

@@ -85,7 +85,7 @@ impl<'a, V> Rebuilt<'a, V> {
         self.translation.frames_over(self.slots)
     }
 
-    /// The values beside the frames.
+    /// The values beside the frames: at the exit of a call, what that call returned.
     pub fn results(&self) -> &'a [Output<V>] {
         self.results
     }

@@ -332,7 +332,7 @@ impl<'f> Builder<'f> {
     }
 
     /// Appends [`Op::Call`], and gives a value of each of the types `results`. It takes an `exit`
-    /// exactly if [`Call::has_exit`].
+    /// exactly if [`Call::has_exit`]; [`Exit::new`] makes one from a frame state.
     pub fn call(
         &mut self,
         call: Call,

@@ -126,7 +126,8 @@ pub struct Site(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HeapRef(pub u32);
 
-/// The client's code for why an exit is taken.
+/// The client's code for why an exit is taken. The exit of a [call](crate::Call) reports zero, so
+/// a client that has those gives its guards other codes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reason(pub u32);
 

@@ -3,8 +3,9 @@
 use crate::vm::{self, Op::*};
 use scuttle::ir::*;
 
-const MISTYPED: Reason = Reason(0);
-pub const FIRST_JUMP: Reason = Reason(1);
+// Zero is left to the exits of calls, which have no reason of their own.
+const MISTYPED: Reason = Reason(1);
+pub const FIRST_JUMP: Reason = Reason(2);
 
 /// The IR of function `id`. The last of `params` is its argument.
 ///

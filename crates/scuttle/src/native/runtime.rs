@@ -177,8 +177,9 @@ impl<P> Runtime<P> {
         self.0.registry.borrow().installed.get(&code.id()).cloned()
     }
 
-    /// Invalidates all that relies on `assumption`: its frames exit when their calls return, and
-    /// attempts in progress fail to install.
+    /// Invalidates all that relies on `assumption`. Attempts in progress fail to install, and each
+    /// frame exits when a call that [may invalidate](scuttle_ir::Call::may_invalidate) returns.
+    /// After any other call a frame goes on, so mark every call that can get here.
     ///
     /// Returns the code that was current, oldest first, which the client must stop calling.
     #[must_use = "the client must stop calling the code"]
