@@ -46,10 +46,9 @@ pub fn obstacle(prototype: Prototype, entrance: Entrance) -> Option<&'static str
 /// Each function is compiled on its own before its callers copy it, so generous inlining would
 /// compile a deep call tree many times over.
 pub fn inlining_limits() -> inline::Options {
-    let mut limits = inline::Options::default();
-    limits.budget = 2000;
-    limits.max_size = 400;
-    limits
+    inline::Options::default()
+        .with_budget(2000)
+        .with_max_size(400)
 }
 
 pub fn exit_policy() -> Policy {
