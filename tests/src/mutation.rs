@@ -63,7 +63,7 @@ impl Target {
                     (0..60).map(|seed| scuttle_check::generate(seed).to_string().into_bytes());
                 [
                     files("tests/sir", "sir")?,
-                    files("crates/scuttle-ir", "sir")?,
+                    files("crates/core/ir", "sir")?,
                     generated.collect(),
                 ]
                 .concat()

@@ -1,6 +1,6 @@
 //! What each crate may know, as `docs/architecture.md` has it.
 
-use crate::{Crate, assert_none, cargo, crates, find, has_word};
+use crate::{Crate, assert_none, cargo, crates, find, has_word, root};
 use std::fs;
 
 /// A crate's place among the layers.
@@ -73,6 +73,18 @@ impl Role {
         }
     }
 
+    /// The folder of its crates under `crates`, and what their names have before their own folder's.
+    fn folder(self) -> (&'static str, &'static str) {
+        match self {
+            Driver | CommandLine | Tests => ("", ""),
+            Traits | Dominance | Deopt | Ir => ("core", "scuttle-"),
+            StandalonePass | Pass => ("passes", "scuttle-"),
+            Backend => ("jit", "scuttle-"),
+            Adapter | Reports | Checker => ("tools", "scuttle-"),
+            Lua | LuaCompiler => ("clients/lua", "scuttle-lua-"),
+        }
+    }
+
     pub fn is_standalone(self) -> bool {
         matches!(self, Traits | Dominance | Deopt | StandalonePass)
     }
@@ -80,6 +92,16 @@ impl Role {
     pub fn knows_lua(self) -> bool {
         matches!(self, Lua | LuaCompiler | CommandLine)
     }
+}
+
+#[test]
+fn each_crate_is_in_the_folder_of_its_layer() {
+    let misplaced = crates().into_iter().filter(|it| {
+        let (folder, prefix) = it.role.folder();
+        let expected = root().join("crates").join(folder);
+        it.dir != expected.join(&it.name[prefix.len()..])
+    });
+    assert_none(misplaced.map(|it| it.name));
 }
 
 #[test]

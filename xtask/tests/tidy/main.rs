@@ -45,21 +45,15 @@ fn crates() -> Vec<Crate> {
     let packages = metadata["packages"].as_array().unwrap().iter();
     let crates = packages.filter_map(|package| {
         let name = package["name"].as_str().unwrap();
-        let dir = root().join("crates").join(name);
-        dir.is_dir().then(|| Crate {
+        let dir = Path::new(package["manifest_path"].as_str().unwrap()).parent()?;
+        dir.starts_with(root().join("crates")).then(|| Crate {
             name: name.into(),
             role: Role::of(name).expect("crates are named scuttle-*"),
-            dir,
+            dir: dir.into(),
             manifest: package.clone(),
         })
     });
-    let crates: Vec<_> = crates.collect();
-    assert_eq!(
-        crates.len(),
-        entries(&root().join("crates")).len(),
-        "a crate is not named as its folder"
-    );
-    crates
+    crates.collect()
 }
 
 fn entries(dir: &Path) -> Vec<PathBuf> {

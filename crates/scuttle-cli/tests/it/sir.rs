@@ -154,11 +154,11 @@ fn a_log_filter_must_name_levels_and_crates_that_log() {
     for filter in ["", "OFF", "scuttle_lua=error", "scuttle::optimizer=error"] {
         log(filter).prints("");
     }
-    for entry in std::fs::read_dir(scuttle_tests::repository_path("crates")).unwrap() {
-        let entry = entry.unwrap();
-        let manifest = std::fs::read_to_string(entry.path().join("Cargo.toml")).unwrap();
+    let crates = scuttle_tests::repository_path("crates");
+    for path in scuttle_tests::files_under(&crates, "toml").unwrap() {
+        let manifest = std::fs::read_to_string(path).unwrap();
         if manifest.contains("\ntracing.") || manifest.contains("\ntracing ") {
-            let name = entry.file_name().to_string_lossy().replace('-', "_");
+            let name = manifest.split('"').nth(1).unwrap().replace('-', "_");
             log(&format!("{name}=error")).prints("");
         }
     }
