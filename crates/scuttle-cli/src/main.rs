@@ -62,11 +62,11 @@ fn main() -> ExitCode {
 }
 
 /// The crates that write to the log.
-const LOG_TARGETS: [&str; 4] = [
-    "scuttle",
+const LOG_TARGETS: &[&str] = &[
     "scuttle_cranelift",
     "scuttle_lua_heap",
     "scuttle_lua_jit",
+    "scuttle_pipeline",
 ];
 
 /// Reads a level, or `target=level` pairs.

@@ -1,26 +1,9 @@
 #![doc = include_str!("../README.md")]
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
-mod clock;
-mod error;
-#[cfg(feature = "native")]
-mod native;
-mod optimizer;
-mod options;
-mod passes;
-mod pipeline;
-
-pub use error::Error;
-#[cfg(feature = "native")]
-pub use native::{
-    Assumption, Attempt, Compiler, Deoptimizer, ExitKind, FrameHeap, FrameMarking, Installed,
-    LiveFrame, OpenSlots, Policy, Runtime, SlotAt, Statistics, Unit,
-};
-pub use optimizer::{Optimizer, Prepared};
-pub use options::{Options, Verify};
-pub use passes::{Pass, UnknownPass};
 #[cfg(feature = "native")]
 pub use scuttle_cranelift as backend;
 pub use scuttle_deopt as deopt;
 pub use scuttle_inline as inline;
 pub use scuttle_ir as ir;
+pub use scuttle_pipeline::*;

@@ -151,7 +151,12 @@ fn a_log_filter_must_name_levels_and_crates_that_log() {
     ] {
         log(filter).fails_with(&format!("SCUTTLE_LOG={filter}: `{word}` is neither"));
     }
-    for filter in ["", "OFF", "scuttle_lua=error", "scuttle::optimizer=error"] {
+    for filter in [
+        "",
+        "OFF",
+        "scuttle_lua=error",
+        "scuttle_pipeline::optimizer=error",
+    ] {
         log(filter).prints("");
     }
     let crates = scuttle_tests::repository_path("crates");

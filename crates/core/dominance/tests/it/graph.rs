@@ -96,7 +96,10 @@ pub fn generated() -> impl Iterator<Item = Graph> {
 
 /// The lines of a file of real graphs.
 pub fn lines(name: &str) -> Vec<String> {
-    let path = format!("{}/../../../tests/graphs/{name}", env!("CARGO_MANIFEST_DIR"));
+    let path = format!(
+        "{}/../../../tests/graphs/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    );
     let text = std::fs::read_to_string(path).unwrap();
     let lines = text.lines().filter(|line| !line.starts_with('#'));
     lines.map(str::to_owned).collect()

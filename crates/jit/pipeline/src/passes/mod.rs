@@ -34,7 +34,7 @@ macro_rules! passes {
         /// An optimization. Any set of them can be turned off.
         ///
         /// ```
-        /// use scuttle::Pass;
+        /// use scuttle_pipeline::Pass;
         ///
         /// assert_eq!("alloc-sink".parse(), Ok(Pass::AllocSink));
         /// assert!(Pass::AllocSink.rewrites().contains(&"alloc-sink.remove"));

@@ -18,7 +18,7 @@ pub enum Verify {
 /// How an [`Optimizer`](crate::Optimizer) works.
 ///
 /// ```
-/// use scuttle::{Options, Pass, Verify};
+/// use scuttle_pipeline::{Options, Pass, Verify};
 ///
 /// let options = Options::default()
 ///     .with_disabled([Pass::Peel])

@@ -9,13 +9,14 @@ use std::time::Duration;
 /// An optimizer and a back end. It holds no code, and can be sent to another thread.
 ///
 /// ```
-/// # use scuttle::backend::{Abi, ObjectModel, Width};
+/// # use scuttle_cranelift::{Abi, ObjectModel, Width};
 /// # unsafe extern "C" fn deoptimize(_: *mut u8) {}
 /// # struct Model;
 /// # impl ObjectModel for Model {
 /// #     fn abi(&self) -> Abi { Abi::new(Width::OneWord, 0, deoptimize) }
 /// # }
-/// use scuttle::{Compiler, Options, backend};
+/// use scuttle_cranelift as backend;
+/// use scuttle_pipeline::{Compiler, Options};
 ///
 /// let function = "function square -> i64 {
 ///     entry(x: i64):

@@ -23,16 +23,16 @@ pub struct Assumption(pub u64);
 /// used from a deopt handler or a collector.
 ///
 /// ```
-/// # use scuttle::backend::{Abi, ObjectModel, Width};
+/// # use scuttle_cranelift::{Abi, ObjectModel, Width};
 /// # unsafe extern "C" fn deoptimize(_: *mut u8) {}
 /// # struct Model;
 /// # impl ObjectModel for Model {
 /// #     fn abi(&self) -> Abi { Abi::new(Width::OneWord, 0, deoptimize) }
 /// # }
-/// # let mut compiler = scuttle::Compiler::new(Default::default())?;
+/// # let mut compiler = scuttle_pipeline::Compiler::new(Default::default())?;
 /// # let prepared = compiler.prepare("function f {\nentry:\nreturn\n}".parse()?, None)?;
 /// # let compiled = compiler.compile(prepared, &Model, &Default::default())?;
-/// use scuttle::{Assumption, Runtime};
+/// use scuttle_pipeline::{Assumption, Runtime};
 ///
 /// const PI_IS_UNCHANGED: Assumption = Assumption(7);
 ///
