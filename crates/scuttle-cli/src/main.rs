@@ -67,6 +67,7 @@ const LOG_TARGETS: &[&str] = &[
     "scuttle_lua_heap",
     "scuttle_lua_jit",
     "scuttle_pipeline",
+    "scuttle_runtime",
 ];
 
 /// Reads a level, or `target=level` pairs.

@@ -1,11 +1,6 @@
 //! What all of a client's compiled code agrees on.
 
-use crate::emitter::machine_type;
-use cranelift_codegen::ir;
-use scuttle_ir::Type;
-
-/// The words of a tagged value. With one-word values the second is zero.
-pub type TaggedBits = [u64; 2];
+use scuttle_runtime::Width;
 
 /// The function that an exit calls, with the context. It finds what to rebuild with
 /// [`CodeSpace::taken_exit`](crate::CodeSpace::taken_exit). It may collect, and must not unwind.
@@ -78,49 +73,5 @@ impl Abi {
     /// The size of a tagged value.
     pub const fn width(self) -> Width {
         self.width
-    }
-}
-
-/// The size of a tagged value. There will be no others, as [`TaggedBits`] has two words.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Width {
-    /// 64 bits.
-    OneWord,
-    /// 128 bits.
-    TwoWords,
-}
-
-impl Width {
-    /// 1 or 2.
-    pub const fn words(self) -> usize {
-        match self {
-            Self::OneWord => 1,
-            Self::TwoWords => 2,
-        }
-    }
-
-    /// How many bytes a value of `ty` takes in memory.
-    pub const fn size_of(self, ty: Type) -> u32 {
-        match ty {
-            Type::Tagged => 8 * self.words() as u32,
-            _ => ty.largest_size(),
-        }
-    }
-
-    /// How many 64-bit words hold a value of `ty` at an entry or an exit.
-    pub const fn words_of(self, ty: Type) -> usize {
-        self.size_of(ty).div_ceil(8) as usize
-    }
-
-    pub(crate) const fn registers(self, ty: Type) -> usize {
-        match ty {
-            Type::Tagged => self.words(),
-            _ => 1,
-        }
-    }
-
-    /// The type of each register that a value of `ty` takes.
-    pub(crate) fn machine_types(self, ty: Type) -> impl Iterator<Item = ir::Type> + Clone {
-        std::iter::repeat_n(machine_type(ty), self.registers(ty))
     }
 }

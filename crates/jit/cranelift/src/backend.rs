@@ -1,16 +1,15 @@
 //! Compiling one function: lowering, Cranelift, and the tables that need code offsets.
 
 use crate::lower::{self, Lowered};
-use crate::platform::{self, Thunk};
-use crate::runtime::metadata::{Metadata, Safepoint};
-use crate::vocabulary::origin_of;
-use crate::{Abi, Error, ObjectModel};
+use crate::{Abi, Compiled, Error, ObjectModel, host};
+use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CodegenError, CompiledCode, Context, FinalizedRelocTarget, ir};
-use scuttle_deopt::{Intervals, IntervalsBuilder, Table};
+use scuttle_deopt::{Intervals, IntervalsBuilder};
 use scuttle_ir::{Function, InlineId, Inst};
+use scuttle_runtime::codegen::{Metadata, Safepoint, Thunk, append_thunk, link_call, origin_of};
 
 /// Cranelift, set up for this processor. Keep one to reuse its memory.
 pub struct Backend {
@@ -57,25 +56,6 @@ pub enum Forcing {
     Always(Inst),
 }
 
-/// Machine code and its tables, ready to be [installed](crate::CodeSpace::install) on any thread.
-#[derive(Debug)]
-pub struct Compiled {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) metadata: Metadata,
-}
-
-impl Compiled {
-    /// The machine code, followed by its literals. It runs at any address.
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    /// The translation of each exit.
-    pub fn table(&self) -> &Table {
-        &self.metadata.table
-    }
-}
-
 impl std::fmt::Debug for Backend {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Backend").finish_non_exhaustive()
@@ -105,7 +85,7 @@ impl Backend {
         ] {
             flags.set(name, value).expect("Cranelift has this setting");
         }
-        let isa = platform::isa()
+        let isa = host::isa()
             .map_err(Error::Host)?
             .finish(settings::Flags::new(flags))
             .map_err(|why| Error::Host(why.to_string()))?;
@@ -128,14 +108,26 @@ impl Backend {
         model: &dyn ObjectModel,
         options: &Options,
     ) -> Result<Compiled, Error> {
+        self.compile_as(function, model, options, false)
+    }
+
+    pub(crate) fn compile_as(
+        &mut self,
+        function: &Function,
+        model: &dyn ObjectModel,
+        options: &Options,
+        is_callback: bool,
+    ) -> Result<Compiled, Error> {
         let _span = tracing::debug_span!("lower", function = function.name).entered();
         self.context.clear();
         let lowered = lower::run(function, model, options, &mut self.context.func)?;
         tracing::trace!(clif = %self.context.func);
         let code = self.generate(&function.name)?;
         let bytes = link(&code, &self.context.func, &lowered.thunks, model.abi())?;
-        let metadata = describe(function, lowered, &code, bytes.len(), model.abi())?;
-        Ok(Compiled { bytes, metadata })
+        let mut metadata = describe(function, lowered, &code, bytes.len(), model.abi())?;
+        metadata.is_callback = is_callback;
+        // SAFETY: both come from one lowering.
+        Ok(unsafe { Compiled::new(bytes, metadata) })
     }
 
     /// Turns the context's function into machine code.
@@ -164,7 +156,7 @@ fn link(
     let mut bytes = code.code_buffer().to_vec();
     let mut starts = Vec::with_capacity(thunks.len());
     for &thunk in thunks {
-        starts.push(platform::append_thunk(&mut bytes, abi.state_offset, thunk));
+        starts.push(append_thunk(&mut bytes, abi.state_offset, thunk));
     }
     for reloc in code.buffer.relocs() {
         let FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name)) = &reloc.target else {
@@ -172,8 +164,12 @@ fn link(
         };
         let start = starts[clif.params.user_named_funcs()[*name].index as usize];
         let distance = start as i64 + reloc.addend - i64::from(reloc.offset);
+        assert!(matches!(
+            reloc.kind,
+            Reloc::X86CallPCRel4 | Reloc::Arm64Call
+        ));
         let field = bytes[reloc.offset as usize..].first_chunk_mut();
-        platform::link_call(reloc.kind, field.expect("the call is whole"), distance)
+        link_call(field.expect("the call is whole"), distance)
             .ok_or_else(|| Error::Limit("the code is too large".into()))?;
     }
     Ok(bytes)

@@ -18,7 +18,7 @@
 //! caller rely on the upper bits of a result, so results of any width are right.
 
 use crate::Width;
-use crate::emitter::machine_type;
+use crate::emitter::{machine_type, machine_types};
 use cranelift_codegen::ir::{self, types};
 use cranelift_codegen::isa::CallConv;
 use scuttle_ir::Type;
@@ -253,7 +253,7 @@ fn struct_of(width: Width, types: impl Iterator<Item = Type>) -> (SmallVec<[Fiel
     let mut fields = SmallVec::new();
     let mut end = 0u32;
     let mut alignment = 1;
-    for ty in types.flat_map(|ty| width.machine_types(ty)) {
+    for ty in types.flat_map(|ty| machine_types(width, ty)) {
         let offset = end.next_multiple_of(ty.bytes());
         fields.push(Field { ty, offset });
         end = offset + ty.bytes();

@@ -39,8 +39,7 @@ impl Backend {
         let results = b.call(call, address, &args, results, None);
         b.ret(&results);
 
-        let mut compiled = self.compile(&function, &Opaque(abi), &Options::default())?;
-        compiled.metadata.is_callback = true;
-        space.install(compiled, |_| unreachable!("it names no object"))
+        let compiled = self.compile_as(&function, &Opaque(abi), &Options::default(), true)?;
+        Ok(space.install(compiled, |_| unreachable!("it names no object"))?)
     }
 }

@@ -1,6 +1,7 @@
 //! Why there is no code.
 
 use scuttle_ir::Inst;
+use scuttle_runtime::MemoryError;
 
 /// A failure to compile or install a function.
 #[derive(Debug, thiserror::Error)]
@@ -44,8 +45,8 @@ pub enum Error {
 }
 
 /// Not derived: the message has the cause, and a report of sources would say it twice.
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
+impl From<MemoryError> for Error {
+    fn from(MemoryError(error): MemoryError) -> Self {
         Self::Memory(error)
     }
 }

@@ -6,26 +6,21 @@ mod c_abi;
 mod callback;
 mod counts;
 mod emitter;
+mod entry;
 mod error;
+mod host;
 mod layout;
 mod lower;
 mod model;
-mod platform;
-mod runtime;
-mod vocabulary;
 
-pub use abi::{Abi, DeoptHandler, TaggedBits, Width};
-pub use backend::{Backend, Compiled, Forcing, Options};
+pub use abi::{Abi, DeoptHandler};
+pub use backend::{Backend, Forcing, Options};
 pub use emitter::{Address, Condition, Emitter, Label, Tagged, Word};
 pub use error::Error;
 pub use layout::Layout;
 pub use model::{Answers, Boxing, ObjectModel};
-pub use runtime::code::{Code, CodeSpace};
-pub use runtime::entry::Entry;
-pub use runtime::exit::TakenExit;
-pub use runtime::open::OpenFrame;
-pub use runtime::sampler::{Sample, SampledFrame, Sampler};
-pub use runtime::stacks::Stacks;
-pub use runtime::state::{NativeStack, StackState};
-pub use runtime::walk::{Activation, Frame};
-pub use vocabulary::{field_of, resume_of};
+pub use scuttle_runtime::{
+    Activation, Code, CodeSpace, Compiled, Entry, Frame, MemoryError, NativeStack, OpenFrame,
+    Sample, SampledFrame, Sampler, StackState, Stacks, TaggedBits, TakenExit, Width, field_of,
+    resume_of,
+};

@@ -69,3 +69,21 @@ impl Error {
         )
     }
 }
+
+#[cfg(feature = "native")]
+impl From<scuttle_runtime::MemoryError> for Error {
+    fn from(error: scuttle_runtime::MemoryError) -> Self {
+        Self::Backend(error.into())
+    }
+}
+
+#[cfg(feature = "native")]
+impl From<crate::InstallError> for Error {
+    fn from(error: crate::InstallError) -> Self {
+        match error {
+            crate::InstallError::Memory(error) => error.into(),
+            crate::InstallError::AssumptionBroken => Self::AssumptionBroken,
+            crate::InstallError::UnitDropped => Self::UnitDropped,
+        }
+    }
+}

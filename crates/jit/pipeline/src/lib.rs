@@ -13,8 +13,8 @@ mod pipeline;
 pub use error::Error;
 #[cfg(feature = "native")]
 pub use native::{
-    Assumption, Attempt, Compiler, Deoptimizer, ExitKind, FrameHeap, FrameMarking, Installed,
-    LiveFrame, OpenSlots, Policy, Runtime, SlotAt, Statistics, Unit,
+    Assumption, Attempt, Compiler, Deoptimizer, ExitKind, FrameHeap, FrameMarking, InstallError,
+    Installed, LiveFrame, OpenSlots, Policy, Runtime, SlotAt, Statistics, Unit,
 };
 pub use optimizer::{Optimizer, Prepared};
 pub use options::{Options, Verify};

@@ -1,6 +1,6 @@
 use crate::machine::{Machine, Model};
 use scuttle::ir::{HeapFacts, Kinds, Type};
-use scuttle::{Assumption, Compiler, Error, Options, backend::NativeStack};
+use scuttle::{Assumption, Compiler, InstallError, Options, backend::NativeStack};
 use std::{rc::Rc, thread};
 
 /// Exits on 1 as a failure, and on 2 as expected.
@@ -187,7 +187,7 @@ fn code_compiled_on_another_thread_runs_unless_an_assumption_broke_meanwhile() {
         assert!(machine.runtime.invalidate(Assumption(broken)).is_empty());
         attempt.install(worker.join().unwrap().unwrap(), GUARDED, |_| [0; 2])
     };
-    assert!(matches!(compile(1), Err(Error::AssumptionBroken)));
+    assert!(matches!(compile(1), Err(InstallError::AssumptionBroken)));
     compile(2).unwrap();
     assert_eq!([3, 1].map(|x| machine.call(&unit, x)), [3, -1]);
     assert_eq!(
@@ -229,7 +229,7 @@ fn an_attempt_outlives_its_unit_and_then_installs_nothing() {
     let machine = Machine::new(1, 4);
     let attempt = machine.runtime.unit().attempt().unwrap();
     let outcome = attempt.install(machine.compile(GUARDED), GUARDED, |_| [0; 2]);
-    assert!(matches!(outcome, Err(Error::UnitDropped)));
+    assert!(matches!(outcome, Err(InstallError::UnitDropped)));
     let statistics = machine.runtime.statistics();
     assert_eq!(statistics.compilations, 0);
     assert_eq!(statistics.failures, [("unit-dropped", 1)].into());

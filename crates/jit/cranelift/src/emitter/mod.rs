@@ -7,7 +7,7 @@ mod scalar;
 pub(crate) use control::Carried;
 pub use control::{Condition, Label};
 
-use crate::{Abi, Error, TaggedBits};
+use crate::{Abi, Error, TaggedBits, Width};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
 use rustc_hash::FxHashMap;
@@ -300,4 +300,9 @@ impl<'f> Emitter<'f> {
     pub(crate) fn current_block(&self) -> ir::Block {
         self.cursor.current_block().expect("a label is bound")
     }
+}
+
+/// The type of each register that a value of `ty` takes.
+pub(crate) fn machine_types(width: Width, ty: Type) -> impl Iterator<Item = ir::Type> + Clone {
+    std::iter::repeat_n(machine_type(ty), width.registers(ty))
 }

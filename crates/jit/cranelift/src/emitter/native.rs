@@ -3,11 +3,10 @@
 use super::{Emitter, MEMORY, Refusal, Registers, Word, machine_type};
 use crate::c_abi::{CSignature, Convention, Passed, Returned};
 use crate::counts;
-use crate::platform::{CALL_PUSHES_RETURN_ADDRESS, Thunk};
-use crate::runtime::state::{SLOW_ARGUMENTS, offsets};
 use cranelift_codegen::ir::{self, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use scuttle_ir::{Conversion, Type};
+use scuttle_runtime::codegen::{CALL_PUSHES_RETURN_ADDRESS, SLOW_ARGUMENTS, Thunk, offsets};
 use smallvec::SmallVec;
 
 #[derive(Default)]

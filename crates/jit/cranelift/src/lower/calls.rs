@@ -3,12 +3,13 @@
 use super::Lowering;
 use super::plan::{is_inspectable, observed};
 use super::values::Registers;
-use crate::runtime::metadata::Home;
+use crate::emitter::machine_types;
 use crate::{Error, Width, Word, counts};
 use cranelift_codegen::ir::{self, InstBuilder};
 use cranelift_codegen::isa;
 use scuttle_deopt::ExitId;
 use scuttle_ir::{Accept, Call, CallConv, Cond, Inst, InstData, Reason, Type, Value};
+use scuttle_runtime::codegen::Home;
 
 /// A call that has been emitted.
 pub(super) struct MadeCall {
@@ -24,7 +25,7 @@ pub(crate) fn signature(
     results: impl Iterator<Item = Type> + Clone,
 ) -> Result<ir::Signature, Error> {
     counts::check_signature(width, params.clone(), results.clone())?;
-    let registers = |ty| width.machine_types(ty).map(ir::AbiParam::new);
+    let registers = |ty| machine_types(width, ty).map(ir::AbiParam::new);
     Ok(ir::Signature {
         params: params.flat_map(registers).collect(),
         returns: results.flat_map(registers).collect(),

@@ -6,6 +6,7 @@
 use super::Lowering;
 use super::liveness::LiveIn;
 use super::values::{Place, Registers};
+use crate::emitter::machine_types;
 use crate::{Error, Label, Word, counts};
 use cranelift_codegen::ir::{self, InstBuilder, types};
 use scuttle_ir::{Block, Function, Value};
@@ -150,7 +151,7 @@ impl Lowering<'_> {
         let (block, function, width) = (self.block, self.function, self.width);
         let label = self.e.label_with(self.flow.is_cold(block));
         let types = function[block].params.iter().map(|&it| function.ty(it));
-        let types = types.flat_map(|ty| width.machine_types(ty));
+        let types = types.flat_map(|ty| machine_types(width, ty));
         let references = self.liveness.live_in(block).len();
         counts::check_block_params(types.clone().count() + references * width.words())?;
         let dfg = &mut self.e.cursor.func.dfg;

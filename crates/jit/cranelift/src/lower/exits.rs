@@ -3,9 +3,6 @@
 use super::plan::{Kind, exit_values};
 use super::tails::{Spill, Tail, Tails};
 use super::{Lowering, unsupported};
-use crate::runtime::metadata::{FORCED, Home};
-use crate::runtime::state::offsets;
-use crate::vocabulary::{bits_of, join, origin_of, repr_of, resume_code};
 use crate::{Error, Forcing, Label, Word};
 use cranelift_codegen::ir::{InstBuilder, types};
 use scuttle_deopt::{
@@ -15,6 +12,9 @@ use scuttle_deopt::{
 use scuttle_ir::{
     Exit, FrameState, Function, Inst, InstData, Op, Origin, Reason, Slot, Type, Value,
     VirtualObject,
+};
+use scuttle_runtime::codegen::{
+    FORCED, Home, bits_of, join, offsets, origin_of, repr_of, resume_code,
 };
 use smallvec::SmallVec;
 

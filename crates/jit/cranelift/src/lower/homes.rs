@@ -1,8 +1,8 @@
 //! Giving values places in the frame.
 
 use super::plan::Point;
-use crate::runtime::metadata::Home;
 use scuttle_ir::Value;
+use scuttle_runtime::codegen::Home;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 

@@ -1,7 +1,7 @@
 //! The code for each operation.
 
 use super::{Lowering, unsupported};
-use crate::emitter::machine_type;
+use crate::emitter::{machine_type, machine_types};
 use crate::{Error, Tagged, Word};
 use cranelift_codegen::ir::{self, InstBuilder, TrapCode, types};
 use scuttle_ir::{BinaryOp, Cond, Inst, InstData, Op, OpName, Reason, Type, UnaryOp, Value};
@@ -175,7 +175,7 @@ impl Lowering<'_> {
             return unsupported(inst, "the object model does not know this operation");
         };
         let types = data.results.iter().map(|&result| self.function.ty(result));
-        let mut types = types.flat_map(|ty| self.width.machine_types(ty));
+        let mut types = types.flat_map(|ty| machine_types(self.width, ty));
         let mut words = Vec::new();
         for word in results {
             match types.next() {

@@ -18,14 +18,13 @@ mod values;
 
 pub(crate) use calls::signature;
 
-use crate::platform::Thunk;
-use crate::runtime::metadata::{Cells, Home, Recorded, Safepoint};
 use crate::{Emitter, Error, ObjectModel, Options, Width, Word};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir;
 use rustc_hash::FxHashMap;
 use scuttle_deopt::Table;
 use scuttle_ir::{Block, Function, HeapRef, Inst, Op, Origin, Type, Value};
+use scuttle_runtime::codegen::{Cells, Home, Recorded, Safepoint, Thunk};
 
 /// What a source location stands for.
 #[derive(Clone, Copy, Debug)]

@@ -5,11 +5,11 @@
 //! Every way into a node has the node's value, so no block needs a parameter.
 
 use super::Lowering;
-use crate::runtime::metadata::Safepoint;
 use crate::{Error, Label, Word};
 use cranelift_codegen::ir::types;
 use rustc_hash::FxHashMap;
 use scuttle_ir::Origin;
+use scuttle_runtime::codegen::Safepoint;
 
 /// A store to the frame's homes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,12 +4,12 @@ use super::Lowering;
 use super::homes::Homes;
 use super::plan::{Kind, Plan};
 use crate::emitter::{Carried, machine_type};
-use crate::runtime::metadata::{Cells, Home, Recorded, Safepoint};
 use crate::{Tagged, TaggedBits, Width, Word};
 use cranelift_codegen::ir;
 use rustc_hash::FxHashMap;
 use scuttle_deopt::ExitId;
 use scuttle_ir::{Block, Function, HeapRef, Type, Value};
+use scuttle_runtime::codegen::{Cells, Home, Recorded, Safepoint};
 use smallvec::SmallVec;
 
 /// Cranelift's values for some of the IR's.

@@ -93,7 +93,7 @@ impl Context {
         let function = text.parse().unwrap();
         scuttle_ir::verify(&function).unwrap();
         let compiled = Backend::new()?.compile(&function, model, &Options::default())?;
-        self.space.install(compiled, |_| unreachable!())
+        Ok(self.space.install(compiled, |_| unreachable!())?)
     }
 
     fn run(&self, code: &Code, params: &[Type], results: &[Type], args: &[u64]) -> Vec<u64> {

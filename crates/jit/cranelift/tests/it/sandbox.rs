@@ -2,7 +2,7 @@
 
 use crate::model::Model;
 use crate::vm::Context;
-use scuttle_cranelift::{Backend, CodeSpace, Compiled, Error, Forcing, Options, Width};
+use scuttle_cranelift::{Backend, CodeSpace, Compiled, Forcing, MemoryError, Options, Width};
 use std::process::Command;
 
 /// Runs `test` in a process of its own, as its limits would hold for the other tests too.
@@ -29,7 +29,7 @@ fn compiled() -> Compiled {
 
 fn refusal(space: &CodeSpace, compiled: Compiled) -> Option<i32> {
     match space.install(compiled, |_| unreachable!()) {
-        Err(Error::Memory(error)) => error.raw_os_error(),
+        Err(MemoryError(error)) => error.raw_os_error(),
         other => panic!("{other:?}"),
     }
 }

@@ -60,8 +60,13 @@ impl Executable<'_> {
                     .binary_search(&name)
                     .expect("the optimizer adds no constants")]
             };
-            self.addresses
-                .push(attempt.install(compiled, (), resolve)?.code().address());
+            self.addresses.push(
+                attempt
+                    .install(compiled, (), resolve)
+                    .map_err(scuttle::Error::from)?
+                    .code()
+                    .address(),
+            );
             self.units.push(unit);
         }
         self.context.entries.set(self.addresses.as_ptr() as usize);

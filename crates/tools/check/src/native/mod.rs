@@ -280,7 +280,8 @@ impl Tools {
                 place.insert(
                     runtime
                         .space()
-                        .install(compiled, |_| unreachable!("it has no constants"))?,
+                        .install(compiled, |_| unreachable!("it has no constants"))
+                        .map_err(scuttle::Error::from)?,
                 )
             }
         };

@@ -4,8 +4,8 @@
 //! but perhaps still running. It is *freed* when a walk of the stacks finds no frame of it.
 
 use super::{Policy, Statistics, Unit, unit::UnitState};
+use crate::{Code, CodeSpace, Stacks};
 use rustc_hash::FxHashMap;
-use scuttle_cranelift::{Code, CodeSpace, Stacks};
 use scuttle_deopt::ExitId;
 use std::{
     cell::{Cell, RefCell},
@@ -23,16 +23,8 @@ pub struct Assumption(pub u64);
 /// used from a deopt handler or a collector.
 ///
 /// ```
-/// # use scuttle_cranelift::{Abi, ObjectModel, Width};
-/// # unsafe extern "C" fn deoptimize(_: *mut u8) {}
-/// # struct Model;
-/// # impl ObjectModel for Model {
-/// #     fn abi(&self) -> Abi { Abi::new(Width::OneWord, 0, deoptimize) }
-/// # }
-/// # let mut compiler = scuttle_pipeline::Compiler::new(Default::default())?;
-/// # let prepared = compiler.prepare("function f {\nentry:\nreturn\n}".parse()?, None)?;
-/// # let compiled = compiler.compile(prepared, &Model, &Default::default())?;
-/// use scuttle_pipeline::{Assumption, Runtime};
+/// # fn example(compiled: scuttle_runtime::Compiled) -> Result<(), scuttle_runtime::InstallError> {
+/// use scuttle_runtime::{Assumption, Runtime};
 ///
 /// const PI_IS_UNCHANGED: Assumption = Assumption(7);
 ///
@@ -46,7 +38,8 @@ pub struct Assumption(pub u64);
 /// let retired = runtime.invalidate(PI_IS_UNCHANGED);
 /// assert_eq!(*retired[0].payload(), "area");
 /// assert!(unit.current().is_none());
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # Ok(())
+/// # }
 /// ```
 #[derive(Debug)]
 pub struct Runtime<P>(pub(super) Rc<Shared<P>>);

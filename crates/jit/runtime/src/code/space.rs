@@ -2,7 +2,7 @@
 
 use super::memory::CodeMemory;
 use super::metadata::Metadata;
-use crate::{Compiled, Error, TaggedBits};
+use crate::{Compiled, MemoryError, TaggedBits};
 use scuttle_deopt::{Intervals, Table};
 use scuttle_ir::HeapRef;
 use std::cell::{Cell, RefCell};
@@ -30,7 +30,7 @@ struct Shared {
 
 /// Executable bytes, which are freed with this.
 #[derive(Debug)]
-pub(super) struct Placed {
+pub(crate) struct Placed {
     space: CodeSpace,
     pub range: Range<usize>,
 }
@@ -71,7 +71,7 @@ impl CodeSpace {
         &self,
         compiled: Compiled,
         mut resolve: impl FnMut(HeapRef) -> TaggedBits,
-    ) -> Result<Code, Error> {
+    ) -> Result<Code, MemoryError> {
         let Compiled { bytes, metadata } = compiled;
         let cells = metadata.cells.constants();
         for (cell, &object) in cells.iter().zip(&metadata.heap_constants) {
@@ -100,15 +100,16 @@ impl CodeSpace {
         self.0.memory.borrow().mapped_bytes()
     }
 
-    pub(super) fn place(&self, bytes: &[u8]) -> Result<Placed, Error> {
-        let range = self.0.memory.borrow_mut().place(bytes)?;
+    pub(crate) fn place(&self, bytes: &[u8]) -> Result<Placed, MemoryError> {
+        let placed = self.0.memory.borrow_mut().place(bytes);
+        let range = placed.map_err(MemoryError)?;
         self.change_residents(|it| it.insert(range.start, None));
         let space = self.clone();
         Ok(Placed { space, range })
     }
 
     /// Adds `change` to the number of open frames, and gives the sum.
-    pub(super) fn count_open_frames(&self, change: isize) -> isize {
+    pub(crate) fn count_open_frames(&self, change: isize) -> isize {
         self.0.open_frames.update(|count| count + change);
         self.0.open_frames.get()
     }
@@ -122,13 +123,13 @@ impl CodeSpace {
     }
 
     /// [`code_at`](Self::code_at) for a signal handler, which finds nothing during a change.
-    pub(super) fn code_at_in_handler(&self, address: usize) -> Option<Code> {
+    pub(crate) fn code_at_in_handler(&self, address: usize) -> Option<Code> {
         let _settled = self.0.residents.try_borrow().ok()?;
         self.code_at(address)
     }
 
     /// Whether `address`, which is in this space, is in an entry trampoline.
-    pub(super) fn is_entry(&self, address: usize) -> bool {
+    pub(crate) fn is_entry(&self, address: usize) -> bool {
         let residents = self.0.residents.borrow();
         matches!(residents.range(..=address).next_back(), Some((_, None)))
     }
@@ -189,15 +190,15 @@ impl Code {
         }
     }
 
-    pub(super) fn space(&self) -> &CodeSpace {
+    pub(crate) fn space(&self) -> &CodeSpace {
         &self.0.placed.space
     }
 
-    pub(super) fn contains(&self, address: usize) -> bool {
+    pub(crate) fn contains(&self, address: usize) -> bool {
         self.0.placed.range.contains(&address)
     }
 
-    pub(super) fn metadata(&self) -> &Metadata {
+    pub(crate) fn metadata(&self) -> &Metadata {
         &self.0.metadata
     }
 }

@@ -32,7 +32,7 @@ const MOST_NODES: usize = 200_000;
 /// Samples the stack of the thread that started it, for each millisecond of its CPU time.
 ///
 /// ```
-/// use scuttle_cranelift::{CodeSpace, SampledFrame, Sampler, StackState};
+/// use scuttle_runtime::{CodeSpace, SampledFrame, Sampler, StackState};
 /// use std::sync::atomic::AtomicU8;
 ///
 /// let (space, state, activity) = (CodeSpace::new(), StackState::default(), AtomicU8::new(3));

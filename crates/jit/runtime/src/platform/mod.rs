@@ -1,8 +1,7 @@
-//! What differs from one host to the next, apart from its [C convention](crate::c_abi).
+//! What differs from one host to the next, apart from its C convention.
 //!
 //! A host is a processor module and a way to write code pages. A processor module has:
 //!
-//! - `isa`: Cranelift's settings for it.
 //! - `append_thunk` and `link_call`: the bytes of a [`Thunk`], and of a call to one.
 //! - `CALL_PUSHES_RETURN_ADDRESS`. A stack walk starts at an address with the newest frame's return
 //!   address just below it. Where a call pushes that, the start is the frame's stack pointer.
@@ -49,15 +48,16 @@ cfg_select! {
 }
 
 pub(crate) use pages::Pages;
-pub(crate) use processor::{CALL_PUSHES_RETURN_ADDRESS, append_thunk, isa, link_call};
+pub use processor::{CALL_PUSHES_RETURN_ADDRESS, IS_SUPPORTED, append_thunk, link_call};
 
 /// A few instructions after a function's code, through which it calls the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Thunk {
+pub enum Thunk {
     /// Goes to the stub that saves every register, notes where stack walks start, and calls
     /// `target` with the context and the arguments in the [`StackState`](crate::StackState). It
     /// leaves two words of results there.
     Preserving {
+        /// The address of a C function.
         target: usize,
         /// The first of those arguments is instead the address that the results are written to.
         returns_in_memory: bool,

@@ -1,13 +1,9 @@
-//! What compiled code needs while it runs.
+//! Native stacks: entering compiled code, and reading the frames that it leaves there.
 
-pub(crate) mod code;
 pub(crate) mod entry;
 pub(crate) mod exit;
-mod memory;
-pub(crate) mod metadata;
 pub(crate) mod open;
 mod roots;
-pub(crate) mod sampler;
 pub(crate) mod stacks;
 pub(crate) mod state;
 pub(crate) mod walk;

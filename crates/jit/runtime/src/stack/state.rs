@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 /// How many arguments a slow path can pass.
-pub(crate) const SLOW_ARGUMENTS: usize = 5;
+pub const SLOW_ARGUMENTS: usize = 5;
 
-/// What compiled code keeps in the client's context, at the offset that the [`Abi`](crate::Abi)
+/// What compiled code keeps in the client's context, at the offset that its `Abi`
 /// gives. All zeros is the default.
 #[derive(Debug, Default)]
 #[repr(C)]
@@ -52,18 +52,22 @@ impl StackState {
     }
 
     /// Makes the `count`-th guard or poll from here fail, counting from 1, in code compiled with
-    /// [`Forcing::Countdown`](crate::Forcing::Countdown). Zero makes none fail. It happens once.
+    /// `Forcing::Countdown`. Zero makes none fail. It happens once.
     pub fn force_exit_at(&self, count: u64) {
         self.countdown.set(count);
     }
 }
 
-pub(crate) mod offsets {
+/// Where the parts of a [`StackState`] are.
+pub mod offsets {
     use super::{NativeStack, StackState};
     use std::mem::offset_of;
 
+    /// Where a walk of the running stack starts.
     pub const WALK_START: i32 =
         (offset_of!(StackState, stack) + offset_of!(NativeStack, walk_start)) as i32;
+    /// The count that [`StackState::force_exit_at`] sets.
     pub const COUNTDOWN: i32 = offset_of!(StackState, countdown) as i32;
+    /// The arguments of a slow path, and then its results.
     pub const ARGUMENTS: i32 = offset_of!(StackState, arguments) as i32;
 }

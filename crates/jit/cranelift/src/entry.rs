@@ -1,24 +1,12 @@
-//! Calling compiled code from Rust.
+//! The trampoline through which Rust calls compiled code.
 
-use super::code::Placed;
 use crate::c_abi::Convention;
-use crate::emitter::MEMORY;
+use crate::emitter::{MEMORY, machine_types};
 use crate::lower::signature;
-use crate::{Abi, Backend, CodeSpace, Error, NativeStack, StackState, Width};
+use crate::{Abi, Backend, CodeSpace, Entry, Error, Width};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self, InstBuilder, types};
 use scuttle_ir::Type;
-
-/// A trampoline that calls any compiled function of one signature. [`Backend::entry`] makes it.
-#[derive(Debug)]
-pub struct Entry {
-    placed: Placed,
-    state_offset: i32,
-    argument_words: usize,
-    result_words: usize,
-}
-
-type Trampoline = unsafe extern "C" fn(*mut u8, usize, *const u64, *mut u64);
 
 impl Backend {
     /// A trampoline through which Rust calls the functions of `space` from `params` to `results`.
@@ -36,42 +24,17 @@ impl Backend {
         build(&mut self.context.func, abi.width, params, results)?;
         let code = self.generate("entry trampoline")?;
         let words = |types: &[Type]| types.iter().map(|&ty| abi.width.words_of(ty)).sum();
-        Ok(Entry {
-            placed: space.place(code.code_buffer())?,
-            state_offset: abi.state_offset,
-            argument_words: words(params),
-            result_words: words(results),
-        })
-    }
-}
-
-impl Entry {
-    /// Calls the function at `address` as a new [activation](crate::Activation). Each value takes
-    /// [`Width::words_of`] words of `args` or `results`; narrow results are extended with zeros.
-    ///
-    /// # Safety
-    /// `address` is a function of this signature, [`Abi`] and space that stays installed while it
-    /// runs. `context` is what its object model expects, with a [`StackState`] that nothing borrows
-    /// mutably. The function is sound for `args`, and nothing that it calls unwinds.
-    ///
-    /// # Panics
-    /// If a slice has the wrong length.
-    #[inline]
-    pub unsafe fn call(&self, context: *mut u8, address: usize, args: &[u64], results: &mut [u64]) {
-        assert!(args.len() == self.argument_words && results.len() == self.result_words);
-        // SAFETY: the caller vouches for the context and the function, and `build` made the bytes
-        // a `Trampoline`. The state is not borrowed across the call.
-        unsafe {
-            let state = context.offset(self.state_offset as isize) as *const StackState;
-            let outer = (*state).current();
-            (*state).switch_to(NativeStack {
-                walk_start: 0,
-                outer: &raw const outer as usize,
-            });
-            let trampoline = std::mem::transmute::<usize, Trampoline>(self.placed.range.start);
-            trampoline(context, address, args.as_ptr(), results.as_mut_ptr());
-            (*state).switch_to(outer);
-        }
+        let bytes = code.code_buffer();
+        // SAFETY: `build` made such a function.
+        Ok(unsafe {
+            Entry::new(
+                space,
+                bytes,
+                abi.state_offset,
+                words(params),
+                words(results),
+            )
+        }?)
     }
 }
 
@@ -112,7 +75,7 @@ fn build(
 
 /// The type of each register that `types` take, with its offset in a buffer of words.
 fn machine_values(width: Width, types: &[Type]) -> impl Iterator<Item = (ir::Type, i32)> {
-    let registers = types.iter().flat_map(move |&ty| width.machine_types(ty));
+    let registers = types.iter().flat_map(move |&ty| machine_types(width, ty));
     registers.scan(0, |offset, ty| {
         let start = *offset;
         *offset += ty.bytes().max(8) as i32;

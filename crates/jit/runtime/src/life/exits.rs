@@ -1,7 +1,6 @@
 //! Taking an exit: rebuilding its frames, and judging the code by it.
 
-use crate::{Installed, Runtime};
-use scuttle_cranelift::{Code, TakenExit};
+use crate::{Code, Installed, Runtime, TakenExit};
 use scuttle_deopt::{DecodeError, ExitId, Heap, RebuildError, Rebuilder, Rebuilt, Translation};
 
 /// What an exit says about the code.

@@ -1,25 +1,17 @@
-//! AArch64. The context is in `x21`. Cranelift keeps nothing in `x16` and `x17` across a call, and
+//! AArch64. The context is in `x21`. Compiled code keeps nothing in `x16` and `x17` across a call, and
 //! never uses `x18`, which Apple reserves.
 
 use super::Thunk;
-use crate::runtime::state::offsets;
-use cranelift_codegen::settings::Configurable;
-use cranelift_codegen::{binemit::Reloc, isa};
+use crate::stack::state::offsets;
 
-pub(crate) const CALL_PUSHES_RETURN_ADDRESS: bool = false;
+/// Whether code can be run on this host.
+pub const IS_SUPPORTED: bool = true;
 
-pub(crate) fn isa() -> Result<isa::Builder, String> {
-    let mut builder = cranelift_native::builder()?;
-    // Cranelift turns this on for macOS, whose arm64 ABI does not ask for it. Stack walks look up
-    // return addresses, so compiled frames must hold them as they are.
-    builder
-        .set("sign_return_address", "false")
-        .expect("Cranelift has this setting");
-    Ok(builder)
-}
+/// Whether a call leaves its return address on the stack.
+pub const CALL_PUSHES_RETURN_ADDRESS: bool = false;
 
-/// Gives the offset of its start. Its literals follow its instructions.
-pub(crate) fn append_thunk(code: &mut Vec<u8>, state_offset: i32, thunk: Thunk) -> usize {
+/// Adds `thunk` to `code`, and gives the offset of its start. Its literals follow its instructions.
+pub fn append_thunk(code: &mut Vec<u8>, state_offset: i32, thunk: Thunk) -> usize {
     let start = code.len().next_multiple_of(8);
     code.resize(start, 0);
     let (instructions, literals): ([u32; 6], &[i64]) = match thunk {
@@ -59,8 +51,7 @@ pub(crate) fn append_thunk(code: &mut Vec<u8>, state_offset: i32, thunk: Thunk) 
 }
 
 /// Completes the `bl` in `field`, which goes `distance` bytes, unless that is too far.
-pub(crate) fn link_call(kind: Reloc, field: &mut [u8; 4], distance: i64) -> Option<()> {
-    assert_eq!(kind, Reloc::Arm64Call);
+pub fn link_call(field: &mut [u8; 4], distance: i64) -> Option<()> {
     if !(-1 << 27..1 << 27).contains(&distance) {
         return None;
     }
@@ -83,7 +74,7 @@ pub(super) unsafe fn flush_instruction_cache(start: *const u8, size: usize) {
 /// The stub of [`Thunk::Preserving`], with the target in `x0` and the state's offset in `x1`. Its
 /// frame has `q0` to `q31`, then `x2` to `x15` as if from `x0`, which leaves room for the state.
 // SAFETY: only thunks come here, having pushed a frame record and then `x0` and `x1`. All registers
-// that the target may clobber and that Cranelift allocates are restored.
+// that the target may clobber and that compiled code uses are restored.
 #[unsafe(naked)]
 unsafe extern "C" fn preserve_and_call<const RETURNS_IN_MEMORY: u8>() {
     std::arch::naked_asm!(

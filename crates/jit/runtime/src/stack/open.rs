@@ -5,7 +5,7 @@
 //! can be rebuilt early. It is then *open*: the word points to the rebuilt slots, which replace the
 //! exit's own, and the code never again uses what it believed about them.
 
-use super::metadata::{Home, Safepoint};
+use crate::code::metadata::{Home, Safepoint};
 use crate::vocabulary::{bits_of, constant_of, join, type_of};
 use crate::{Frame, TaggedBits, Width};
 use scuttle_deopt::{ExitId, Location, Machine, Raw, Repr, Source, Translation};

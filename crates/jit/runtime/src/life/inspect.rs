@@ -1,7 +1,6 @@
 //! Frames on demand: reading and changing a compiled frame that waits in a call.
 
-use crate::Runtime;
-use scuttle_cranelift::{Frame, OpenFrame, TaggedBits};
+use crate::{Frame, OpenFrame, Runtime, TaggedBits};
 use scuttle_deopt::{
     FrameHeader, Heap, Reading, RebuildError, Rebuilder, Repr, Translation, Unboxed,
 };

@@ -1,6 +1,6 @@
 //! Walking the compiled frames of a native stack.
 
-use super::metadata::{FORCED, Home, Recorded, Safepoint};
+use crate::code::metadata::{FORCED, Home, Recorded, Safepoint};
 use crate::platform::CALL_PUSHES_RETURN_ADDRESS;
 use crate::{Code, CodeSpace, NativeStack, TaggedBits};
 use scuttle_deopt::{ExitId, InlinedFrame};

@@ -1,7 +1,7 @@
 //! Marking compiled frames so that they keep alive no more than interpreted ones would.
 
+use crate::Frame;
 use rustc_hash::FxHashMap;
-use scuttle_cranelift::Frame;
 
 /// The compiled frames that one marking collection has met, for a language in which finalizers or
 /// weak references show when an object dies.

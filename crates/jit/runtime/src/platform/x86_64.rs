@@ -1,17 +1,16 @@
 //! x86-64, with the System V or the Windows convention. The context is in `r15`.
 
 use super::Thunk;
-use crate::runtime::state::offsets;
-use cranelift_codegen::{binemit::Reloc, isa};
+use crate::stack::state::offsets;
 
-pub(crate) const CALL_PUSHES_RETURN_ADDRESS: bool = true;
+/// Whether code can be run on this host.
+pub const IS_SUPPORTED: bool = true;
 
-pub(crate) fn isa() -> Result<isa::Builder, String> {
-    Ok(cranelift_native::builder()?)
-}
+/// Whether a call leaves its return address on the stack.
+pub const CALL_PUSHES_RETURN_ADDRESS: bool = true;
 
-/// Gives the offset of its start.
-pub(crate) fn append_thunk(code: &mut Vec<u8>, state_offset: i32, thunk: Thunk) -> usize {
+/// Adds `thunk` to `code`, and gives the offset of its start.
+pub fn append_thunk(code: &mut Vec<u8>, state_offset: i32, thunk: Thunk) -> usize {
     let Thunk::Preserving {
         target,
         returns_in_memory,
@@ -37,8 +36,7 @@ pub(crate) fn append_thunk(code: &mut Vec<u8>, state_offset: i32, thunk: Thunk) 
 }
 
 /// Completes the `field` of a call that goes `distance` bytes, unless that is too far.
-pub(crate) fn link_call(kind: Reloc, field: &mut [u8; 4], distance: i64) -> Option<()> {
-    assert_eq!(kind, Reloc::X86CallPCRel4);
+pub fn link_call(field: &mut [u8; 4], distance: i64) -> Option<()> {
     *field = i32::try_from(distance).ok()?.to_le_bytes();
     Some(())
 }

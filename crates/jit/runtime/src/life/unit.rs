@@ -1,8 +1,7 @@
 //! One thing that is compiled, perhaps several times.
 
 use super::runtime::{Installed, Record, Serial};
-use crate::{Assumption, Error, Policy, Runtime};
-use scuttle_cranelift::{Code, Compiled, TaggedBits};
+use crate::{Assumption, Code, Compiled, InstallError, Policy, Runtime, TaggedBits};
 use scuttle_ir::HeapRef;
 use std::{
     cell::{Cell, RefCell},
@@ -120,7 +119,7 @@ impl<P> Attempt<P> {
         }
     }
 
-    /// Counts the attempt as failed, under `reason`: an [`Error::name`] or one of the client's own.
+    /// Counts the attempt as failed, under `reason`: the `name` of an error, or one of the client's own.
     pub fn fail(self, reason: &'static str) {
         tracing::debug!(reason, "cannot compile");
         let mut statistics = self.runtime.0.statistics.borrow_mut();
@@ -138,7 +137,7 @@ impl<P> Attempt<P> {
         compiled: Compiled,
         payload: P,
         resolve: impl FnMut(HeapRef) -> TaggedBits,
-    ) -> Result<Installed<P>, Error> {
+    ) -> Result<Installed<P>, InstallError> {
         let runtime = self.runtime.clone();
         let shared = &*runtime.0;
         let (code, serial, unit) = match self.place(compiled, resolve) {
@@ -182,12 +181,19 @@ impl<P> Attempt<P> {
         &self,
         compiled: Compiled,
         resolve: impl FnMut(HeapRef) -> TaggedBits,
-    ) -> Result<(Code, Serial, Rc<UnitState<P>>), Error> {
+    ) -> Result<(Code, Serial, Rc<UnitState<P>>), InstallError> {
         let shared = &*self.runtime.0;
         let code = shared.space.install(compiled, resolve)?;
         let holds = |&serial: &Serial| shared.registry.borrow_mut().dependent(serial).is_some();
-        let serial = self.serial.filter(holds).ok_or(Error::AssumptionBroken)?;
-        Ok((code, serial, self.unit.upgrade().ok_or(Error::UnitDropped)?))
+        let serial = self
+            .serial
+            .filter(holds)
+            .ok_or(InstallError::AssumptionBroken)?;
+        Ok((
+            code,
+            serial,
+            self.unit.upgrade().ok_or(InstallError::UnitDropped)?,
+        ))
     }
 }
 

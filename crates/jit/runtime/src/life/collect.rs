@@ -1,8 +1,7 @@
 //! A runtime's part in a collection: its roots, and freeing code.
 
-use crate::{Installed, Runtime};
+use crate::{Frame, Installed, Runtime};
 use rustc_hash::FxHashSet;
-use scuttle_cranelift::Frame;
 use std::mem::take;
 
 /// Less retired code than this is not worth a walk.
@@ -40,9 +39,8 @@ impl<P> Runtime<P> {
     /// Frees the retired code that none of `frames` runs, and drops its payloads.
     ///
     /// # Safety
-    /// `frames` are [all of them](scuttle_cranelift::Stacks::all_frames), and nothing holds the
+    /// `frames` are [all of them](crate::Stacks::all_frames), and nothing holds the
     /// address of retired code for a later call. Otherwise freed code would run.
-    #[expect(unsafe_code, reason = "the caller's promise keeps compiled code valid")]
     pub unsafe fn free_retired(&self, frames: impl IntoIterator<Item = Frame>) {
         let (mut running, mut walked) = (FxHashSet::default(), 0);
         for frame in frames {

@@ -16,7 +16,8 @@ pub const fn resume_of(code: u32) -> Resume {
     }
 }
 
-pub(crate) const fn resume_code(resume: Resume) -> u32 {
+/// The inverse of [`resume_of`].
+pub const fn resume_code(resume: Resume) -> u32 {
     match resume {
         Resume::Retry => 0,
         Resume::AfterCall => 1,
@@ -32,7 +33,8 @@ pub const fn field_of(place: Place) -> Field {
     Field::new(place.key, type_of(place.repr), Region::new(place.region))
 }
 
-pub(crate) fn origin_of(origin: Origin) -> scuttle_deopt::Origin {
+/// `origin` as tables have it.
+pub fn origin_of(origin: Origin) -> scuttle_deopt::Origin {
     scuttle_deopt::Origin {
         inline: origin.inline.as_u32(),
         position: origin.position.0,
@@ -41,7 +43,8 @@ pub(crate) fn origin_of(origin: Origin) -> scuttle_deopt::Origin {
 
 macro_rules! same_names {
     ($($name:ident)*) => {
-        pub(crate) const fn repr_of(ty: Type) -> Repr {
+        /// How tables name `ty`.
+        pub const fn repr_of(ty: Type) -> Repr {
             match ty {
                 $(Type::$name => Repr::$name,)*
                 _ => panic!("the type has no representation"),
@@ -60,12 +63,12 @@ macro_rules! same_names {
 same_names!(Tagged Bool I8 I16 I32 I64 F64 Ptr F32x4 F64x2 I32x4);
 
 /// Two words as the bits of one value, the first lowest.
-pub(crate) const fn join([low, high]: [u64; 2]) -> u128 {
+pub const fn join([low, high]: [u64; 2]) -> u128 {
     (high as u128) << 64 | low as u128
 }
 
 /// The bits of `constant`, unless it is tagged.
-pub(crate) const fn bits_of(constant: Const) -> Option<u128> {
+pub const fn bits_of(constant: Const) -> Option<u128> {
     Some(match constant {
         Const::Bool(truth) => truth as u128,
         Const::Int(_, int) => int as u64 as u128,

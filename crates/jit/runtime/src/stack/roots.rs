@@ -1,7 +1,7 @@
 //! What a compiled frame holds, as a collector sees it.
 
-use super::metadata::{Home, Recorded, Safepoint};
 use crate::Frame;
+use crate::code::metadata::{Home, Recorded, Safepoint};
 use scuttle_deopt::{Repr, Source, Translation};
 
 impl Frame {

@@ -5,10 +5,37 @@ use scuttle_deopt::{ExitId, Intervals, Table};
 use scuttle_ir::{HeapRef, Op};
 use std::cell::Cell;
 
+/// Machine code and its tables, ready to be [installed](crate::CodeSpace::install) on any thread.
+#[derive(Debug)]
+pub struct Compiled {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) metadata: Metadata,
+}
+
+impl Compiled {
+    /// For a code generator.
+    ///
+    /// # Safety
+    /// `metadata` is true of `bytes`, which keep to the conventions of [`codegen`](crate::codegen).
+    pub unsafe fn new(bytes: Vec<u8>, metadata: Metadata) -> Self {
+        Self { bytes, metadata }
+    }
+
+    /// The machine code, followed by its literals. It runs at any address.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The translation of each exit.
+    pub fn table(&self) -> &Table {
+        &self.metadata.table
+    }
+}
+
 /// The index of a 64-bit word among a frame's homes, where values are kept for the collector and
 /// for exits. It is also the value's location in a translation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Home(pub u32);
+pub struct Home(pub u32);
 
 impl Home {
     /// Holds the number of the exit being taken.
@@ -16,23 +43,27 @@ impl Home {
     /// Not zero once the frame must exit. Only code with a call that can be inspected has it.
     pub const REQUEST: Self = Self(1);
 
+    /// Its distance in bytes from the first home.
     pub const fn offset(self) -> i32 {
         self.0 as i32 * 8
     }
 }
 
 /// The bit of the exit's number that says it was forced.
-pub(crate) const FORCED: u32 = 1 << 31;
+pub const FORCED: u32 = 1 << 31;
 
 /// What a frame holds during a call that may collect.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Safepoint {
+pub enum Safepoint {
     /// The call of the deopt handler: the exit's translation tells.
     Exit,
     /// Any other: a run of [`Metadata::recorded`] has the roots, and then the observed values.
     Call {
+        /// Where the run starts.
         start: u32,
+        /// How many roots it has.
         roots: u32,
+        /// How many values the call observes.
         observed: u16,
         /// If the frame can be inspected, the call's exit. Its values are all in their homes.
         exit: Option<ExitId>,
@@ -41,7 +72,8 @@ pub(crate) enum Safepoint {
 
 /// Where a tagged value is during a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recorded {
+pub enum Recorded {
+    /// In the frame.
     Home(Home),
     /// Among the [`Cells`].
     Constant(u32),
@@ -49,7 +81,7 @@ pub(crate) enum Recorded {
 
 /// Memory that the code has the addresses of.
 #[derive(Debug)]
-pub(crate) struct Cells {
+pub struct Cells {
     /// Not a `Box`, whose moves would claim that the code's pointer to it does not exist.
     cells: Vec<Cell<TaggedBits>>,
 }
@@ -73,8 +105,10 @@ impl Cells {
     }
 }
 
+/// What stack walks and exits need to know of a function's code.
 #[derive(Debug)]
-pub(crate) struct Metadata {
+pub struct Metadata {
+    /// The size of its tagged values.
     pub width: Width,
     /// It stands for no source function and holds no root, so stack walks pass over it.
     pub is_callback: bool,
@@ -84,24 +118,29 @@ pub(crate) struct Metadata {
     pub frame_bytes: u32,
     /// From the stack pointer up to the first home.
     pub homes_offset: u32,
+    /// The source of each byte.
     pub intervals: Intervals,
     /// In the order of their return offsets.
     pub safepoints: Box<[(u32, Safepoint)]>,
+    /// The values that safepoints name.
     pub recorded: Box<[Recorded]>,
+    /// The translation of each exit.
     pub table: Table,
     /// What the table's computations stand for.
     pub operations: Box<[Op]>,
+    /// The objects whose bits go in the first of the constant cells.
     pub heap_constants: Box<[HeapRef]>,
+    /// The memory that the code reads.
     pub cells: Cells,
 }
 
 impl Metadata {
-    pub fn safepoint(&self, return_offset: u32) -> Safepoint {
+    pub(crate) fn safepoint(&self, return_offset: u32) -> Safepoint {
         let found = self.find_safepoint(return_offset);
         found.expect("the stack is walked only during calls that may collect")
     }
 
-    pub fn find_safepoint(&self, return_offset: u32) -> Option<Safepoint> {
+    pub(crate) fn find_safepoint(&self, return_offset: u32) -> Option<Safepoint> {
         let found = self
             .safepoints
             .binary_search_by_key(&return_offset, |&(offset, _)| offset);

@@ -1,6 +1,6 @@
 //! The exit that a deopt handler has been called for.
 
-use super::metadata::Safepoint;
+use crate::code::metadata::Safepoint;
 use crate::{Code, CodeSpace, Frame, StackState};
 use scuttle_deopt::{ExitId, Location, Machine, Raw, Repr, Translation};
 
@@ -13,7 +13,7 @@ use scuttle_deopt::{ExitId, Location, Machine, Raw, Repr, Translation};
 pub struct TakenExit(Frame);
 
 impl CodeSpace {
-    /// The exit that called the running [`DeoptHandler`](crate::DeoptHandler).
+    /// The exit that called the running deopt handler.
     ///
     /// # Safety
     /// `state` is in the context that the handler was given, the exiting code is in this space,
@@ -41,7 +41,7 @@ impl TakenExit {
         self.0.exit().0
     }
 
-    /// Whether [`Forcing`](crate::Forcing) made the exit, without testing its condition.
+    /// Whether the exit was forced for a test, whatever its condition.
     pub fn is_forced(&self) -> bool {
         self.0.exit().1
     }

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// Totals over the life of a [`Runtime`](crate::Runtime). The [`Compiler`](crate::Compiler) has the
-/// times.
+/// Totals over the life of a [`Runtime`](crate::Runtime). The compiler has the times.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
