@@ -1,13 +1,8 @@
 //! Names of things: those that a function owns, and those that the client gives meaning to.
 
-use cranelift_entity::EntityRef;
+use cranelift_entity::{EntityRef, packed_option::ReservedValue};
 use scuttle_traits::{BlockId, InstId, StateId, ValueId};
 use std::fmt;
-
-/// An entity as the key of a table. It keeps Cranelift's traits off the public types, whose
-/// compatibility would otherwise be tied to Cranelift's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Key<Entity>(pub Entity);
 
 macro_rules! entity {
     ($(#[$doc:meta])* $name:ident, $prefix:literal $(, $id:ident)?) => {
@@ -35,16 +30,28 @@ macro_rules! entity {
             }
         }
 
-        impl EntityRef for Key<$name> {
+        impl EntityRef for $name {
             #[inline]
             fn new(index: usize) -> Self {
                 debug_assert!(index < u32::MAX as usize);
-                Self($name(index as u32))
+                Self(index as u32)
             }
 
             #[inline]
             fn index(self) -> usize {
-                self.0.index()
+                self.0 as usize
+            }
+        }
+
+        impl ReservedValue for $name {
+            #[inline]
+            fn reserved_value() -> Self {
+                Self(u32::MAX)
+            }
+
+            #[inline]
+            fn is_reserved_value(&self) -> bool {
+                self.0 == u32::MAX
             }
         }
 

@@ -1,13 +1,16 @@
 //! A function: its blocks, instructions, values and frame states.
 
 use crate::{
-    Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin, Shapes,
-    Slot, Type, Value, VirtualId, entities::Key, pass::Growth,
+    Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin,
+    Position, Resume, Shapes, Slot, Type, Value, ValueList, VirtualId, pass::Growth,
 };
-use cranelift_entity::PrimaryMap;
-use rustc_hash::FxHashMap;
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
-use std::ops::{Index, IndexMut};
+use std::{
+    hash::BuildHasher,
+    ops::{Index, IndexMut},
+};
 
 /// A function in SSA form. Index it with a [`Block`], an [`Inst`], a [`FrameState`] or an
 /// [`InlineId`] to read or change that entity.
@@ -45,14 +48,50 @@ pub struct Function {
     pub shapes: Shapes,
     /// How much of it has been copied. It is only a hint, and is not printed.
     pub growth: Growth,
-    blocks: PrimaryMap<Key<Block>, BlockData>,
-    insts: PrimaryMap<Key<Inst>, InstData>,
-    values: PrimaryMap<Key<Value>, (Type, ValueDef)>,
-    states: PrimaryMap<Key<FrameState>, FrameStateData>,
-    inlined: PrimaryMap<Key<InlineId>, Inlined>,
-    constants: FxHashMap<Const, Value>,
+    blocks: PrimaryMap<Block, BlockData>,
+    insts: PrimaryMap<Inst, InstData>,
+    values: PrimaryMap<Value, ValueData>,
+    states: PrimaryMap<FrameState, FrameStateData>,
+    inlined: PrimaryMap<InlineId, Inlined>,
+    constants: PrimaryMap<ConstId, Const>,
+    constant_values: FxHashMap<Const, Value>,
+    /// The latest interned state with each hash. A state that has changed since is not found.
+    interned_states: FxHashMap<u64, FrameState>,
     virtual_bound: u32,
     has_aliases: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct ConstId(u32);
+entity_impl!(ConstId, "c");
+
+/// A value's type and its [`ValueDef`], in 8 bytes.
+#[derive(Clone, Copy, Debug)]
+struct ValueData {
+    ty: Type,
+    kind: DefKind,
+    /// The number of the constant, block, instruction or value.
+    entity: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum DefKind {
+    Const,
+    Param,
+    Result,
+    Alias,
+}
+
+impl ValueData {
+    #[inline]
+    fn new(ty: Type, kind: DefKind, entity: u32) -> Self {
+        Self { ty, kind, entity }
+    }
+
+    #[inline]
+    fn alias(self) -> Option<Value> {
+        (self.kind == DefKind::Alias).then_some(Value::from_u32(self.entity))
+    }
 }
 
 /// A basic block.
@@ -60,7 +99,7 @@ pub struct Function {
 #[non_exhaustive]
 pub struct BlockData {
     /// The values that each incoming edge supplies.
-    pub params: Vec<Value>,
+    pub params: ValueList,
     /// The instructions in order. The last, and no other, is a terminator.
     pub insts: Vec<Inst>,
     /// Where the terminator can go.
@@ -76,14 +115,14 @@ pub struct Edge {
     /// Where it leads. Never the entry.
     pub target: Block,
     /// A value for each of the target's parameters.
-    pub args: Vec<Value>,
+    pub args: ValueList,
     /// How often it is taken, relative to the other edges of its block.
     pub weight: u32,
 }
 
 impl Edge {
     /// An edge of weight 1.
-    pub fn new(target: Block, args: impl Into<Vec<Value>>) -> Self {
+    pub fn new(target: Block, args: impl Into<ValueList>) -> Self {
         Self {
             target,
             args: args.into(),
@@ -106,9 +145,9 @@ pub struct InstData {
     /// What it does.
     pub op: Op,
     /// Its operands, as [`Op`] lists them.
-    pub args: SmallVec<[Value; 4]>,
+    pub args: ValueList,
     /// The values that it defines.
-    pub results: SmallVec<[Value; 2]>,
+    pub results: ValueList,
     /// Its way out of compiled code, exactly if [`Op::has_exit`].
     pub exit: Option<Exit>,
     /// Where it comes from.
@@ -194,7 +233,9 @@ impl Function {
             values: PrimaryMap::new(),
             states: PrimaryMap::new(),
             inlined: PrimaryMap::new(),
-            constants: FxHashMap::default(),
+            constants: PrimaryMap::new(),
+            constant_values: FxHashMap::default(),
+            interned_states: FxHashMap::default(),
             virtual_bound: 0,
             has_aliases: false,
         };
@@ -221,19 +262,19 @@ impl Function {
 
     /// Every block, reachable or not.
     pub fn blocks(&self) -> impl DoubleEndedIterator<Item = Block> + ExactSizeIterator + use<> {
-        self.blocks.keys().map(|key| key.0)
+        self.blocks.keys()
     }
 
     /// Every frame state, in use or not, parents first.
     pub fn states(
         &self,
     ) -> impl DoubleEndedIterator<Item = FrameState> + ExactSizeIterator + use<> {
-        self.states.keys().map(|key| key.0)
+        self.states.keys()
     }
 
     /// Every row of the caller-id table, callers first.
     pub fn inline_ids(&self) -> impl ExactSizeIterator<Item = InlineId> + use<> {
-        self.inlined.keys().map(|key| key.0)
+        self.inlined.keys()
     }
 
     /// How many blocks have been made.
@@ -263,7 +304,7 @@ impl Function {
 
     /// Makes an empty block.
     pub fn add_block(&mut self) -> Block {
-        self.blocks.push(BlockData::default()).0
+        self.blocks.push(BlockData::default())
     }
 
     /// Makes an empty block that has a parameter of each of `types`.
@@ -277,21 +318,26 @@ impl Function {
 
     /// Gives `block` one more parameter.
     pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
-        let value = self.values.push((ty, ValueDef::Param(block))).0;
+        let value = self
+            .values
+            .push(ValueData::new(ty, DefKind::Param, block.as_u32()));
         self[block].params.push(value);
         value
     }
 
     /// Makes an instruction that is in no block yet and has no exit.
     pub fn add_inst(&mut self, op: Op, args: &[Value], results: &[Type], origin: Origin) -> Inst {
-        let inst = self.insts.next_key().0;
-        let mut values = SmallVec::new();
+        let inst = self.insts.next_key();
+        let mut values = ValueList::new();
         for &ty in results {
-            values.push(self.values.push((ty, ValueDef::Result(inst))).0);
+            values.push(
+                self.values
+                    .push(ValueData::new(ty, DefKind::Result, inst.as_u32())),
+            );
         }
         self.insts.push(InstData {
             op,
-            args: SmallVec::from_slice(args),
+            args: ValueList::from_slice(args),
             results: values,
             exit: None,
             origin,
@@ -301,9 +347,35 @@ impl Function {
         inst
     }
 
-    /// Makes a frame state.
+    /// The frame state with this content. It is made only if no earlier call has made it, so
+    /// whoever changes it changes it for every exit that has asked for the same.
+    pub fn intern_state(
+        &mut self,
+        function: FunctionId,
+        position: Position,
+        resume: Resume,
+        slots: &[Slot],
+        parent: Option<FrameState>,
+    ) -> FrameState {
+        let frame = (function, position, resume, parent);
+        let hash = FxBuildHasher.hash_one((frame, slots));
+        if let Some(&state) = self.interned_states.get(&hash) {
+            let data = &self.states[state];
+            if (data.function, data.position, data.resume, data.parent) == frame
+                && data.slots == slots
+            {
+                return state;
+            }
+        }
+        let data = FrameStateData::new(function, position, resume, slots.iter().copied());
+        let state = self.add_state(data.with_parent(parent));
+        self.interned_states.insert(hash, state);
+        state
+    }
+
+    /// Makes a frame state that nothing shares yet.
     pub fn add_state(&mut self, state: FrameStateData) -> FrameState {
-        self.states.push(state).0
+        self.states.push(state)
     }
 
     /// Makes a name for a removed object.
@@ -314,21 +386,21 @@ impl Function {
 
     /// Adds a row to the caller-id table.
     pub fn add_inlined(&mut self, inlined: Inlined) -> InlineId {
-        self.inlined.push(inlined).0
+        self.inlined.push(inlined)
     }
 
     /// The one value that stands for `constant`.
     pub fn constant(&mut self, constant: Const) -> Value {
-        let values = &mut self.values;
-        *self
-            .constants
-            .entry(constant)
-            .or_insert_with(|| values.push((constant.ty(), ValueDef::Const(constant))).0)
+        *self.constant_values.entry(constant).or_insert_with(|| {
+            let id = self.constants.push(constant);
+            self.values
+                .push(ValueData::new(constant.ty(), DefKind::Const, id.0))
+        })
     }
 
     /// Every constant that has been named, in no order.
     pub(crate) fn constants(&self) -> impl Iterator<Item = (Const, Value)> {
-        self.constants
+        self.constant_values
             .iter()
             .map(|(&constant, &value)| (constant, value))
     }
@@ -347,7 +419,7 @@ impl Function {
     /// The type of `value`.
     #[inline]
     pub fn ty(&self, value: Value) -> Type {
-        self.values[Key(value)].0
+        self.values[value].ty
     }
 
     /// The type that `op` gives for `args`, where it has exactly one result and that follows from
@@ -372,13 +444,20 @@ impl Function {
     /// Where `value` comes from.
     #[inline]
     pub fn def(&self, value: Value) -> ValueDef {
-        self.values[Key(value)].1
+        let ValueData { kind, entity, .. } = self.values[value];
+        match kind {
+            DefKind::Const => ValueDef::Const(self.constants[ConstId(entity)]),
+            DefKind::Param => ValueDef::Param(Block::from_u32(entity)),
+            DefKind::Result => ValueDef::Result(Inst::from_u32(entity)),
+            DefKind::Alias => ValueDef::Alias(Value::from_u32(entity)),
+        }
     }
 
     /// What `edge` passes for `value` if that is a parameter of its target, and else `value`.
     #[inline]
     pub fn passed_for(&self, edge: &Edge, value: Value) -> Value {
-        if self.def(value) != ValueDef::Param(edge.target) {
+        let data = self.values[value];
+        if data.kind != DefKind::Param || data.entity != edge.target.as_u32() {
             return value;
         }
         // Parameters are nearly always listed in the order in which they were made.
@@ -391,19 +470,15 @@ impl Function {
     /// The instruction that defines `value`, if one does.
     #[inline]
     pub fn producer(&self, value: Value) -> Option<&InstData> {
-        match self.def(value) {
-            ValueDef::Result(inst) => Some(&self[inst]),
-            _ => None,
-        }
+        let data = self.values[value];
+        (data.kind == DefKind::Result).then(|| &self[Inst::from_u32(data.entity)])
     }
 
     /// The constant that `value` is, if it is one.
     #[inline]
     pub fn as_const(&self, value: Value) -> Option<Const> {
-        match self.def(value) {
-            ValueDef::Const(constant) => Some(constant),
-            _ => None,
-        }
+        let data = self.values[value];
+        (data.kind == DefKind::Const).then(|| self.constants[ConstId(data.entity)])
     }
 
     /// The integer or pointer that `value` is, if it is constant.
@@ -455,7 +530,7 @@ impl Function {
     pub fn replace(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);
         if old != new {
-            self.values[Key(old)].1 = ValueDef::Alias(new);
+            self.values[old] = ValueData::new(self.ty(old), DefKind::Alias, new.as_u32());
             self.has_aliases = true;
         }
     }
@@ -463,7 +538,7 @@ impl Function {
     /// What `value` has been replaced by, or itself.
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
-        while let ValueDef::Alias(next) = self.def(value) {
+        while let Some(next) = self.values[value].alias() {
             value = next;
         }
         value
@@ -476,16 +551,16 @@ impl Function {
         }
         let mut values = std::mem::take(&mut self.values);
         self.map_uses(|used| {
-            let ValueDef::Alias(mut root) = values[Key(used)].1 else {
+            let Some(mut root) = values[used].alias() else {
                 return used;
             };
-            while let ValueDef::Alias(next) = values[Key(root)].1 {
+            while let Some(next) = values[root].alias() {
                 root = next;
             }
             // Shortening the chain keeps many uses of one long chain linear.
             let mut link = used;
-            while let ValueDef::Alias(next) = values[Key(link)].1 {
-                values[Key(link)].1 = ValueDef::Alias(root);
+            while let Some(next) = values[link].alias() {
+                values[link].entity = root.as_u32();
                 link = next;
             }
             root
@@ -502,7 +577,7 @@ impl Function {
         }
         for block in self.blocks.values_mut() {
             for &inst in &block.insts {
-                let data = &mut self.insts[Key(inst)];
+                let data = &mut self.insts[inst];
                 data.args.iter_mut().for_each(|arg| *arg = map(*arg));
                 if let Some(exit) = &mut data.exit {
                     exit.described_mut()
@@ -529,14 +604,14 @@ macro_rules! index {
 
             #[inline]
             fn index(&self, key: $key) -> &$data {
-                &self.$table[Key(key)]
+                &self.$table[key]
             }
         }
 
         impl IndexMut<$key> for Function {
             #[inline]
             fn index_mut(&mut self, key: $key) -> &mut $data {
-                &mut self.$table[Key(key)]
+                &mut self.$table[key]
             }
         }
     };

@@ -12,6 +12,7 @@ mod function;
 mod heap_facts;
 mod keywords;
 mod kinds;
+mod list;
 mod op;
 pub mod pass;
 mod scalar;
@@ -32,6 +33,7 @@ pub use entities::{
 pub use function::{BlockData, Edge, Function, Inlined, InstData, ValueDef};
 pub use heap_facts::HeapFacts;
 pub use kinds::Kinds;
+pub use list::{IntoValues, ValueList};
 pub use op::{Accept, Allocation, Call, CallConv, Field, Invoke, Op, OpName, SHAPE_REGION};
 pub use scalar::{BinaryOp, Cond, Conversion, UnaryOp};
 pub use scuttle_traits::{Effects, Fate, Fuel, Region, Regions, Space};

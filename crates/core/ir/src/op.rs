@@ -232,6 +232,8 @@ impl std::fmt::Debug for OpName {
 /// [`effects`](Self::effects), and as letting its operands escape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+// A tag in a byte of its own is read faster than one hidden in a payload, and costs no room.
+#[repr(u8)]
 pub enum Op {
     /// `a -> result`
     Unary(UnaryOp),

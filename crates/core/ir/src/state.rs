@@ -1,6 +1,7 @@
 //! Frame states and exits: how to hand control back to the interpreter.
 
 use crate::{Allocation, Field, FrameState, FunctionId, Position, Value, VirtualId};
+use thin_vec::ThinVec;
 
 /// How the interpreter goes on in a rebuilt frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -155,22 +156,23 @@ pub struct Exit {
     pub state: FrameState,
     /// Each removed object that the frames reach. They belong to the exit, not to the state,
     /// since two exits can share a state and see different fields.
-    pub objects: Vec<VirtualObject>,
+    pub objects: ThinVec<VirtualObject>,
 }
 
 impl Exit {
     /// An exit to `state` with no removed objects.
-    pub const fn new(state: FrameState) -> Self {
+    #[inline]
+    pub fn new(state: FrameState) -> Self {
         Self {
             state,
-            objects: Vec::new(),
+            objects: ThinVec::new(),
         }
     }
 
     /// Sets [`objects`](Self::objects).
     #[must_use]
-    pub fn with_objects(mut self, objects: Vec<VirtualObject>) -> Self {
-        self.objects = objects;
+    pub fn with_objects(mut self, objects: impl Into<ThinVec<VirtualObject>>) -> Self {
+        self.objects = objects.into();
         self
     }
 

@@ -27,6 +27,8 @@ impl Region {
 
 /// A set of [`Region`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// Unaligned, `Effects` takes 11 bytes, which leaves room for a tag beside it in an instruction.
+#[repr(C, packed)]
 pub struct Regions(u32);
 
 impl Regions {

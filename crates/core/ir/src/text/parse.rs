@@ -460,7 +460,7 @@ impl<'c, 't> Parser<'c, 't> {
         };
         Ok(Edge {
             target,
-            args,
+            args: args.into(),
             weight,
         })
     }

@@ -3,5 +3,6 @@
 mod builder;
 mod contracts;
 mod fixtures;
+mod storage;
 mod text;
 mod verifier;

@@ -5,14 +5,13 @@ mod tagged;
 
 use crate::facts::Facts;
 use scuttle_ir::{Const, Function, Inst, Op, Value};
-use smallvec::SmallVec;
 
 /// What an instruction can be turned into.
 pub(crate) enum Folded {
     /// A value that exists.
     Value(Value),
     /// Another operation with the same result, and no exit or effect.
-    Inst(Op, SmallVec<[Value; 4]>),
+    Inst(Op, scuttle_ir::ValueList),
 }
 
 /// Proposes rewrites. It changes the function only by naming constants.
@@ -92,5 +91,5 @@ fn value(value: Value) -> Option<Folded> {
 }
 
 fn inst(op: Op, args: &[Value]) -> Option<Folded> {
-    Some(Folded::Inst(op, SmallVec::from_slice(args)))
+    Some(Folded::Inst(op, args.into()))
 }
