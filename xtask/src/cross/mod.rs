@@ -23,8 +23,8 @@ const TARGETS: [&str; 5] = [
     emulator::LINUX_ON_ARM,
     emulator::WINDOWS,
     "aarch64-apple-darwin",
-    // It has no back end, in Scuttle or in Cranelift.
-    "powerpc64le-unknown-linux-gnu",
+    // It is big-endian, and has no back end and no way to switch stacks.
+    "s390x-unknown-linux-gnu",
     OLDEST_RUST,
 ];
 

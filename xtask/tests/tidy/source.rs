@@ -27,18 +27,19 @@ fn the_toolkit_knows_no_language() {
 
 #[test]
 fn libraries_have_no_global_state() {
-    forbid(
-        // A signal handler has no other way to its machine.
-        |it| it.role != CommandLine,
-        |line| {
-            let is_shared = ["Atomic", "Mutex", "Lock", "Cell"]
-                .iter()
-                .any(|it| line.contains(it));
-            let is_static = has_word(&line.replace("'static", ""), &["static"]);
-            has_word(line, &["thread_local!"])
-                || (is_static && (is_shared || line.contains("static mut ")))
-        },
-    );
+    let is_global = |line: &str| {
+        let is_shared = ["Atomic", "Mutex", "Lock", "Cell"]
+            .iter()
+            .any(|it| line.contains(it));
+        let is_static = has_word(&line.replace("'static", ""), &["static"]);
+        has_word(line, &["thread_local!"])
+            || (is_static && (is_shared || line.contains("static mut ")))
+    };
+    // A signal handler has no other way to its machine.
+    let crates = crates().into_iter().filter(|it| it.role != CommandLine);
+    let faults = crates.flat_map(|it| find(&it.dir.join("src"), is_global));
+    // The standard streams are the process's, whoever opens them.
+    assert_none(faults.filter(|fault| !fault.contains("standard_streams.rs:")));
 }
 
 #[test]
@@ -50,6 +51,7 @@ fn libraries_never_print_or_exit() {
             prints(line) || line.contains("process::exit")
         })
     });
+    let faults = faults.map(|fault| fault.replace(std::path::MAIN_SEPARATOR, "/"));
     assert_none(
         faults.filter(|fault| !fault.contains("/src/bin/") && !fault.contains("/src/main.rs")),
     );

@@ -4,8 +4,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use corosensei::stack::DefaultStack;
-use scuttle_lua_heap::system_has_room;
+use scuttle_lua_heap::{check_addresses, system_has_room};
+use scuttle_lua_vm::Stack;
 
 /// The program gets a native stack of its own, so that how deep it can go does not depend on
 /// `ulimit -s`. A smaller one only leaves more of a deep recursion to the interpreter.
@@ -19,7 +19,7 @@ const MIN_STACK_BYTES: usize = if cfg!(debug_assertions) {
 const START_BYTES: usize = 28 << 20;
 
 /// The program's native stack, and its size: a small part of the heap's limit and of what the system has.
-pub fn program_stack(max_heap: usize) -> Result<(DefaultStack, usize)> {
+pub fn program_stack(max_heap: usize) -> Result<(Stack, usize)> {
     let mut bytes = (max_heap / 4).clamp(MIN_STACK_BYTES, MAX_STACK_BYTES);
     while bytes > MIN_STACK_BYTES && !system_has_room(16 * bytes) {
         bytes = (bytes / 2).max(MIN_STACK_BYTES);
@@ -28,7 +28,8 @@ pub fn program_stack(max_heap: usize) -> Result<(DefaultStack, usize)> {
         system_has_room(bytes + START_BYTES),
         "not enough memory to start"
     );
-    let stack = DefaultStack::new(bytes).context("not enough memory for the program's stack")?;
+    check_addresses()?;
+    let stack = Stack::new(bytes).context("not enough memory for the program's stack")?;
     Ok((stack, bytes))
 }
 

@@ -40,8 +40,8 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         Some(Script::File(path)) => Some(path),
         _ => None,
     };
-    let (stack, stack_bytes) = memory::program_stack(options.max_heap)?;
-    corosensei::on_stack(stack, || {
+    let (mut stack, stack_bytes) = memory::program_stack(options.max_heap)?;
+    let run_program = || {
         let mut outputs = Outputs::before_loading(path);
         let stats_file = outputs.create(options.stats.as_deref(), "statistics")?;
         let reporter =
@@ -75,7 +75,9 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
             .chain(reported)
             .collect::<anyhow::Result<()>>()
             .and(status)
-    })
+    };
+    // SAFETY: it borrows only the options, and returns only a status or an error.
+    unsafe { stack.run(run_program) }
 }
 
 impl scuttle_lua_jit::Listener for Reporter {

@@ -148,7 +148,13 @@ impl Heap {
     ///
     /// # Safety
     /// All code that uses the heap or its values keeps the [rooting rule](crate#the-rooting-rule).
+    ///
+    /// # Panics
+    /// If [`check_addresses`](crate::check_addresses) fails.
     pub unsafe fn new(config: Config) -> Heap {
+        if let Err(error) = crate::platform::check_addresses() {
+            panic!("{error}");
+        }
         let nursery = Mapping::new(NURSERY_SIZE);
         nursery.prefer_huge_pages();
         let mut heap = Heap {

@@ -50,7 +50,7 @@ pub use host::{Host, HostKind};
 pub use meta::Metamethod;
 pub use number::Number;
 pub use object::{CaptureCell, Closure};
-pub use platform::{elementary, snprintf, system_has_room};
+pub use platform::{check_addresses, elementary, snprintf, system_has_room};
 pub use shape::{Kind, Shape, Slot, SlotPlace};
 pub use shape_table::Transition;
 pub use site::{Site, TableTemplate};

@@ -6,6 +6,8 @@ use std::ptr::NonNull;
 use crate::table::HashPart;
 use crate::{Kind, Shape, Site, Value};
 
+/// Which half of the header in memory has its low 32 bits, the shape word.
+const SHAPE_HALF: usize = cfg!(target_endian = "big") as usize;
 /// The mark of the last full collection that reached the object, or zero.
 pub(crate) const EPOCH_MASK: u64 = 3 << 32;
 /// The payload is a hash and not an allocation site.
@@ -102,15 +104,15 @@ impl Object {
 
     #[inline(always)]
     pub fn shape(self) -> Shape {
-        // SAFETY: every object starts with its shape word. Reading only that half lets the load be
+        // SAFETY: every object starts with its header. Reading only this half lets the load be
         // forwarded from `set_shape`.
-        Shape(unsafe { self.0.cast::<u32>().read() })
+        Shape(unsafe { self.0.cast::<u32>().add(SHAPE_HALF).read() })
     }
 
     #[inline(always)]
     pub fn set_shape(self, shape: Shape) {
-        // SAFETY: every object starts with its shape word.
-        unsafe { self.0.cast::<u32>().write(shape.0) }
+        // SAFETY: every object starts with its header.
+        unsafe { self.0.cast::<u32>().add(SHAPE_HALF).write(shape.0) }
     }
 
     #[inline(always)]
@@ -187,5 +189,5 @@ impl Object {
     }
 }
 
-#[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
-compile_error!("object headers and values assume a 64-bit little-endian target");
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("object headers and values assume a 64-bit target");

@@ -7,10 +7,11 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use scuttle_lua_heap::{Heap, Host, HostKind, Trace, Tracer, Value};
+use scuttle_lua_heap::{Collection, Heap, Host, HostKind, Trace, Tracer, Value};
 
 use crate::call::{Finish, Step};
-use crate::fiber::{Fiber, Job, Stacks, Stop};
+use crate::fiber::{Fiber, Job, Lease, Stacks, Stop};
+use crate::platform::CAN_SHARE_STACKS;
 use crate::thread::{Frame, Thread};
 use crate::{Compiler, LuaResult, Raised, Vm, limits};
 
@@ -390,11 +391,24 @@ impl Vm {
         if let Some(fiber) = coroutine.state_mut(&mut self.heap).fiber.take() {
             return Ok(Job::Continue(fiber));
         }
-        let stack = self.stacks().lease().ok_or("not enough memory")?;
+        let stack = match self.stacks().lease() {
+            None if !CAN_SHARE_STACKS => self.lease_after_collecting(coroutine),
+            stack => stack,
+        };
+        let stack = stack.ok_or("not enough memory")?;
         let thread = &mut coroutine.state_mut(&mut self.heap).thread;
         thread.must_interpret = stack.is_shared();
         thread.native_floor = stack.floor();
         Ok(Job::Start(stack, NonNull::from(self)))
+    }
+
+    /// Every stack is taken, but some may be by coroutines that nothing can resume.
+    #[cold]
+    fn lease_after_collecting(&mut self, coroutine: Coroutine) -> Option<Lease> {
+        self.push(coroutine.value());
+        self.collect_without_finalizing(Collection::Full);
+        self.pop();
+        self.stacks().lease()
     }
 
     /// Starts the running coroutine, or goes on from a yield that gave its native stack back, with the

@@ -12,18 +12,20 @@
 //!
 //! Only the interpreter, compiled code and callers of [`Vm::call_yieldable`] can be on the stack of a
 //! suspended coroutine, and none of them owns anything. So a fiber is dropped by forgetting its
-//! frames, without running or unwinding them.
+//! frames.
+//!
+//! On a host whose [stacks are threads](crate::platform), none can be shared, so there is a limit on
+//! the number of fibers.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
-use corosensei::CoroutineResult;
-use corosensei::stack::{DefaultStack, Stack, StackPointer};
 use scuttle_lua_heap::system_has_room;
 
 use crate::limits::COROUTINE_STACK_BYTES;
+use crate::platform::{self, CAN_SHARE_STACKS, Stack, Switch, Tenancy, Yielder};
 use crate::{LuaResult, Vm};
 
 /// How many unused private stacks are kept for reuse.
@@ -31,6 +33,8 @@ const SPARE_STACKS: usize = 512;
 /// How many private stacks there may be. Each takes two memory mappings, of which a process has some
 /// tens of thousands.
 const PRIVATE_STACKS: std::ops::RangeInclusive<usize> = 4..=4096;
+/// The same where stacks are threads, which take four mappings each.
+const THREAD_STACKS: usize = 8192;
 /// The least that a private stack counts for in the heap: about the pages that any run touches.
 const LEAST_FOOTPRINT: usize = 16 << 10;
 /// What a new private stack must leave of the system's memory, beyond as much as all of them take.
@@ -41,13 +45,12 @@ const SWITCH_BYTES: usize = 1024;
 
 /// The values passed either way are on top of the coroutine's value stack; only their number goes
 /// through the switch.
-type Context = corosensei::Coroutine<usize, usize, LuaResult<usize>, Lease>;
-type Yielder = corosensei::Yielder<usize, usize>;
+type Context = platform::Context<Lease, LuaResult<usize>>;
 
 /// The native stacks of one machine.
 pub(crate) struct Stacks {
-    shared: OnceCell<DefaultStack>,
-    spare: RefCell<Vec<DefaultStack>>,
+    shared: OnceCell<Stack>,
+    spare: RefCell<Vec<Stack>>,
     /// How many private stacks there are, spare ones included, and how many there may be.
     private: Cell<usize>,
     max_private: Cell<usize>,
@@ -64,7 +67,7 @@ pub(crate) struct Stacks {
 /// The right to run on a stack.
 pub(crate) struct Lease {
     /// None for the shared one.
-    private: Option<DefaultStack>,
+    private: Option<Stack>,
     stacks: Rc<Stacks>,
 }
 
@@ -96,11 +99,15 @@ impl Stacks {
     pub fn new(max_heap: usize) -> Stacks {
         let budget = (max_heap / 4).max(max_heap.saturating_sub(512 << 20));
         let count = budget / COROUTINE_STACK_BYTES;
+        let max_private = match CAN_SHARE_STACKS {
+            true => count.clamp(*PRIVATE_STACKS.start(), *PRIVATE_STACKS.end()),
+            false => THREAD_STACKS,
+        };
         Stacks {
             shared: OnceCell::new(),
             spare: RefCell::default(),
             private: Cell::new(0),
-            max_private: Cell::new(count.clamp(*PRIVATE_STACKS.start(), *PRIVATE_STACKS.end())),
+            max_private: Cell::new(max_private),
             yielder: Cell::new(ptr::null()),
             is_on_shared: Cell::new(false),
             lowest_used: Cell::new(0),
@@ -114,26 +121,32 @@ impl Stacks {
     pub fn lease(self: &Rc<Self>) -> Option<Lease> {
         let spare = self.spare.borrow_mut().pop();
         let private = spare.or_else(|| self.new_private());
+        if private.is_none() && !CAN_SHARE_STACKS {
+            return None;
+        }
         if private.is_none() && self.shared.get().is_none() {
-            let stack = DefaultStack::new(COROUTINE_STACK_BYTES).ok()?;
+            let stack = Stack::new(COROUTINE_STACK_BYTES).ok()?;
             self.shared.get_or_init(|| stack);
         }
         let stacks = self.clone();
         Some(Lease { private, stacks })
     }
 
-    fn new_private(&self) -> Option<DefaultStack> {
+    fn new_private(&self) -> Option<Stack> {
         let count = self.private.get();
         if count >= self.max_private.get() {
             return None;
         }
         if system_has_room(SYSTEM_RESERVE + count * COROUTINE_STACK_BYTES)
-            && let Ok(stack) = DefaultStack::new(COROUTINE_STACK_BYTES)
+            && let Ok(stack) = Stack::new(COROUTINE_STACK_BYTES)
         {
             self.private.set(count + 1);
             return Some(stack);
         }
-        self.max_private.set(count);
+        // The shared stack will do for the rest, and saves asking the system each time.
+        if CAN_SHARE_STACKS {
+            self.max_private.set(count);
+        }
         None
     }
 
@@ -188,24 +201,20 @@ impl Stacks {
             Job::Start(lease, vm) => {
                 let mut fiber = Fiber::new(lease, vm);
                 match self.switch_to(&mut fiber, count) {
-                    CoroutineResult::Yield(count) => Stop::Suspended(Box::new(fiber), count),
-                    CoroutineResult::Return(result) => Stop::Returned(result),
+                    Switch::Yield(count) => Stop::Suspended(Box::new(fiber), count),
+                    Switch::Return(result) => Stop::Returned(result),
                 }
             }
             Job::Continue(mut fiber) => match self.switch_to(&mut fiber, count) {
-                CoroutineResult::Yield(count) => Stop::Suspended(fiber, count),
-                CoroutineResult::Return(result) => Stop::Returned(result),
+                Switch::Yield(count) => Stop::Suspended(fiber, count),
+                Switch::Return(result) => Stop::Returned(result),
             },
         }
     }
 
     /// Switches to a fiber, from a stack that is not the shared one.
     #[inline(always)]
-    fn switch_to(
-        &self,
-        fiber: &mut Fiber,
-        count: usize,
-    ) -> CoroutineResult<usize, LuaResult<usize>> {
+    fn switch_to(&self, fiber: &mut Fiber, count: usize) -> Switch<LuaResult<usize>> {
         if let Some(saved) = &fiber.saved {
             let frames = (fiber.base - saved.len()) as *mut MaybeUninit<u8>;
             // SAFETY: the bytes go back to where they were, on a stack that nothing is using.
@@ -216,7 +225,7 @@ impl Stacks {
         let result = fiber.context.resume(count);
         self.is_on_shared.set(false);
         self.yielder.set(outer);
-        if fiber.context.done() {
+        if let Switch::Return(_) = result {
             return result;
         }
         fiber.used_bytes = fiber.base - self.lowest_used.get();
@@ -250,10 +259,8 @@ impl Stacks {
     /// As for [`Stacks::suspend`].
     #[inline(never)]
     unsafe fn switch_out_of_small_frame(&self, count: usize) -> usize {
-        // Windows adds a page to a stack only when the fiber that is on it touches that page, and
-        // this one will be copied from another stack.
-        #[cfg(windows)]
-        touch_stack();
+        // This stack will be copied from another.
+        platform::commit_stack::<{ 2 * SWITCH_BYTES }>();
         // SAFETY: the caller makes the same promise.
         unsafe { self.switch_out(count) }
     }
@@ -272,24 +279,21 @@ impl Stacks {
     }
 }
 
-#[cfg(windows)]
-#[inline(never)]
-fn touch_stack() {
-    std::hint::black_box(&mut [0u8; 2 * SWITCH_BYTES]);
-}
-
 impl Fiber {
     #[inline(always)]
     fn new(lease: Lease, vm: NonNull<Vm>) -> Fiber {
-        let (base, saved) = (lease.base().get(), lease.is_shared().then(Vec::new));
+        let (base, saved) = (lease.stack().base(), lease.is_shared().then(Vec::new));
         let stacks = Rc::as_ptr(&lease.stacks);
-        let context = Context::with_stack(lease, move |yielder, count| {
+        let body = move |yielder: &Yielder, count| {
             // SAFETY: the lease keeps the stacks alive. The machine is alive by the contract of
             // `run`, and references to it may alias, since it is not `Unpin`.
             let (stacks, vm) = unsafe { (&*stacks, &mut *vm.as_ptr()) };
             stacks.yielder.set(yielder);
             vm.run_coroutine(count)
-        });
+        };
+        // SAFETY: the machine is tied to no thread, by the contract of `Vm::new`. Nothing on a
+        // suspended stack needs dropping; see the top of this file.
+        let context = unsafe { Context::new(lease, body) };
         Fiber {
             context,
             base,
@@ -307,13 +311,6 @@ impl Fiber {
     }
 }
 
-impl Drop for Fiber {
-    fn drop(&mut self) {
-        // SAFETY: nothing on a suspended stack needs dropping; see the top of this file.
-        unsafe { self.context.force_reset() };
-    }
-}
-
 impl Lease {
     pub fn is_shared(&self) -> bool {
         self.private.is_none()
@@ -321,39 +318,21 @@ impl Lease {
 
     /// The lowest usable address.
     pub fn floor(&self) -> usize {
-        self.base().get() - COROUTINE_STACK_BYTES
-    }
-
-    #[inline]
-    fn stack(&self) -> &DefaultStack {
-        let stack = self.private.as_ref().or_else(|| self.stacks.shared.get());
-        stack.expect("the shared stack is made before it is leased")
+        self.stack().base() - COROUTINE_STACK_BYTES
     }
 }
 
-// SAFETY: it stands for a `DefaultStack` that it keeps alive. `Stacks::step` makes the shared one
-// look to each of its fibers as if no other had used it.
-unsafe impl Stack for Lease {
+// SAFETY: it keeps its stack alive. `Stacks::switch_to` makes the shared one look to each of its
+// fibers as if no other had used it, and `Stacks::lease` shares it only where that can be done.
+unsafe impl Tenancy for Lease {
     #[inline]
-    fn base(&self) -> StackPointer {
-        self.stack().base()
+    fn stack(&self) -> &Stack {
+        let stack = self.private.as_ref().or_else(|| self.stacks.shared.get());
+        stack.expect("the shared stack is made before it is leased")
     }
 
-    fn limit(&self) -> StackPointer {
-        self.stack().limit()
-    }
-
-    #[cfg(windows)]
-    fn teb_fields(&self) -> corosensei::stack::StackTebFields {
-        self.stack().teb_fields()
-    }
-
-    /// The shared stack keeps its first limit, which only makes Windows probe pages that it has.
-    #[cfg(windows)]
-    fn update_teb_fields(&mut self, limit: usize, guaranteed_bytes: usize) {
-        if let Some(stack) = &mut self.private {
-            stack.update_teb_fields(limit, guaranteed_bytes);
-        }
+    fn private_stack(&mut self) -> Option<&mut Stack> {
+        self.private.as_mut()
     }
 }
 

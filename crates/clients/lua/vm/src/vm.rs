@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU8, Ordering, compiler_fence};
 use std::time::Instant;
 
-use corosensei::stack::DefaultStack;
 use scuttle_lua_heap::{
     self as heap, Collection, Heap, Liveness, Metamethod, Table, Trace, Tracer, Type, Value,
 };
@@ -15,7 +14,7 @@ use crate::activity::Activity;
 use crate::call::{refuse_pcall, refuse_xpcall};
 use crate::garbage::Garbage;
 use crate::thread::{FrameKind, Thread};
-use crate::{Compiler, Coroutine, Interrupter, Intrinsic, LuaResult};
+use crate::{Compiler, Coroutine, Interrupter, Intrinsic, LuaResult, Stack};
 
 /// The offset in [`Vm`] of the word that compiled code compares its stack pointer with. It is
 /// `usize::MAX` when the code should leave for the interpreter or call [`Vm::poll`].
@@ -102,7 +101,7 @@ pub struct Vm {
     loaded: Value,
     roots: Vec<Value>,
 
-    large_stack: Option<DefaultStack>,
+    large_stack: Option<Stack>,
     native_stack_bytes: usize,
     is_finalizing: bool,
     pub(crate) activity: AtomicU8,
@@ -128,6 +127,8 @@ impl Vm {
     ///   to the machine or to [`Vm::protect`].
     /// - After a panic has unwound out of one of its methods, it is only dropped.
     /// - The stack on which it is called has `native_stack_bytes` to spare.
+    /// - On a host whose [stacks](Stack::run) are threads, its native functions and its compiler use
+    ///   nothing that is tied to one thread.
     ///
     /// ```compile_fail,E0133
     /// let vm = scuttle_lua_vm::Vm::new(Default::default());
@@ -432,11 +433,12 @@ impl Vm {
         let stack = self
             .large_stack
             .take()
-            .or_else(|| DefaultStack::new(LARGE_STACK_BYTES).ok());
+            .or_else(|| Stack::new(LARGE_STACK_BYTES).ok());
         let Some(mut stack) = stack else {
             return work(self);
         };
-        let result = corosensei::on_stack(&mut stack, || work(self));
+        // SAFETY: the machine is tied to no thread, by the contract of `new`.
+        let result = unsafe { stack.run(|| work(self)) };
         self.large_stack = Some(stack);
         result
     }

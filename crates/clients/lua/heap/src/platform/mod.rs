@@ -4,6 +4,7 @@ pub mod elementary;
 
 use std::alloc::{self, GlobalAlloc, Layout, System};
 use std::ffi::{c_char, c_int};
+use std::io;
 
 cfg_select! {
     windows => {
@@ -118,6 +119,26 @@ pub fn system_has_room(bytes: usize) -> bool {
         unsafe { System.dealloc(memory, layout) };
     }
     !memory.is_null()
+}
+
+/// Finds out whether this host's addresses fit the 48 bits that a value has for them.
+///
+/// # Errors
+/// If the system or the allocator gives higher ones, as on illumos and on SPARC.
+pub fn check_addresses() -> io::Result<()> {
+    const PROBE_BYTES: usize = 4096;
+    let allocated = std::hint::black_box(Box::new(0u64));
+    let mut bits = (&raw const *allocated).addr();
+    if let Some(start) = map(PROBE_BYTES, 1) {
+        bits |= start;
+        // SAFETY: it is the mapping that was just made.
+        unsafe { unmap(start, PROBE_BYTES) };
+    }
+    if bits >> 48 != 0 {
+        let why = "Lua cannot run on this host, whose addresses have more than 48 bits";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, why));
+    }
+    Ok(())
 }
 
 /// Has the allocator return its free pages to the system, where it would otherwise keep them.

@@ -9,6 +9,7 @@ cfg_select! {
         pub(crate) use windows::*;
     }
     _ => {
+        mod standard_streams;
         mod unix;
         pub(crate) use unix::*;
     }

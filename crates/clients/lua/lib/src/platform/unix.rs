@@ -9,7 +9,8 @@ use std::ptr::NonNull;
 use libc::FILE;
 pub(crate) use libc::{clearerr, fseeko as seek, ftello as tell, mktime, pclose, strftime};
 
-use super::{Standard, Zone, check, check_length, invalid_text};
+pub(crate) use super::standard_streams::standard;
+use super::{Zone, check, check_length, invalid_text};
 
 pub(crate) const SEPARATOR: &str = "/";
 /// Where Lua and the common distributions install modules.
@@ -20,23 +21,8 @@ pub(crate) const LUA_PATH: &str = "/usr/local/share/lua/5.4/?.lua;/usr/local/sha
 pub(crate) const C_PATH: &str = "/usr/local/lib/lua/5.4/?.so;/usr/lib/x86_64-linux-gnu/lua/5.4/?.so;\
     /usr/lib/lua/5.4/?.so;/usr/local/lib/lua/5.4/loadall.so;./?.so";
 
-// SAFETY: the C library defines these three, and nothing here assigns them. The signature is POSIX's.
+// SAFETY: the signature is POSIX's.
 unsafe extern "C" {
-    #[cfg_attr(
-        any(target_vendor = "apple", target_os = "freebsd"),
-        link_name = "__stdinp"
-    )]
-    safe static stdin: NonNull<FILE>;
-    #[cfg_attr(
-        any(target_vendor = "apple", target_os = "freebsd"),
-        link_name = "__stdoutp"
-    )]
-    safe static stdout: NonNull<FILE>;
-    #[cfg_attr(
-        any(target_vendor = "apple", target_os = "freebsd"),
-        link_name = "__stderrp"
-    )]
-    safe static stderr: NonNull<FILE>;
     pub(crate) fn getc_unlocked(stream: *mut FILE) -> c_int;
 }
 
@@ -60,14 +46,6 @@ pub(super) fn error_of(number: c_int) -> Error {
 
 pub(crate) fn error_number(error: &Error) -> Option<c_int> {
     error.raw_os_error()
-}
-
-pub(crate) fn standard(which: Standard) -> NonNull<FILE> {
-    match which {
-        Standard::Input => stdin,
-        Standard::Output => stdout,
-        Standard::Error => stderr,
-    }
 }
 
 pub(crate) fn open(path: &[u8], mode: &[u8]) -> Result<NonNull<FILE>> {
