@@ -6,6 +6,7 @@ mod constant;
 mod context;
 mod derived;
 mod edit;
+pub mod emit;
 mod entities;
 mod evaluate;
 mod function;

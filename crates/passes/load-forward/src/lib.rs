@@ -2,15 +2,19 @@
 #![forbid(unsafe_code)]
 
 mod alias;
+mod contents;
+mod escapes;
 mod history;
 mod location;
+mod loops;
 mod merges;
+mod reducer;
 mod search;
-mod survey;
-mod sweep;
 
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Function, PassContext};
+use scuttle_ir::{Function, PassContext, emit};
+
+pub use reducer::Forwarder;
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
@@ -37,14 +41,7 @@ pub struct Options {}
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
     let Options {} = options;
     let tree = DominatorTree::new(function);
-    let Some(survey) = survey::Survey::new(function, &tree) else {
-        return false;
-    };
     let before = context.fuel.used();
-    sweep::sweep(function, &tree, survey, context);
-    let changed = context.fuel.used() != before;
-    if changed {
-        function.resolve_aliases();
-    }
-    changed
+    emit::rewrite(function, &tree, Forwarder::new(), context);
+    context.fuel.used() != before
 }

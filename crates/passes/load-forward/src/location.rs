@@ -1,6 +1,63 @@
 //! Names for the memory that an instruction reads or writes.
 
-use scuttle_ir::{BinaryOp, Field, Function, InstData, Op, SHAPE_REGION, Type, Value};
+use cranelift_entity::packed_option::PackedOption;
+use scuttle_ir::{BinaryOp, Field, Function, Op, Regions, SHAPE_REGION, Type, Value};
+use std::ops::BitOr;
+
+/// How many classes memory is sorted into, by region and key. Locations that overlap share one.
+pub(crate) const CLASSES: u32 = u64::BITS;
+
+/// Some of memory: whole regions, and classes that are written in known places.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Writes {
+    classes: u64,
+    regions: Regions,
+}
+
+impl Writes {
+    pub const NONE: Self = Self::regions(Regions::NONE);
+    pub const ALL: Self = Self::regions(Regions::ALL);
+
+    pub const fn regions(regions: Regions) -> Self {
+        Self {
+            classes: 0,
+            regions,
+        }
+    }
+
+    pub const fn class(class: u32) -> Self {
+        Self {
+            classes: 1 << class,
+            regions: Regions::NONE,
+        }
+    }
+
+    #[inline]
+    pub fn intersects(self, other: Self) -> bool {
+        self.classes & other.classes != 0 || self.regions.intersects(other.regions)
+    }
+}
+
+impl BitOr for Writes {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self {
+            classes: self.classes | other.classes,
+            regions: self.regions.union(other.regions),
+        }
+    }
+}
+
+/// The first keys of the first regions get a class each.
+#[inline]
+pub(crate) fn class_of(kind: Kind, field: Field) -> u32 {
+    // Raw keys are offsets from any pointer, so they say nothing by themselves.
+    let key = if kind == Kind::Raw { 0 } else { field.key };
+    let start = u32::from(field.region.index()) * 39;
+    (key % 61 + start) % CLASSES
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -19,7 +76,7 @@ pub(crate) struct Location {
     /// The object or the pointer.
     pub base: Value,
     /// The part of an element's index that is not constant.
-    pub index: Option<Value>,
+    pub index: PackedOption<Value>,
     /// The constant part of an index, or the bytes from a pointer.
     pub offset: i64,
 }
@@ -27,18 +84,20 @@ pub(crate) struct Location {
 impl std::hash::Hash for Location {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         state.write_u64(u64::from(self.base.as_u32()) << 32 | u64::from(self.field.key));
-        state
-            .write_u64((self.offset as u64) << 32 | u64::from(self.index.map_or(0, Value::as_u32)));
+        state.write_u64(
+            (self.offset as u64) << 32 | u64::from(self.index.expand().map_or(0, Value::as_u32)),
+        );
     }
 }
 
-/// The kind and field that `data` reads or writes, and whether it writes.
-pub(crate) fn access(data: &InstData) -> Option<(Kind, Field, bool)> {
+/// The kind and field that `op` reads or writes, and whether it writes.
+#[inline]
+pub(crate) fn access(op: Op, args: &[Value]) -> Option<(Kind, Field, bool)> {
     const SHAPE: Field = Field::new(0, Type::I32, SHAPE_REGION);
     let in_object = |indexed| if indexed { Kind::Element } else { Kind::Field };
-    Some(match data.op {
-        Op::Load(field) => (in_object(data.args.len() == 2), field, false),
-        Op::Store { field, .. } => (in_object(data.args.len() == 3), field, true),
+    Some(match op {
+        Op::Load(field) => (in_object(args.len() == 2), field, false),
+        Op::Store { field, .. } => (in_object(args.len() == 3), field, true),
         Op::LoadRaw(field) => (Kind::Raw, field, false),
         Op::StoreRaw(field) => (Kind::Raw, field, true),
         Op::ShapeOf { .. } => (Kind::Shape, SHAPE, false),
@@ -48,20 +107,21 @@ pub(crate) fn access(data: &InstData) -> Option<(Kind, Field, bool)> {
 }
 
 impl Location {
-    /// What `data` reads or writes, and whether it writes.
-    pub fn of(function: &Function, data: &InstData) -> Option<(Self, bool)> {
-        let (kind, mut field, writes) = access(data)?;
+    /// What `op` reads or writes, and whether it writes.
+    #[inline]
+    pub fn of(function: &Function, op: Op, args: &[Value]) -> Option<(Self, bool)> {
+        let (kind, mut field, writes) = access(op, args)?;
         let offset = if kind == Kind::Raw {
             std::mem::take(&mut field.key).into()
         } else {
             0
         };
-        let index = (kind == Kind::Element).then(|| data.args[1]);
+        let index = (kind == Kind::Element).then(|| args[1]).into();
         Some((
             Self {
                 kind,
                 field,
-                base: data.args[0],
+                base: args[0],
                 index,
                 offset,
             }
@@ -70,10 +130,29 @@ impl Location {
         ))
     }
 
+    #[inline]
+    pub fn class(&self) -> u32 {
+        class_of(self.kind, self.field)
+    }
+
+    /// What a write must intersect in order to change this location.
+    #[inline]
+    pub fn memory(&self) -> Writes {
+        Writes::class(self.class()) | Writes::regions(Regions::only(self.field.region))
+    }
+
     /// This location in terms of values that have not been replaced, with constants split off.
+    #[inline]
     pub fn normalized(mut self, function: &Function) -> Self {
         self.base = function.resolve(self.base);
-        self.index = self.index.map(|index| function.resolve(index));
+        if self.kind == Kind::Raw || self.index.is_some() {
+            self.split_constants(function);
+        }
+        self
+    }
+
+    fn split_constants(&mut self, function: &Function) {
+        let index = self.index.map(|index| function.resolve(index));
         let mut split = |op: Op, value: Value| {
             let sum = function.producer(value).filter(|data| data.op == op);
             let parts = sum.and_then(|data| {
@@ -91,13 +170,11 @@ impl Location {
         if self.kind == Kind::Raw {
             self.base = split(Op::Offset, self.base);
         }
-        self.index = self
-            .index
-            .map(|index| split(Op::Binary(BinaryOp::Add), index));
-        if let Some(constant) = self.index.and_then(|index| function.as_int(index)) {
+        let index = index.map(|index| split(Op::Binary(BinaryOp::Add), index));
+        self.index = index.into();
+        if let Some(constant) = index.and_then(|index| function.as_int(index)) {
             self.offset = self.offset.wrapping_add(constant);
-            self.index = None;
+            self.index = None.into();
         }
-        self
     }
 }

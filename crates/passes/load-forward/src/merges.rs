@@ -1,13 +1,13 @@
 //! The parameters that one search would need. They are made only if all of it succeeds.
 
 use crate::{
-    history::{History, Version},
+    contents::{Contents, Point},
+    escapes::Escapes,
+    history::Version,
     location::Location,
-    survey::Survey,
 };
 use rustc_hash::FxHashMap;
-use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, Op, Value};
+use scuttle_ir::{Block, Function, Op, Value, emit::Scope};
 use std::ops::Range;
 
 /// What a location holds.
@@ -33,15 +33,25 @@ struct Merge {
 pub(crate) struct Merges {
     merges: Vec<Merge>,
     inputs: Vec<Content>,
+    /// The source and the index of each input's edge.
+    edges: Vec<(Block, usize)>,
     numbers: FxHashMap<(Block, Location), usize>,
 }
 
 impl Merges {
+    #[inline]
     pub fn clear(&mut self) {
+        if !self.merges.is_empty() {
+            self.clear_merges();
+        }
+    }
+
+    fn clear_merges(&mut self) {
         for merge in self.merges.drain(..) {
             self.numbers.remove(&(merge.block, merge.location));
         }
         self.inputs.clear();
+        self.edges.clear();
     }
 
     /// The content of `location` at the start of `block`.
@@ -66,7 +76,8 @@ impl Merges {
             .map(|merge| (merge.block, merge.location))
     }
 
-    pub fn add_input(&mut self, content: Content) {
+    pub fn add_input(&mut self, source: Block, index: usize, content: Content) {
+        self.edges.push((source, index));
         self.inputs.push(content);
     }
 
@@ -89,15 +100,40 @@ impl Merges {
 
     /// Drops the merges that have one input besides themselves. `load`, whose content is `root`,
     /// may have been found on a back edge.
-    pub fn simplify(&mut self, load: Value, root: Content) -> Content {
-        const ROUNDS: usize = 4;
-        for input in self
-            .inputs
-            .iter_mut()
-            .filter(|input| **input == Content::Value(load))
-        {
-            *input = root;
+    #[inline]
+    pub fn simplify(&mut self, scope: &Scope<'_>, load: Option<Value>, root: Content) -> Content {
+        if let Content::Value(_) = root {
+            return root;
         }
+        for input in &mut self.inputs {
+            if Some(*input) == load.map(Content::Value) {
+                *input = root;
+            }
+        }
+        match self.drop_redundant(root) {
+            Content::Merge(_) if self.use_constants(scope) => self.drop_redundant(root),
+            content => content,
+        }
+    }
+
+    /// Replaces each input that is known to be constant on its edge, and tells whether any was.
+    /// Doing so any earlier would hide that all edges bring one value.
+    fn use_constants(&mut self, scope: &Scope<'_>) -> bool {
+        let mut any = false;
+        for (input, &(source, _)) in self.inputs.iter_mut().zip(&self.edges) {
+            if let Content::Value(value) = *input
+                && let Some(simpler) = scope.equal_at_end(value, source)
+                && scope.function.as_const(simpler).is_some()
+            {
+                *input = Content::Value(simpler);
+                any = true;
+            }
+        }
+        any
+    }
+
+    fn drop_redundant(&mut self, root: Content) -> Content {
+        const ROUNDS: usize = 4;
         let mut values = self
             .inputs
             .iter()
@@ -147,8 +183,9 @@ impl Merges {
     }
 
     /// Whether the parameters are likely to get registers and to save more than they cost.
-    pub fn are_worth_carrying(&self, function: &Function, survey: &Survey) -> bool {
+    pub fn are_worth_carrying(&self, scope: &Scope<'_>) -> bool {
         const MOST_PARAMS: usize = 10;
+        let function = &scope.function;
         let mut blocks = self.needed().map(|number| self.merges[number].block);
         // What is only loaded again after a call gains nothing from going round a loop.
         let is_reload = |input: &Content| match *input {
@@ -159,47 +196,44 @@ impl Merges {
         };
         let only_reloads = self.inputs.iter().all(is_reload);
         blocks.all(|block| {
-            function[block].params.len() < MOST_PARAMS
-                && !(only_reloads && survey.blocks[block.index()].is_header)
+            let is_header = scope
+                .original()
+                .is_some_and(|tree| tree.is_header(block.into()));
+            let params = function[block].params.iter();
+            let mut params = params.filter(|&&param| function.resolve(param) == param);
+            params.nth(MOST_PARAMS - 1).is_none() && !(only_reloads && is_header)
         })
     }
 
     /// Lets later searches find the parameters that [`Self::commit`] made.
-    pub fn record(&self, history: &mut History, survey: &Survey) {
+    pub fn record(&self, scope: &Scope<'_>, contents: &mut Contents) {
         for merge in &self.merges {
-            let times = &survey.blocks[merge.block.index()];
-            history.record(
-                merge.version,
-                merge.location,
-                self.value(merge.content),
-                times.own.start..times.scope_end,
-            );
+            let from = Point {
+                block: merge.block,
+                time: scope.start(merge.block),
+            };
+            let value = self.value(merge.content);
+            contents.record(merge.version, merge.location, value, from);
         }
     }
 
     /// Makes a parameter for each merge that is left, and tells how many that was.
-    pub fn commit(
-        &mut self,
-        function: &mut Function,
-        tree: &DominatorTree,
-        survey: &mut Survey,
-    ) -> usize {
+    pub fn commit(&mut self, scope: &mut Scope<'_>, escapes: &mut Escapes) -> usize {
+        let now = scope.now();
+        let function = &mut scope.function;
         let needed: Vec<_> = self.needed().collect();
         for &number in &needed {
             let merge = &mut self.merges[number];
             let param = function.add_param(merge.block, merge.location.field.ty);
-            survey.define(param, survey.blocks[merge.block.index()].own.start);
+            escapes.add_param(param, now);
             merge.content = Content::Value(param);
         }
-        for merge in needed.iter().map(|&number| &self.merges[number]) {
-            for (edge, &input) in tree
-                .incoming(merge.block.into())
-                .iter()
-                .zip(&self.inputs[merge.inputs.clone()])
-            {
-                function[Block::from(edge.from)].edges[edge.index as usize]
-                    .args
-                    .push(self.value(input));
+        for &number in &needed {
+            for input in self.merges[number].inputs.clone() {
+                let (source, index) = self.edges[input];
+                let value = self.value(self.inputs[input]);
+                escapes.escape(value, now);
+                function[source].edges[index].args.push(value);
             }
         }
         needed.len()

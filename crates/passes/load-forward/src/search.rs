@@ -2,21 +2,32 @@
 
 use crate::{
     alias::may_overlap,
-    history::{Event, History, Version},
+    contents::{Contents, Point},
+    escapes::Escapes,
+    history::{Cause, History, Version},
     location::{Kind, Location},
     merges::{Content, Merges},
-    survey::{Class, Survey, Time},
 };
-use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, Op, Value, ValueDef};
+use cranelift_entity::SecondaryMap;
+use scuttle_ir::{Block, Op, Value, ValueDef, emit::Scope};
+
+/// All that is known of memory so far.
+#[derive(Default)]
+pub(crate) struct Memory {
+    pub history: History,
+    pub contents: Contents,
+    pub escapes: Escapes,
+    /// The version at the end of each finished block.
+    pub ends: SecondaryMap<Block, Version>,
+}
 
 /// A location, as seen from one point.
 #[derive(Clone, Copy)]
 pub(crate) struct Query {
     pub location: Location,
-    pub class: Class,
+    /// The latest version that may have written the location.
     pub version: Version,
-    pub time: Time,
+    pub at: Point,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,57 +37,64 @@ pub(crate) enum Failure {
     TooEarly,
 }
 
-pub(crate) struct Search<'a> {
-    pub function: &'a mut Function,
-    pub tree: &'a DominatorTree,
-    pub survey: &'a Survey,
-    pub history: &'a History,
+impl Memory {
+    /// `location` at a point that sees `version`.
+    #[inline]
+    pub fn query(&self, location: Location, version: Version, at: Point) -> Query {
+        let version = self.history.latest(version, location.memory());
+        Query {
+            location,
+            version,
+            at,
+        }
+    }
+}
+
+pub(crate) struct Search<'a, 'c> {
+    pub scope: &'a mut Scope<'c>,
+    pub memory: &'a Memory,
     pub merges: &'a mut Merges,
     pub steps_left: usize,
 }
 
-impl Search<'_> {
-    /// The content of the location, in terms of the merges that this leaves in `self.merges`.
-    pub fn across_merges(&mut self, query: Query) -> Result<Content, Failure> {
-        let content = self.up_to_merge(query)?;
+impl Search<'_, '_> {
+    /// Finds the inputs of each merge that [`Self::up_to_merge`] has left in `self.merges`.
+    pub fn across_merges(&mut self, edges: &mut Vec<(Block, usize)>) -> Result<(), Failure> {
         let mut next = 0;
         while let Some((block, location)) = self.merges.get(next) {
-            self.search_edges(block, location, query.class)?;
+            if !self.scope.has_all_edges(block) {
+                return Err(Failure::TooEarly);
+            }
+            edges.clear();
+            edges.extend(self.scope.incoming(block).take(self.steps_left + 1));
+            for &(source, index) in edges.iter() {
+                self.search_edge(source, index, location)?;
+            }
             self.merges.close(next);
             next += 1;
         }
-        Ok(content)
+        Ok(())
     }
 
-    fn search_edges(
+    fn search_edge(
         &mut self,
-        block: Block,
+        source: Block,
+        index: usize,
         location: Location,
-        class: Class,
     ) -> Result<(), Failure> {
-        for &edge in self.tree.incoming(block.into()) {
-            let source = Block::from(edge.from);
-            let version = self
-                .history
-                .at_end(source, class.bucket())
-                .ok_or(Failure::TooEarly)?;
-            let taken = self.function.edge(edge);
-            let passed = |value| self.function.passed_for(taken, value);
-            let location = Location {
-                base: passed(location.base),
-                index: location.index.map(passed),
-                ..location
-            }
-            .normalized(self.function);
-            let time = self.survey.blocks[source.index()].own.end;
-            let content = self.up_to_merge(Query {
-                location,
-                class,
-                version,
-                time,
-            })?;
-            self.merges.add_input(content);
-        }
+        let function = &self.scope.function;
+        let passed = |value| function.passed_for(&function[source].edges[index], value);
+        let location = Location {
+            base: passed(location.base),
+            index: location.index.map(passed).into(),
+            ..location
+        };
+        let (version, at) = (self.memory.ends[source], Point::end_of(source));
+        let query = self
+            .memory
+            .query(location.normalized(function), version, at);
+        let content = self.up_to_merge(&query)?;
+        self.merges.add_input(source, index, content);
         Ok(())
     }
 
@@ -84,68 +102,59 @@ impl Search<'_> {
     ///
     /// It never goes back beyond the definition of a value that names the location, since in a
     /// loop the facts there are about that value's previous incarnation.
-    pub fn up_to_merge(&mut self, query: Query) -> Result<Content, Failure> {
+    #[inline]
+    pub fn up_to_merge(&mut self, query: &Query) -> Result<Content, Failure> {
+        let base = query.location.base;
+        let is_mentioned = self.memory.contents.mentions(&query.location);
+        if is_mentioned || self.memory.escapes.is_allocation(base) || self.merged_in(base).is_some()
+        {
+            self.follow_versions(query, is_mentioned)
+        } else {
+            Err(Failure::Unknown)
+        }
+    }
+
+    fn follow_versions(&mut self, query: &Query, is_mentioned: bool) -> Result<Content, Failure> {
         let Query {
             location,
-            class,
             mut version,
-            time,
-        } = query;
-        let youngest = location
-            .index
-            .filter(|&index| self.survey.birth(index) > self.survey.birth(location.base))
-            .unwrap_or(location.base);
-        let is_mentioned = self.history.mentions(location);
-        if !(is_mentioned
-            || self.survey.is_allocation(location.base)
-            || self.merged_in(location.base).is_some())
-        {
-            return Err(Failure::Unknown);
-        }
+            at,
+        } = *query;
+        let (scope, memory) = (&*self.scope, self.memory);
+        let youngest = match location.index.expand() {
+            Some(index) if scope.birth(index) > scope.birth(location.base) => index,
+            _ => location.base,
+        };
+        let birth = scope.birth(youngest);
         loop {
             self.steps_left = self.steps_left.checked_sub(1).ok_or(Failure::Unknown)?;
-            if is_mentioned && let Some(value) = self.history.content(version, location, time) {
-                return Ok(Content::Value(self.function.resolve(value)));
+            if is_mentioned && let Some(value) = memory.contents.get(scope, version, location, at) {
+                return Ok(Content::Value(scope.function.resolve(value)));
             }
-            let &(happened, ref event) = self.history.event(version);
-            if happened < self.survey.birth(youngest) {
+            let event = memory.history.event(version);
+            if event.time < birth {
                 return self.at_definition(location, youngest, version);
             }
-            version = match *event {
-                Event::Store {
-                    class: written,
-                    before,
-                    ..
-                } if written != class => before,
-                Event::Store {
-                    location: written,
-                    before_in_class,
-                    ..
-                } if !may_overlap(
-                    self.function,
-                    self.survey,
-                    &written.normalized(self.function),
-                    &location,
-                ) =>
-                {
-                    before_in_class
+            let is_passed = match event.cause {
+                Cause::Entry => false,
+                Cause::Store(_, written) => {
+                    !may_overlap(scope, &memory.escapes, written, &location)
                 }
-                Event::Clobber { regions, before }
-                    if !regions.contains(location.field.region)
-                        || self.survey.is_private_at(location.base, happened) =>
-                {
-                    self.history.in_snapshot(before, class.bucket())
-                }
-                Event::Merge(block) => return Ok(self.merges.at(block, version, location)),
-                _ => return Err(Failure::Unknown),
+                Cause::Clobber => memory.escapes.is_private_at(location.base, event.time),
+                Cause::Merge(block) => return Ok(self.merges.at(block, version, location)),
             };
+            if !is_passed {
+                return Err(Failure::Unknown);
+            }
+            version = memory.history.latest(event.parent, location.memory());
         }
     }
 
     /// The block that has `value` as a parameter, unless that is the entry.
+    #[inline]
     fn merged_in(&self, value: Value) -> Option<Block> {
-        match self.function.def(value) {
-            ValueDef::Param(block) if block != self.function.entry() => Some(block),
+        match self.scope.function.def(value) {
+            ValueDef::Param(block) if block != self.scope.function.entry() => Some(block),
             _ => None,
         }
     }
@@ -157,14 +166,15 @@ impl Search<'_> {
         youngest: Value,
         version: Version,
     ) -> Result<Content, Failure> {
-        if let Some(&Op::Alloc(made)) = self.function.producer(location.base).map(|data| &data.op)
-            && self.history.event(version).0 < self.survey.birth(location.base)
+        let function = &self.scope.function;
+        if let Some(&Op::Alloc(made)) = function.producer(location.base).map(|data| &data.op)
+            && self.memory.history.event(version).time < self.scope.birth(location.base)
         {
             let initial = match location.kind {
                 Kind::Shape => made.shape.into(),
-                _ => self.function.default_of(location.field.ty),
+                _ => function.default_of(location.field.ty),
             };
-            return Ok(Content::Value(self.function.constant(initial)));
+            return Ok(Content::Value(self.scope.function.constant(initial)));
         }
         let block = self.merged_in(youngest).ok_or(Failure::Unknown)?;
         Ok(self.merges.at(block, version, location))

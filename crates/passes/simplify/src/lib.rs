@@ -1,18 +1,19 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod arguments;
 mod blocks;
-mod facts;
 mod fold;
 mod numbering;
 mod params;
+mod reducer;
 mod states;
 mod subsumption;
-mod sweep;
-mod walk;
 
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Function, PassContext};
+use scuttle_ir::{Block, Function, PassContext, emit};
+
+pub use reducer::Simplifier;
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
@@ -66,13 +67,17 @@ pub fn run(function: &mut Function, options: &Options, context: &mut PassContext
         if !(params::remove_redundant(function, &tree, context) || sweep_again) {
             break;
         }
-
-        let outcome = sweep::sweep(function, &tree, context);
-        sweep_again = blocks::tidy(function, context) || outcome.missed_facts;
-        if !sweep_again && !outcome.loop_inputs_changed {
+        let before_sweep = context.fuel.used();
+        emit::rewrite(function, &tree, Simplifier::new(), context);
+        let has_loop_params = tree
+            .preorder()
+            .iter()
+            .any(|&block| tree.is_header(block) && !function[Block::from(block)].params.is_empty());
+        let may_free_params = has_loop_params && context.fuel.used() != before_sweep;
+        sweep_again = blocks::tidy(function, context);
+        if !sweep_again && !may_free_params {
             break;
         }
     }
-
     context.fuel.used() != before
 }

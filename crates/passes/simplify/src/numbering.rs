@@ -1,52 +1,30 @@
-//! The values that dominating instructions have computed.
+//! The values that earlier instructions have computed.
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
-use scuttle_ir::{Cond, Effects, Op, Value};
-use std::hash::BuildHasher;
+use rustc_hash::FxHashMap;
+use scuttle_ir::{Block, Cond, Effects, Op, Value, emit::Scope};
 
 /// A computation whose result depends on its operands alone: a code for the operation, and up to
 /// three operands.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key(u128);
 
-struct Entry {
-    key: Key,
-    value: Value,
-    bucket: u32,
-    /// The entry that headed the bucket before this one, counted from 1.
-    older: u32,
-}
+/// The number of a computation.
+#[derive(Clone, Copy)]
+pub(crate) struct Number(u32);
 
-/// A chained hash table whose entries form a stack, so that leaving a block pops what it added
-/// and a later entry hides an earlier one with the same key.
+/// The latest result of each computation. It serves wherever its block dominates.
+#[derive(Default)]
 pub(crate) struct Numbering {
-    heads: Vec<u32>,
-    entries: Vec<Entry>,
-    scopes: Vec<usize>,
-    /// A number for each pure call and client operation.
+    numbers: FxHashMap<Key, Number>,
+    results: Vec<Option<(Value, Block)>>,
+    /// A code for each pure call and client operation.
     foreign: FxHashMap<Op, u32>,
 }
 
 impl Numbering {
-    /// A table sized for a function of this many instructions.
-    pub fn new(insts: usize) -> Self {
-        Self {
-            heads: vec![0; insts.next_power_of_two()],
-            entries: Vec::with_capacity(insts / 2),
-            scopes: Vec::new(),
-            foreign: FxHashMap::default(),
-        }
-    }
-
-    /// Starts a block that has `depth` ancestors.
-    pub fn enter(&mut self, depth: usize) {
-        if let Some(&kept) = self.scopes.get(depth) {
-            for entry in self.entries.drain(kept..).rev() {
-                self.heads[entry.bucket as usize] = entry.older;
-            }
-            self.scopes.truncate(depth);
-        }
-        self.scopes.push(self.entries.len());
+    pub fn reserve(&mut self, computations: usize) {
+        self.numbers.reserve(computations);
+        self.results.reserve(computations);
     }
 
     /// The key of `op` on `args`, unless it can give different results each time.
@@ -86,42 +64,31 @@ impl Numbering {
             | a))
     }
 
-    /// The known result of `op` on `args`. If there is none, `value` becomes it.
-    pub fn find_or_insert(&mut self, op: &Op, args: &[Value], value: Value) -> Option<Value> {
+    /// The number of `op` on `args`, unless it can give different results each time.
+    #[inline]
+    pub fn number(&mut self, op: &Op, args: &[Value]) -> Option<Number> {
         let key = self.key(op, args)?;
-        let bucket = self.bucket(key);
-        let mut link = self.heads[bucket];
-        while let Some(entry) = link
-            .checked_sub(1)
-            .map(|index| &self.entries[index as usize])
-        {
-            if entry.key == key {
-                return Some(entry.value);
-            }
-            link = entry.older;
-        }
-        self.push(bucket, key, value);
-        None
+        Some(*self.numbers.entry(key).or_insert_with(|| {
+            self.results.push(None);
+            Number(self.results.len() as u32 - 1)
+        }))
     }
 
-    /// Makes `value` the result of `op` on `args`, whatever was known before.
-    pub fn insert(&mut self, op: Op, args: &[Value], value: Value) {
-        if let Some(key) = self.key(&op, args) {
-            self.push(self.bucket(key), key, value);
-        }
+    /// The result of `op` on `args`, if it has been computed on every path to here.
+    pub fn find(&mut self, scope: &Scope<'_>, op: &Op, args: &[Value]) -> Option<Value> {
+        let key = self.key(op, args)?;
+        self.result(scope, *self.numbers.get(&key)?)
     }
 
-    fn bucket(&self, key: Key) -> usize {
-        FxBuildHasher.hash_one(key) as usize & (self.heads.len() - 1)
+    #[inline]
+    pub fn result(&self, scope: &Scope<'_>, number: Number) -> Option<Value> {
+        let (value, block) = self.results[number.0 as usize]?;
+        scope.dominates(block, scope.block()).then_some(value)
     }
 
-    fn push(&mut self, bucket: usize, key: Key, value: Value) {
-        self.entries.push(Entry {
-            key,
-            value,
-            bucket: bucket as u32,
-            older: self.heads[bucket],
-        });
-        self.heads[bucket] = self.entries.len() as u32;
+    /// Makes `value`, of the current block, the result of a computation.
+    #[inline]
+    pub fn define(&mut self, scope: &Scope<'_>, number: Number, value: Value) {
+        self.results[number.0 as usize] = Some((value, scope.block()));
     }
 }

@@ -1,19 +1,15 @@
 //! Exits box their own values, so they need no box to be made for them.
 
-use scuttle_ir::{Function, Inst, PassContext, Slot, Type};
+use cranelift_entity::SecondaryMap;
+use scuttle_ir::{FrameState, Function, Inst, PassContext, Slot, Type};
 
 /// Remembers which frame states are done, as exits share them.
+#[derive(Default)]
 pub(crate) struct Stripper {
-    done: Vec<bool>,
+    done: SecondaryMap<FrameState, bool>,
 }
 
 impl Stripper {
-    pub fn new(function: &Function) -> Self {
-        Self {
-            done: vec![false; function.state_count()],
-        }
-    }
-
     /// Replaces each box in a frame or a described tagged field of `inst` by its content. The
     /// content is defined before the box, so this is right for every exit that shares the state.
     /// Replaced values are resolved on the way.
@@ -34,7 +30,7 @@ impl Stripper {
         }
         let mut next = Some(exit.state);
         while let Some(state) =
-            next.filter(|state| !std::mem::replace(&mut self.done[state.index()], true))
+            next.filter(|state| !std::mem::replace(&mut self.done[*state], true))
         {
             let mut slots = std::mem::take(&mut function[state].slots);
             slots

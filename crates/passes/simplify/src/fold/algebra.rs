@@ -8,13 +8,13 @@ const NEG: Op = Op::Unary(UnaryOp::Neg);
 const ADD: Op = Op::Binary(BinaryOp::Add);
 const SUB: Op = Op::Binary(BinaryOp::Sub);
 
-impl Folder<'_> {
+impl Folder<'_, '_> {
     fn is_const(&self, value: Value) -> bool {
-        self.function.as_const(value).is_some()
+        self.scope.function.as_const(value).is_some()
     }
 
     fn int(&mut self, ty: Type, value: i64) -> Value {
-        self.function.constant(Const::int(ty, value))
+        self.scope.function.constant(Const::int(ty, value))
     }
 
     pub(super) fn unary(&mut self, op: UnaryOp, a: Value) -> Option<Folded> {
@@ -35,7 +35,7 @@ impl Folder<'_> {
         if op.commutes() && self.is_const(a) && !self.is_const(b) {
             return inst(Op::Binary(op), &[b, a]);
         }
-        match self.function.as_const(b) {
+        match self.scope.function.as_const(b) {
             Some(Const::Int(ty, right)) => self.with_integer(op, a, ty, right),
             Some(Const::Bool(right)) => match (op, right) {
                 (BinaryOp::And, false) | (BinaryOp::Or, true) => value(b),
@@ -50,11 +50,11 @@ impl Folder<'_> {
                 BinaryOp::Sub if right == Const::f64(0.0) => value(a),
                 _ => None,
             },
-            None if self.function.ty(a).is_float() => None,
+            None if self.scope.function.ty(a).is_float() => None,
             None if a == b => match op {
                 BinaryOp::And | BinaryOp::Or => value(a),
                 BinaryOp::Sub | BinaryOp::Xor => {
-                    self.constant(self.function.default_of(self.function.ty(a)))
+                    self.constant(self.scope.function.default_of(self.scope.function.ty(a)))
                 }
                 _ => None,
             },
@@ -66,7 +66,7 @@ impl Folder<'_> {
         use BinaryOp::*;
         let amount = right & i64::from(ty.int_bits()? - 1);
         if (op, ty) == (And, Type::I32)
-            && let Some(bits) = self.facts.masked(self.function, a, right as u32)
+            && let Some(bits) = self.scope.masked(a, right as u32)
         {
             return value(self.int(ty, bits.into()));
         }
@@ -83,8 +83,8 @@ impl Folder<'_> {
             (Add | Mul | And | Or | Xor, _) => {
                 let [x, inner] = self.operands(Op::Binary(op), a)?;
                 let both = Op::Binary(op)
-                    .evaluate(&[self.function.as_const(inner)?, Const::Int(ty, right)])?;
-                inst(Op::Binary(op), &[x, self.function.constant(both)])
+                    .evaluate(&[self.scope.function.as_const(inner)?, Const::Int(ty, right)])?;
+                inst(Op::Binary(op), &[x, self.scope.function.constant(both)])
             }
             _ => None,
         }
@@ -93,7 +93,7 @@ impl Folder<'_> {
     /// Sums and differences of integers in which a term cancels.
     fn cancel(&mut self, op: BinaryOp, a: Value, b: Value) -> Option<Folded> {
         match op {
-            BinaryOp::Sub if self.function.as_int(a) == Some(0) => inst(NEG, &[b]),
+            BinaryOp::Sub if self.scope.function.as_int(a) == Some(0) => inst(NEG, &[b]),
             BinaryOp::Sub => match self.operands(ADD, a)? {
                 [x, y] | [y, x] if y == b => value(x),
                 _ => None,
@@ -112,7 +112,7 @@ impl Folder<'_> {
         } else {
             (a, b)
         };
-        match (op, self.function.as_int(b)?) {
+        match (op, self.scope.function.as_int(b)?) {
             (BinaryOp::Add | BinaryOp::Sub, 0) | (BinaryOp::Mul, 1) => value(a),
             (BinaryOp::Mul, 0) => value(b),
             _ => None,
@@ -120,12 +120,12 @@ impl Folder<'_> {
     }
 
     pub(super) fn offset(&mut self, pointer: Value, bytes: Value) -> Option<Folded> {
-        let bytes = self.function.as_int(bytes)?;
+        let bytes = self.scope.function.as_int(bytes)?;
         if bytes == 0 {
             return value(pointer);
         }
         let [base, earlier] = self.operands(Op::Offset, pointer)?;
-        let total = self.function.as_int(earlier)?.wrapping_add(bytes);
+        let total = self.scope.function.as_int(earlier)?.wrapping_add(bytes);
         inst(Op::Offset, &[base, self.int(Type::I64, total)])
     }
 
@@ -134,15 +134,19 @@ impl Folder<'_> {
         if is_equality && self.is_const(a) && !self.is_const(b) {
             return inst(Op::Compare(cond), &[b, a]);
         }
-        if self.function.ty(a).is_float() {
+        if self.scope.function.ty(a).is_float() {
             return None;
         }
-        match (cond, self.function.as_int(a), self.function.as_int(b)) {
+        match (
+            cond,
+            self.scope.function.as_int(a),
+            self.scope.function.as_int(b),
+        ) {
             (Cond::Eq | Cond::Le | Cond::ULe, ..) if a == b => self.boolean(true),
             (Cond::Ne | Cond::Lt | Cond::ULt, ..) if a == b => self.boolean(false),
             (Cond::ULt, _, Some(0)) => self.boolean(false),
             (Cond::ULe, Some(0), _) => self.boolean(true),
-            _ if is_equality => self.equality(cond, a, self.function.as_const(b)?),
+            _ if is_equality => self.equality(cond, a, self.scope.function.as_const(b)?),
             _ => None,
         }
     }
@@ -161,12 +165,12 @@ impl Folder<'_> {
             _ => return None,
         };
         if let Some([x, addend]) = self.operands(ADD, a) {
-            let rest = right.wrapping_sub(self.function.as_int(addend)?);
+            let rest = right.wrapping_sub(self.scope.function.as_int(addend)?);
             return inst(Op::Compare(cond), &[x, self.int(ty, rest)]);
         }
         let [flag] = self.operands(Op::Convert(Conversion::ZeroExtend, ty), a)?;
         match right {
-            _ if self.function.ty(flag) != Type::Bool => None,
+            _ if self.scope.function.ty(flag) != Type::Bool => None,
             0 | 1 => is(flag, right == 1),
             _ => self.boolean(cond == Cond::Ne),
         }
@@ -177,7 +181,7 @@ impl Folder<'_> {
         let (Op::Convert(inner, _), [x]) = self.definition(a)? else {
             return None;
         };
-        let from = self.function.ty(x);
+        let from = self.scope.function.ty(x);
         match (outer, inner) {
             // A pointer may have been turned into an integer so that it need not stay live.
             (Bitcast, Bitcast) if from == to && from != Type::Ptr => value(x),
@@ -194,7 +198,7 @@ impl Folder<'_> {
     }
 
     pub(super) fn select(&mut self, condition: Value, yes: Value, no: Value) -> Option<Folded> {
-        let truth = |operand| match self.function.as_const(operand) {
+        let truth = |operand| match self.scope.function.as_const(operand) {
             Some(Const::Bool(truth)) => Some(truth),
             _ => None,
         };
@@ -212,11 +216,11 @@ impl Folder<'_> {
     }
 
     pub(super) fn extract_lane(&mut self, lane: u8, vector: Value) -> Option<Folded> {
-        let data = self.function.producer(vector)?;
+        let data = self.scope.function.producer(vector)?;
         match data.op {
             Op::InsertLane(other) if other != lane => inst(Op::ExtractLane(lane), &data.args[..1]),
             // The lanes of an `f32x4` round the doubles that are put in them.
-            _ if !matches!(self.function.ty(vector), Type::F64x2 | Type::I32x4) => None,
+            _ if !matches!(self.scope.function.ty(vector), Type::F64x2 | Type::I32x4) => None,
             Op::Splat(_) | Op::InsertLane(_) => value(*data.args.last()?),
             _ => None,
         }

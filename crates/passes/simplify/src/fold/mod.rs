@@ -3,29 +3,26 @@
 mod algebra;
 mod tagged;
 
-use crate::facts::Facts;
-use scuttle_ir::{Const, Function, Inst, Op, Value};
+use scuttle_ir::{Const, Op, Value, ValueList, emit::Scope};
 
 /// What an instruction can be turned into.
 pub(crate) enum Folded {
     /// A value that exists.
     Value(Value),
     /// Another operation with the same result, and no exit or effect.
-    Inst(Op, scuttle_ir::ValueList),
+    Inst(Op, ValueList),
 }
 
 /// Proposes rewrites. It changes the function only by naming constants.
-pub(crate) struct Folder<'a> {
-    pub function: &'a mut Function,
-    pub facts: &'a Facts,
+pub(crate) struct Folder<'a, 'c> {
+    pub scope: &'a mut Scope<'c>,
 }
 
-impl Folder<'_> {
-    /// A rewrite of `inst`, which has one result, and its name.
-    pub fn fold(&mut self, inst: Inst) -> Option<(&'static str, Folded)> {
-        let data = &self.function[inst];
-        let (op, a) = (data.op, *data.args.first()?);
-        let (b, c) = (data.args.get(1).copied(), data.args.get(2).copied());
+impl Folder<'_, '_> {
+    /// A rewrite of `op`, which has one result, and its name.
+    pub fn fold(&mut self, op: Op, args: &[Value]) -> Option<(&'static str, Folded)> {
+        let a = *args.first()?;
+        let (b, c) = (args.get(1).copied(), args.get(2).copied());
         if let Some(constant) = self.evaluate(op, a, b) {
             return Some(("simplify.constant", self.constant(constant)?));
         }
@@ -42,18 +39,17 @@ impl Folder<'_> {
             Op::Box => ("simplify.rebox", self.rebox(a)),
             Op::IsBox(_) | Op::IsObject => ("simplify.test", self.test(op, a)),
             Op::Same => ("simplify.same", self.same(a, b?)),
-            Op::Length | Op::ShapeOf { stable: true } => {
-                ("simplify.allocation", self.of_allocation(op, a))
-            }
+            Op::Length => ("simplify.allocation", self.length(a)),
+            Op::ShapeOf { stable: true } => ("simplify.allocation", self.stable_shape(a)),
             _ => return None,
         };
         Some((name, folded?))
     }
 
     fn evaluate(&self, op: Op, a: Value, b: Option<Value>) -> Option<Const> {
-        let a = self.function.as_const(a)?;
+        let a = self.scope.function.as_const(a)?;
         let result = match b {
-            Some(b) => op.evaluate(&[a, self.function.as_const(b)?]),
+            Some(b) => op.evaluate(&[a, self.scope.function.as_const(b)?]),
             None => op.evaluate(&[a]),
         };
         // A NaN is left for run time, so that its sign and payload are those of the machine.
@@ -66,7 +62,7 @@ impl Folder<'_> {
 
     /// The operation that defines `value`, if it has `N` operands.
     fn definition<const N: usize>(&self, value: Value) -> Option<(Op, [Value; N])> {
-        let data = self.function.producer(value)?;
+        let data = self.scope.function.producer(value)?;
         Some((data.op, data.args[..].try_into().ok()?))
     }
 
@@ -78,11 +74,11 @@ impl Folder<'_> {
     }
 
     fn constant(&mut self, constant: Const) -> Option<Folded> {
-        value(self.function.constant(constant))
+        value(self.scope.function.constant(constant))
     }
 
     fn boolean(&self, truth: bool) -> Option<Folded> {
-        value(self.facts.boolean(truth))
+        value(self.scope.boolean(truth))
     }
 }
 

@@ -3,16 +3,17 @@
 use super::{Folded, Folder, inst, value};
 use scuttle_ir::{Cond, Kinds, Op, Type, Value};
 
-impl Folder<'_> {
+impl Folder<'_, '_> {
     fn kinds(&self, value: Value) -> Kinds {
-        self.facts.kinds.kinds(self.function, value)
+        self.scope.kinds(value)
     }
 
     /// What is inside `boxed`, if it was made from a value of `ty`.
     fn content(&self, ty: Type, boxed: Value) -> Option<Value> {
-        self.function
+        self.scope
+            .function
             .boxed(boxed)
-            .filter(|&content| self.function.ty(content) == ty)
+            .filter(|&content| self.scope.function.ty(content) == ty)
     }
 
     pub(super) fn unbox(&mut self, ty: Type, boxed: Value) -> Option<Folded> {
@@ -26,7 +27,7 @@ impl Folder<'_> {
     }
 
     pub(super) fn rebox(&mut self, content: Value) -> Option<Folded> {
-        let [boxed] = self.operands(Op::Unbox(self.function.ty(content)), content)?;
+        let [boxed] = self.operands(Op::Unbox(self.scope.function.ty(content)), content)?;
         value(boxed)
     }
 
@@ -35,7 +36,7 @@ impl Folder<'_> {
     }
 
     pub(super) fn same(&mut self, a: Value, b: Value) -> Option<Folded> {
-        let function = &*self.function;
+        let function = &self.scope.function;
         if a == b {
             return self.boolean(true);
         }
@@ -43,7 +44,7 @@ impl Folder<'_> {
             matches!(
                 function.producer(new).map(|data| data.op),
                 Some(Op::Alloc(_))
-            ) && self.facts.is_older(old, new)
+            ) && self.scope.birth(old) < self.scope.birth(new)
         };
         let both_constant = function.as_const(a).is_some() && function.as_const(b).is_some();
         if both_constant
@@ -65,19 +66,21 @@ impl Folder<'_> {
             Op::Select,
             &[
                 condition,
-                self.facts.boolean(yes == b),
-                self.facts.boolean(no == b),
+                self.scope.boolean(yes == b),
+                self.scope.boolean(no == b),
             ],
         )
     }
 
-    /// The length or the stable shape of an object that is allocated here.
-    pub(super) fn of_allocation(&mut self, query: Op, object: Value) -> Option<Folded> {
-        let data = self.function.producer(object)?;
-        match (query, data.op) {
-            (Op::Length, Op::Alloc(_)) => value(*data.args.first()?),
-            (_, Op::Alloc(made)) => self.constant(made.shape.into()),
-            _ => None,
-        }
+    /// The length of an array that is allocated here.
+    pub(super) fn length(&mut self, array: Value) -> Option<Folded> {
+        let (Op::Alloc(_), [length]) = self.definition(array)? else {
+            return None;
+        };
+        value(length)
+    }
+
+    pub(super) fn stable_shape(&mut self, object: Value) -> Option<Folded> {
+        self.constant(self.scope.stable_shape(object)?.into())
     }
 }

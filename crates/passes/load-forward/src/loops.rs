@@ -1,0 +1,44 @@
+//! What each loop of a complete function may write.
+
+use crate::location::{Writes, access, class_of};
+use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use scuttle_dominance::{DominatorTree, LoopForest};
+use scuttle_ir::{Block, Function, Op, Value};
+
+/// For each loop header, what may be written in older objects before a back edge returns to it.
+pub(crate) fn summarize(function: &Function, tree: &DominatorTree) -> SecondaryMap<Block, Writes> {
+    let loops = LoopForest::new(tree);
+    let mut written = vec![Writes::NONE; loops.len()];
+    // The header of the innermost loop around each allocation.
+    let mut made_in = SecondaryMap::<Value, PackedOption<Block>>::new();
+    for &block in tree.preorder() {
+        let Some(id) = loops.innermost(block) else {
+            continue;
+        };
+        let header = Block::from(loops.header(id));
+        let mut writes = written[id.index()];
+        for &inst in &function[Block::from(block)].insts {
+            let data = &function[inst];
+            match access(data.op, &data.args) {
+                Some((kind, field, true)) if made_in[data.args[0]] != header.into() => {
+                    writes = writes | Writes::class(class_of(kind, field));
+                }
+                Some(_) => {}
+                None if matches!(data.op, Op::Alloc(_)) => made_in[data.result()] = header.into(),
+                None => writes = writes | Writes::regions(data.op.effects().writes),
+            }
+        }
+        written[id.index()] = writes;
+    }
+    let mut summaries = SecondaryMap::with_default(Writes::ALL);
+    for id in loops.loops().rev() {
+        if let Some(parent) = loops.parent(id) {
+            written[parent.index()] = written[parent.index()] | written[id.index()];
+        }
+        // What is written on the way to a side entrance also comes round to the header.
+        if loops.is_reducible(id) {
+            summaries[Block::from(loops.header(id))] = written[id.index()];
+        }
+    }
+    summaries
+}
