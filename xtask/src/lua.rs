@@ -94,6 +94,10 @@ impl Stats {
         keys.filter_map(move |key| key.strip_prefix(outer)?.strip_prefix('.'))
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
     pub fn get(&self, key: &str) -> f64 {
         self.0.get(key).copied().unwrap_or(0.0)
     }

@@ -5,10 +5,11 @@ mod bisect;
 mod browser;
 mod conformance;
 mod cross;
+mod examples;
 mod files;
 mod fuzz;
+mod history;
 mod lua;
-mod metadata;
 mod package;
 mod process;
 mod semver;
@@ -39,6 +40,8 @@ enum Task {
     Package,
     /// Check that the published crates' API is compatible with that of a commit
     Semver(semver::Args),
+    /// Build and run the last release's examples against today's crates
+    Examples(examples::Args),
 }
 
 fn run(task: Task) -> Result<()> {
@@ -54,6 +57,7 @@ fn run(task: Task) -> Result<()> {
         Task::Browser(args) => browser::run(&args),
         Task::Package => package::run(),
         Task::Semver(args) => semver::run(&args),
+        Task::Examples(args) => examples::run(&args),
     }
 }
 

@@ -4,18 +4,18 @@
 //! the examples out, and may take a sibling of the same version from an earlier run.
 
 use crate::{
-    files,
-    metadata::{Metadata, Package, select},
-    process, workspace,
+    files, process,
+    workspace::{self, select},
 };
 use anyhow::{Context, Result};
+use cargo_metadata::Package;
 use std::{fs, path::Path, process::Command};
 
 /// With these parts of the workspace's manifest, its compiled dependencies can be used again.
 const PROFILES: [&str; 2] = ["[profile.dev]", "[profile.dev.package.\"*\"]"];
 
 pub fn run() -> Result<()> {
-    let packages = Metadata::of(workspace::root())?.published();
+    let packages = workspace::published(workspace::root())?;
     let dir = workspace::output_dir("package")?;
     files::empty_dir(&dir)?;
     // Each package's lock file takes the workspace's versions, so no registry need be asked.

@@ -1,11 +1,12 @@
 //! Where things are, and building them.
 
-use crate::{files, metadata::Metadata, process};
-use anyhow::Result;
+use crate::{files, process};
+use anyhow::{Result, ensure};
+use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, Package};
 use std::{
     env,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 /// The top of the checkout.
@@ -15,7 +16,44 @@ pub fn root() -> &'static Path {
 }
 
 pub fn target_dir() -> Result<PathBuf> {
-    Ok(Metadata::of(root())?.target_directory)
+    Ok(metadata(root())?.target_directory.into())
+}
+
+/// What Cargo knows of the workspace whose top is `dir`.
+fn metadata(dir: &Path) -> Result<Metadata> {
+    let mut command = MetadataCommand::new();
+    command.current_dir(root()).no_deps();
+    Ok(command.manifest_path(dir.join("Cargo.toml")).exec()?)
+}
+
+/// The packages of the workspace in `dir` that may go to a registry.
+pub fn published(dir: &Path) -> Result<Vec<Package>> {
+    let mut packages = metadata(dir)?.packages;
+    packages.retain(|it| it.publish.as_ref().is_none_or(|to| !to.is_empty()));
+    Ok(packages)
+}
+
+/// The arguments that make Cargo work on `packages`.
+pub fn select(packages: &[Package]) -> impl Iterator<Item = &str> {
+    packages.iter().flat_map(|it| ["--package", &it.name])
+}
+
+/// Runs a Cargo command that builds, and returns what it has made or found fresh.
+pub fn artifacts(cargo: &mut Command) -> Result<Vec<Artifact>> {
+    cargo.arg("--message-format=json-render-diagnostics");
+    let output = cargo.stderr(Stdio::inherit()).output()?;
+    ensure!(
+        output.status.success(),
+        "cargo ended with {}",
+        output.status
+    );
+    let mut artifacts = Vec::new();
+    for message in Message::parse_stream(&output.stdout[..]) {
+        if let Message::CompilerArtifact(artifact) = message? {
+            artifacts.push(artifact);
+        }
+    }
+    Ok(artifacts)
 }
 
 /// A folder for `task` in Cargo's target directory, which is created if need be.
@@ -65,5 +103,6 @@ pub fn scuttle(given: Option<&Path>) -> Result<PathBuf> {
 
 /// Where a release build puts the binary `name`.
 pub fn release_binary(name: &str) -> Result<PathBuf> {
-    Ok(target_dir()?.join("release").join(name))
+    let path = target_dir()?.join("release").join(name);
+    Ok(path.with_extension(env::consts::EXE_EXTENSION))
 }

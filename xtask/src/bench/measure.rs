@@ -1,9 +1,11 @@
 //! Running whole programs in every way, interleaved.
 
 use super::{
-    Args, Part,
+    Args, Part, instructions,
     programs::{Check, Program},
-    results::{ALLOC_SINK, Group, PRETENURE, ProgramResult, Results, Run, Series, Variant},
+    results::{
+        ALLOC_SINK, FOREGROUND_MS, Group, PRETENURE, ProgramResult, Results, Run, Series, Variant,
+    },
 };
 use crate::{
     lua::{self, Stats},
@@ -23,6 +25,8 @@ struct Runner<'a> {
     scuttle: PathBuf,
     /// Those of that binary.
     passes: Vec<String>,
+    /// Whether it has a compiler thread, and so `--foreground`.
+    has_foreground: bool,
     scratch: &'a Path,
     has_lua: bool,
     has_luajit: bool,
@@ -41,9 +45,11 @@ pub fn run(args: &Args, programs: &[Program], scratch: &Path, results: &mut Resu
     };
     let cc = process::output(Command::new("cc").arg("--version")).ok();
     let scuttle = workspace::scuttle(args.scuttle.as_deref())?;
+    let blank = blank_stats(&scuttle, &scratch.join(STATS_FILE))?;
     let runner = Runner {
         args,
-        passes: passes(&scuttle, &scratch.join(STATS_FILE))?,
+        passes: blank.keys_of("pass_ms").map(String::from).collect(),
+        has_foreground: blank.has(FOREGROUND_MS),
         scuttle,
         scratch,
         has_lua: probe("lua5.4", "lua5.4", lua::peer_version("lua5.4")),
@@ -60,16 +66,43 @@ pub fn run(args: &Args, programs: &[Program], scratch: &Path, results: &mut Resu
         results.programs.push(runner.measure(program)?);
         eprintln!(" {:.0} s", start.elapsed().as_secs_f64());
     }
+    let is_benchmark =
+        |it: &&Program| it.group == Group::Awfy && it.name == instructions::BENCHMARK;
+    if args.wants(Part::Instructions)
+        && runner.has_foreground
+        && let Some(program) = programs.iter().find(is_benchmark)
+    {
+        instructions::count(&runner.scuttle, program, scratch, results)?;
+    }
     Ok(())
 }
 
-/// The statistics of any run name every pass.
-fn passes(scuttle: &Path, stats_file: &Path) -> Result<Vec<String>> {
+/// The statistics of any run have every key, and so name every pass.
+fn blank_stats(scuttle: &Path, stats_file: &Path) -> Result<Stats> {
     let mut command = Command::new(scuttle);
     command.args(["lua", "-e", "", "--stats"]).arg(stats_file);
     process::output(lua::isolate(&mut command, workspace::root()))?;
-    let stats = Stats::take(stats_file)?;
-    Ok(stats.keys_of("pass_ms").map(String::from).collect())
+    Stats::take(stats_file)
+}
+
+/// Whether `pass` is what the programs of `group` are for.
+fn is_subject(group: Group, pass: &str) -> bool {
+    match group {
+        Group::Sinking => pass == ALLOC_SINK,
+        Group::Tenure => pass == PRETENURE,
+        Group::Awfy | Group::Library | Group::Application => false,
+    }
+}
+
+/// Whether the report shows counts of this variant, and not only its time.
+fn is_counted(program: &Program, variant: &Variant) -> bool {
+    match variant {
+        Variant::Scuttle | Variant::NoPretenuring => true,
+        Variant::Disable(pass) => pass == ALLOC_SINK || is_subject(program.group, pass),
+        Variant::NoJit | Variant::Lua | Variant::Luajit | Variant::LuajitUnrolled | Variant::C => {
+            false
+        }
+    }
 }
 
 impl Runner<'_> {
@@ -87,12 +120,21 @@ impl Runner<'_> {
         let start = |variant| Series {
             variant,
             runs: Vec::new(),
+            counts: None,
             failure: None,
         };
         let mut all: Vec<Series> = variants.into_iter().map(start).collect();
         while all.iter().any(|series| self.needs_run(series)) {
             for series in all.iter_mut().filter(|series| self.needs_run(series)) {
                 self.run_once(program, series, expected.as_deref())?;
+            }
+        }
+        for series in &mut all {
+            if self.has_foreground
+                && series.failure.is_none()
+                && is_counted(program, &series.variant)
+            {
+                self.count(program, series, expected.as_deref())?;
             }
         }
         Ok(ProgramResult {
@@ -109,8 +151,11 @@ impl Runner<'_> {
         let choices = [
             (Variant::Scuttle, true),
             (Variant::C, self.has_c && program.floor.is_some()),
-            (Variant::Luajit, self.has_luajit),
-            (Variant::LuajitUnrolled, self.has_luajit),
+            (Variant::Luajit, self.has_luajit && program.suits_luajit),
+            (
+                Variant::LuajitUnrolled,
+                self.has_luajit && program.suits_luajit,
+            ),
             (Variant::Lua, self.has_lua && interpreters),
             (Variant::NoJit, interpreters),
             (Variant::NoPretenuring, is_tenure),
@@ -118,12 +163,8 @@ impl Runner<'_> {
         let every_pass =
             self.args.wants(Part::Passes) && (program.group == Group::Sinking || !self.args.quick);
         let passes = self.passes.iter().map(|pass| {
-            let is_subject = match program.group {
-                Group::Sinking => pass == ALLOC_SINK,
-                Group::Tenure => pass == PRETENURE,
-                Group::Awfy | Group::Library => false,
-            };
-            (Variant::Disable(pass.clone()), every_pass || is_subject)
+            let wanted = every_pass || is_subject(program.group, pass);
+            (Variant::Disable(pass.clone()), wanted)
         });
         let wanted = choices.into_iter().chain(passes);
         wanted
@@ -152,7 +193,7 @@ impl Runner<'_> {
         series: &mut Series,
         expected: Option<&str>,
     ) -> Result<()> {
-        let finished = process::measure(&mut self.command(program, &series.variant))?;
+        let finished = process::measure(&mut self.command(program, &series.variant, &[]))?;
         series.failure = finished.fault(expected);
         if series.failure.is_some() {
             eprint!("!");
@@ -171,11 +212,22 @@ impl Runner<'_> {
         Ok(())
     }
 
+    /// With a compiler thread, what a program allocates depends on when its code is ready. So counts
+    /// come from one more run, without that thread.
+    fn count(&self, program: &Program, series: &mut Series, expected: Option<&str>) -> Result<()> {
+        let mut command = self.command(program, &series.variant, &["--foreground"]);
+        match process::measure(&mut command)?.fault(expected) {
+            Some(fault) => series.failure = Some(format!("with --foreground, {fault}")),
+            None => series.counts = Some(Stats::take(&self.stats_file())?),
+        }
+        Ok(())
+    }
+
     /// The output of the fastest implementation that is not ours or, failing that, our interpreter's.
     fn reference_output(&self, program: &Program, variants: &[Variant]) -> Result<String> {
         let reference = variants.iter().find(|variant| !variant.is_ours());
         let reference = reference.unwrap_or(&Variant::NoJit);
-        process::output(&mut self.command(program, reference))
+        process::output(&mut self.command(program, reference, &[]))
             .with_context(|| format!("{} has no reference output", program.name))
     }
 
@@ -187,7 +239,7 @@ impl Runner<'_> {
         process::output(cc.args(&program.floor).arg("-lm")).map(drop)
     }
 
-    fn command(&self, program: &Program, variant: &Variant) -> Command {
+    fn command(&self, program: &Program, variant: &Variant, extra: &[&str]) -> Command {
         let (binary, options): (PathBuf, &[&str]) = match variant {
             Variant::Scuttle => (self.scuttle.clone(), &[]),
             Variant::NoJit => (self.scuttle.clone(), &["--no-jit"]),
@@ -202,10 +254,11 @@ impl Runner<'_> {
         if variant.is_ours() {
             command.args(["lua", "--stats"]).arg(self.stats_file());
         }
-        if *variant != Variant::C {
-            command.args(options).args(&program.args);
-        }
-        lua::isolate(command.arg(program.size.to_string()), &program.dir);
+        match variant {
+            Variant::C => command.arg(program.size.to_string()),
+            _ => command.args(options).args(extra).args(&program.args),
+        };
+        lua::isolate(&mut command, &program.dir);
         command
     }
 
@@ -214,6 +267,8 @@ impl Runner<'_> {
     }
 
     fn floor_binary(&self) -> PathBuf {
-        self.scratch.join("floor")
+        self.scratch
+            .join("floor")
+            .with_extension(std::env::consts::EXE_EXTENSION)
     }
 }

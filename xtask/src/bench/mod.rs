@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: measuring, then reporting.
 
+mod applications;
+mod instructions;
 mod measure;
 mod micro;
 mod programs;
@@ -24,6 +26,12 @@ pub struct Args {
     /// Also run Are We Fast Yet, from a checkout of smarr/are-we-fast-yet
     #[arg(long, value_name = "DIR")]
     suite: Option<PathBuf>,
+    /// Also run the applications that this JSON file lists
+    #[arg(long, value_name = "FILE", requires = "repositories")]
+    applications: Option<PathBuf>,
+    /// The folder that has each application's repository, as OWNER+NAME
+    #[arg(long, value_name = "DIR", requires = "applications")]
+    repositories: Option<PathBuf>,
     /// Keep the results under this name, or in this file if it ends in .json
     #[arg(long, value_name = "NAME")]
     save: Option<String>,
@@ -40,7 +48,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     scuttle: Option<PathBuf>,
     /// Measure nothing, and report the results that were kept under this name or in this file
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["filter", "quick", "suite", "skip", "runs", "scuttle"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["filter", "quick", "suite", "applications", "skip", "runs", "scuttle"])]
     load: Option<String>,
 }
 
@@ -52,6 +60,8 @@ enum Part {
     Passes,
     /// Whole programs under lua5.4 and --no-jit
     Interpreters,
+    /// Counting the instructions of compiling, under Valgrind
+    Instructions,
     /// Microbenchmarks
     Micro,
     /// Each pass on inputs of growing size, which --quick leaves out

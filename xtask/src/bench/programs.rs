@@ -1,6 +1,6 @@
 //! The whole programs that are measured.
 
-use super::{Args, results::Group};
+use super::{Args, applications, results::Group};
 use crate::{files, lua, workspace};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -30,12 +30,14 @@ pub struct Program {
     pub name: String,
     pub group: Group,
     pub dir: PathBuf,
-    /// The script and its arguments, but for the size, which comes last.
+    /// The script and its arguments.
     pub args: Vec<String>,
+    /// The last argument, or 1 if that is no number. The floor gets only this.
     pub size: u64,
     pub check: Check,
     /// The same computation in C.
     pub floor: Option<PathBuf>,
+    pub suits_luajit: bool,
 }
 
 /// How a run is known to be right.
@@ -80,6 +82,9 @@ pub fn find(args: &Args, skipped: &mut Vec<String>) -> Result<Vec<Program>> {
             None => programs.push(of_script(&script, Group::Library, shrink)?),
         }
     }
+    if let (Some(list), Some(repositories)) = (&args.applications, &args.repositories) {
+        programs.extend(applications::find(list, repositories, skipped)?);
+    }
     programs.retain(|program| args.selects(program.group.name(), &program.name));
     programs.sort_by_key(|program| program.group as u8);
     Ok(programs)
@@ -95,7 +100,7 @@ fn of_script(script: &Path, group: Group, resize: impl Fn(u64) -> u64) -> Result
     Ok(Program {
         group,
         dir: script.parent().context("a file has a folder")?.into(),
-        args: vec![format!("{name}.lua")],
+        args: vec![format!("{name}.lua"), size.to_string()],
         name,
         size,
         check: match beside("out") {
@@ -103,6 +108,7 @@ fn of_script(script: &Path, group: Group, resize: impl Fn(u64) -> u64) -> Result
             _ => Check::Reference,
         },
         floor: beside("c"),
+        suits_luajit: true,
     })
 }
 
@@ -116,13 +122,19 @@ fn default_size(source: &str) -> Option<u64> {
 
 fn awfy(checkout: &Path, quick: bool) -> Result<impl Iterator<Item = Program>> {
     let dir = files::suite_dir(checkout, "benchmarks/Lua", "harness.lua")?;
-    Ok(AWFY.into_iter().map(move |(name, full, small)| Program {
-        name: name.into(),
-        group: Group::Awfy,
-        dir: dir.clone(),
-        args: vec!["harness.lua".into(), name.into(), "1".into()],
-        size: if quick { small } else { full },
-        check: Check::Status,
-        floor: None,
+    Ok(AWFY.into_iter().map(move |(name, full, small)| {
+        let size = if quick { small } else { full };
+        Program {
+            name: name.into(),
+            group: Group::Awfy,
+            dir: dir.clone(),
+            args: ["harness.lua", name, "1", &size.to_string()]
+                .map(String::from)
+                .into(),
+            size,
+            check: Check::Status,
+            floor: None,
+            suits_luajit: true,
+        }
     }))
 }

@@ -9,12 +9,15 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, fs, path::Path};
 
 /// Raised when an earlier release would misread the file, as with a new group or variant.
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 /// The pass that the sinking workloads are for.
 pub const ALLOC_SINK: &str = "alloc-sink";
 /// The pass that the tenure workloads are for.
 pub const PRETENURE: &str = "pretenure";
+/// The statistics of compiling on the program's thread. Results of format 1 lack them.
+pub const FOREGROUND_MS: &str = "foreground_compile_ms";
+pub const LONGEST_PAUSE_MS: &str = "longest_compile_pause_ms";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results {
@@ -29,6 +32,8 @@ pub struct Results {
     pub programs: Vec<ProgramResult>,
     pub micro: Vec<Micro>,
     pub tables: Vec<Comparison>,
+    /// What compiling takes for `harness.lua CD 1 100`.
+    pub compile_instructions: Option<u64>,
 }
 
 /// A kind of whole program.
@@ -39,10 +44,17 @@ pub enum Group {
     Tenure,
     Awfy,
     Library,
+    Application,
 }
 
 impl Group {
-    pub const ALL: [Self; 4] = [Self::Sinking, Self::Tenure, Self::Awfy, Self::Library];
+    pub const ALL: [Self; 5] = [
+        Self::Sinking,
+        Self::Tenure,
+        Self::Awfy,
+        Self::Library,
+        Self::Application,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -50,6 +62,7 @@ impl Group {
             Self::Tenure => "tenure",
             Self::Awfy => "awfy",
             Self::Library => "library",
+            Self::Application => "application",
         }
     }
 }
@@ -106,6 +119,8 @@ pub struct Series {
     pub variant: Variant,
     /// Only runs with the right output.
     pub runs: Vec<Run>,
+    /// Those of a run with `--foreground`, which are repeatable.
+    pub counts: Option<Stats>,
     pub failure: Option<String>,
 }
 
@@ -242,14 +257,24 @@ mod tests {
 
     /// Never edit it: users keep such files. A new format gets a new one.
     const FIRST: &str = include_str!("../../tests/fixtures/results-1.json");
+    const SECOND: &str = include_str!("../../tests/fixtures/results-2.json");
 
-    #[test]
-    fn results_of_the_first_format_are_reported() {
-        let results = Results::parse(FIRST).unwrap();
+    /// The report of `json` against itself has these lines, but for their spacing.
+    #[track_caller]
+    fn assert_reports(json: &str, expected: &[&str]) -> String {
+        let results = Results::parse(json).unwrap();
         let text = report::build(&results, Some(&results)).text();
         let lines = text.lines().map(|line| line.split_whitespace());
         let lines: Vec<_> = lines.map(|it| it.collect::<Vec<_>>().join(" ")).collect();
-        for expected in [
+        for expected in expected {
+            assert!(lines.iter().any(|it| it == expected), "{expected}:\n{text}");
+        }
+        text
+    }
+
+    #[test]
+    fn results_of_the_first_format_are_reported() {
+        let expected = [
             "Commit 0123abc on a machine, 2 cores, linux, quick sizes.",
             "Peers: Lua 5.4.4.",
             "Skipped C floors: apt install gcc",
@@ -265,9 +290,25 @@ mod tests {
             "chain 7 1.25",
             // Against itself.
             "dominators/scuttle 1.00 ±7% -",
-        ] {
-            assert!(lines.iter().any(|it| it == expected), "{expected}:\n{text}");
-        }
+        ];
+        let text = assert_reports(FIRST, &expected);
+        assert!(!text.contains("pause"), "it was not measured:\n{text}");
+    }
+
+    #[test]
+    fn results_of_the_second_format_show_what_compiling_costs() {
+        let expected = [
+            "Are We Fast Yet: mid-tier / back end 0.400 0.5 met",
+            "Are We Fast Yet: compiling on the program's thread / all 0.250 0.3 met",
+            "Are We Fast Yet: longest pause for compiling, ms 12.0 10 MISSED",
+            "Applications: mid-tier / back end 0.750 0.5 MISSED",
+            "Applications: compiling on the program's thread / all 0.200 0.3 met",
+            "Applications: longest pause for compiling, ms 4.00 10 met",
+            "CD 1 100: millions of instructions for compiling 700 770 met",
+            // The bytes are those of the run with --foreground.
+            "CD 3.00 1.00 12.0",
+        ];
+        assert_reports(SECOND, &expected);
     }
 
     #[test]

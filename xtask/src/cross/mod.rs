@@ -5,16 +5,13 @@ mod programs;
 mod toolchain;
 
 use crate::{
-    metadata::{Metadata, select},
-    process, workspace,
+    process,
+    workspace::{self, select},
 };
 use anyhow::{Context, Result, ensure};
+use cargo_metadata::Package;
 use emulator::Emulator;
-use std::{
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    time::Instant,
-};
+use std::{path::PathBuf, process::Command, time::Instant};
 
 /// Stands for the host with the oldest Rust that the standalone crates claim.
 const OLDEST_RUST: &str = "oldest-rust";
@@ -112,17 +109,11 @@ impl Target<'_> {
         let mut cargo = self.cargo_on_packages("test");
         // `sir` runs each file natively with each guard forced, and a collection at each allocation.
         cargo.args(["--test=it", "--test=sir", "--example=tutorial", "--no-run"]);
-        cargo.arg("--message-format=json-render-diagnostics");
-        let output = cargo.stderr(Stdio::inherit()).output()?;
-        ensure!(output.status.success(), "the tests do not build");
-
         let mut tests = Vec::new();
-        for message in serde_json::Deserializer::from_slice(&output.stdout).into_iter() {
-            let message: serde_json::Value = message?;
-            if message["profile"]["test"] == true
-                && let Some(manifest) = message["manifest_path"].as_str()
-                && let Some(dir) = Path::new(manifest).parent()
-                && let Some(test) = message["executable"].as_str()
+        for artifact in workspace::artifacts(&mut cargo).context("the tests do not build")? {
+            if artifact.profile.test
+                && let Some(dir) = artifact.manifest_path.parent()
+                && let Some(test) = artifact.executable
             {
                 tests.push((dir.into(), test.into()));
             }
@@ -149,13 +140,14 @@ impl Target<'_> {
 }
 
 fn build_with_oldest_rust() -> Result<()> {
-    let mut packages = Metadata::of(workspace::root())?.published();
-    let workspace_version = Some(env!("CARGO_PKG_RUST_VERSION"));
-    packages.retain(|it| it.rust_version.as_deref() != workspace_version);
-    let version = packages.iter().filter_map(|it| it.rust_version.as_ref());
-    let version = version.min().context("no crate claims an older Rust")?;
+    let mut packages = workspace::published(workspace::root())?;
+    let minor = |it: &Package| it.rust_version.as_ref().map(|version| version.minor);
+    let newest = packages.iter().filter_map(minor).max();
+    packages.retain(|it| minor(it) != newest);
+    let oldest = packages.iter().filter_map(minor).min();
+    let oldest = oldest.context("no crate claims an older Rust")?;
 
-    let mut cargo = toolchain::cargo_of(version)?;
+    let mut cargo = toolchain::cargo_of(&format!("1.{oldest}"))?;
     cargo.args(["build", "--locked", "--profile=cross", "--target-dir"]);
     cargo.arg(workspace::output_dir(OLDEST_RUST)?);
     process::run(cargo.args(select(&packages)))

@@ -1,6 +1,5 @@
 //! Finding, installing and running cargo-semver-checks.
 
-use super::Change;
 use crate::{process, workspace};
 use anyhow::{Context, Result, bail};
 use std::{
@@ -39,17 +38,17 @@ pub fn install(dir: &Path) -> Result<PathBuf> {
     Ok(own_copy(dir))
 }
 
-/// Whether `change` is fit for a minor release. If not, the tool has said why.
-pub fn pass(tool: &Path, change: &Change) -> Result<bool> {
+/// Whether the change from `old` to `new` is fit for a minor release. If not, the tool has said why.
+pub fn pass(tool: &Path, name: &str, old: &Path, new: &Path) -> Result<bool> {
     // Given only JSON, the tool calls the crate unknown.
-    eprintln!("{}:", change.name);
+    eprintln!("{name}:");
     let mut command = Command::new(tool);
     command.args(["semver-checks", "--release-type", "minor"]);
-    command.arg("--baseline-rustdoc").arg(&change.old);
-    command.arg("--current-rustdoc").arg(&change.new);
+    command.arg("--baseline-rustdoc").arg(old);
+    command.arg("--current-rustdoc").arg(new);
     match process::status(&mut command)?.code() {
         Some(0) => Ok(true),
         Some(BROKEN) => Ok(false),
-        _ => bail!("{NAME} could not check {}; {}", change.name, advice()),
+        _ => bail!("{NAME} could not check {name}; {}", advice()),
     }
 }

@@ -6,11 +6,11 @@ mod lints;
 mod signatures;
 
 use crate::{
-    files,
-    metadata::{Metadata, Package, select},
-    process, workspace,
+    files, history, process,
+    workspace::{self, select},
 };
 use anyhow::{Context, Result, ensure};
+use cargo_metadata::Package;
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -19,82 +19,74 @@ use std::{
 #[derive(clap::Args)]
 pub struct Args {
     /// The commit, tag or branch that the working tree must be compatible with
+    #[arg(default_value = history::RELEASE)]
     rev: String,
 }
 
-/// cargo-semver-checks needs the private items to tell which traits and types are sealed.
-const RUSTDOC_FLAGS: [&str; 5] = [
+const RUSTDOC_FLAGS: [&str; 3] = [
     "-Zunstable-options",
     "--output-format=json",
-    "--document-private-items",
-    "--document-hidden-items",
     "--cap-lints=allow",
 ];
 
-/// A crate whose source has changed, with rustdoc's description of each version.
-struct Change<'a> {
-    name: &'a str,
-    old: PathBuf,
-    new: PathBuf,
+/// Which items a description has.
+#[derive(Clone, Copy, Debug)]
+enum Items {
+    Public,
+    /// cargo-semver-checks needs the private ones to tell which traits and types are sealed.
+    All,
+}
+
+/// The published crates of one tree, with rustdoc's descriptions of them.
+struct Described {
+    packages: Vec<Package>,
+    dir: PathBuf,
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let rev = &args.rev;
     let dir = workspace::output_dir("semver")?;
-    let old_tree = export(&args.rev, &dir)?;
-    let old = Metadata::of(&old_tree);
-    let old = old.with_context(|| format!("{} has no Cargo workspace", args.rev))?;
-    let (old, new) = (
-        old.published(),
-        Metadata::of(workspace::root())?.published(),
-    );
-    ensure!(!old.is_empty(), "{} has no published crate", args.rev);
-    for package in new.iter().filter(|it| find(&old, &it.name).is_none()) {
-        eprintln!("skipping {}, which is new", package.name);
-    }
+    let old = Described::new(&history::export(rev, &dir)?, dir.join("old"));
+    let old = old.with_context(|| format!("cannot describe {rev}"))?;
+    let new = Described::new(workspace::root(), dir.join("new"));
+    let new = new.context("cannot describe the working tree")?;
 
-    let mut breaks = manifest_breaks(&old, &new);
-    let changes = changes(&dir, &old_tree, &old, &new)?;
-    for change in &changes {
-        breaks.extend(signatures::breaks(&change.old, &change.new)?);
+    let mut breaks = manifest_breaks(&old.packages, &new.packages);
+    let mut changed = Vec::new();
+    for package in &new.packages {
+        let name = package.name.as_str();
+        if find(&old.packages, name).is_none() {
+            eprintln!("skipping {name}, which is new");
+            continue;
+        }
+        // An item may have moved to a crate that this one re-exports it from.
+        let below = package.dependencies.iter().map(|it| it.name.as_str());
+        let homes = below
+            .chain([name])
+            .filter(|it| find(&new.packages, it).is_some());
+        let homes: Vec<_> = homes.map(|it| new.file(it, Items::Public)).collect();
+        breaks.extend(signatures::lost(&old.file(name, Items::Public), &homes)?);
+        let [before, after] = [&old, &new].map(|it| it.file(name, Items::All));
+        if files::read(&before)? != files::read(&after)? {
+            changed.push((name, before, after));
+        }
     }
     // Installing takes minutes, which a verdict that is certain already need not wait for.
-    if !changes.is_empty() && (breaks.is_empty() || lints::installed(&dir).is_some()) {
+    if !changed.is_empty() && (breaks.is_empty() || lints::installed(&dir).is_some()) {
         let tool = lints::installed(&dir).map_or_else(|| lints::install(&dir), Ok)?;
-        for change in &changes {
-            if !lints::pass(&tool, change)? {
-                breaks.push(format!("{} fails the checks above", change.name));
+        for (name, before, after) in &changed {
+            if !lints::pass(&tool, name, before, after)? {
+                breaks.push(format!("{name} fails the checks above"));
             }
         }
     }
     ensure!(
         breaks.is_empty(),
-        "the working tree is not compatible with {}:\n  {}",
-        args.rev,
+        "the working tree is not compatible with {rev}:\n  {}",
         breaks.join("\n  ")
     );
-    println!("{} crates are compatible with {}", old.len(), args.rev);
+    println!("{} crates are compatible with {rev}", old.packages.len());
     Ok(())
-}
-
-/// Copies the files of `rev` to a folder in `dir`.
-fn export(rev: &str, dir: &Path) -> Result<PathBuf> {
-    let mut git = workspace::git();
-    git.args(["rev-parse", "--verify", "--quiet", "--end-of-options"]);
-    let found = process::measure(git.arg(format!("{rev}^{{commit}}")))?;
-    ensure!(
-        found.succeeded(),
-        "`{rev}` names no commit of this repository"
-    );
-
-    let (archive, tree) = (dir.join("baseline.tar"), dir.join("baseline"));
-    let mut git = workspace::git();
-    git.args(["archive", found.stdout.trim(), "--output"]);
-    process::run(git.arg(&archive))?;
-    files::empty_dir(&tree)?;
-    process::untar(&archive, &tree)?;
-    // Cargo would otherwise look further up, and find the working tree's.
-    ensure!(tree.join("Cargo.toml").is_file(), "{rev} has no Cargo.toml");
-    Ok(tree)
 }
 
 fn find<'a>(packages: &'a [Package], name: &str) -> Option<&'a Package> {
@@ -123,49 +115,44 @@ fn manifest_breaks(old: &[Package], new: &[Package]) -> Vec<String> {
     breaks
 }
 
-/// The crates of both trees whose descriptions differ.
-fn changes<'a>(
-    dir: &Path,
-    old_tree: &Path,
-    old: &'a [Package],
-    new: &[Package],
-) -> Result<Vec<Change<'a>>> {
-    let (old_dir, new_dir) = (dir.join("old"), dir.join("new"));
-    describe(old_tree, old, &old_dir).context("the earlier commit does not build")?;
-    describe(workspace::root(), new, &new_dir).context("the working tree does not build")?;
-    let mut changes = Vec::new();
-    for Package { name, .. } in old.iter().filter(|it| find(new, &it.name).is_some()) {
-        let file = format!("{}.json", name.replace('-', "_"));
-        let (old, new) = (old_dir.join(&file), new_dir.join(&file));
-        if files::read(&old)? != files::read(&new)? {
-            changes.push(Change { name, old, new });
+impl Described {
+    /// Fills `dir` with rustdoc's JSON for the workspace in `tree`.
+    fn new(tree: &Path, dir: PathBuf) -> Result<Self> {
+        let packages = workspace::published(tree)?;
+        ensure!(!packages.is_empty(), "it has no published crate");
+        // Build scripts watch RUSTC_BOOTSTRAP, so the usual target directory would be built anew.
+        let target = dir.with_file_name("build");
+        let cargo = |task| {
+            let mut cargo = workspace::cargo_on(tree, task);
+            cargo
+                .args(select(&packages))
+                .arg("--target-dir")
+                .arg(&target);
+            cargo.args(["--config", "profile.dev.package.'*'.opt-level=0"]);
+            cargo.env("CARGO_INCREMENTAL", "0");
+            cargo
+        };
+        // The trees share their dependencies, but Cargo would take one's crates for the other's too.
+        process::run(cargo("clean").arg("--quiet"))?;
+        files::empty_dir(&dir)?;
+        for items in [Items::Public, Items::All] {
+            let mut flags = RUSTDOC_FLAGS.to_vec();
+            if let Items::All = items {
+                flags.extend(["--document-private-items", "--document-hidden-items"]);
+            }
+            let mut doc = cargo("doc");
+            doc.args(["--lib", "--no-deps", "--all-features"]);
+            doc.env("CARGO_ENCODED_RUSTDOCFLAGS", flags.join("\x1f"));
+            process::run(doc.env("RUSTC_BOOTSTRAP", "1"))?;
+            fs::rename(target.join("doc"), dir.join(format!("{items:?}")))?;
         }
+        Ok(Self { packages, dir })
     }
-    Ok(changes)
-}
 
-/// Fills `to` with rustdoc's JSON for the `packages` of `tree`.
-fn describe(tree: &Path, packages: &[Package], to: &Path) -> Result<()> {
-    // Build scripts watch RUSTC_BOOTSTRAP, so the usual target directory would be built anew.
-    let target = to.with_file_name("build");
-    let cargo = |task| {
-        let mut cargo = workspace::cargo_on(tree, task);
-        cargo
-            .args(select(packages))
-            .arg("--target-dir")
-            .arg(&target);
-        cargo.args(["--config", "profile.dev.package.'*'.opt-level=0"]);
-        cargo.env("CARGO_INCREMENTAL", "0");
-        cargo
-    };
-    // The trees share their dependencies, but Cargo would take one's crates for the other's too.
-    process::run(cargo("clean").arg("--quiet"))?;
-    let mut doc = cargo("doc");
-    doc.args(["--lib", "--no-deps", "--all-features"]);
-    doc.env("CARGO_ENCODED_RUSTDOCFLAGS", RUSTDOC_FLAGS.join("\x1f"));
-    process::run(doc.env("RUSTC_BOOTSTRAP", "1"))?;
-    files::empty_dir(to)?;
-    Ok(fs::rename(target.join("doc"), to)?)
+    fn file(&self, name: &str, items: Items) -> PathBuf {
+        let file = format!("{}.json", name.replace('-', "_"));
+        self.dir.join(format!("{items:?}")).join(file)
+    }
 }
 
 #[cfg(test)]
@@ -174,8 +161,11 @@ mod tests {
     use serde_json::{Value, json};
 
     fn package(name: &str, features: Value) -> Package {
-        serde_json::from_value(json!({"name": name, "version": "0.1.0", "features": features}))
-            .unwrap()
+        let package = json!({
+            "name": name, "version": "0.1.0", "id": name, "manifest_path": "",
+            "features": features, "dependencies": [], "targets": [],
+        });
+        serde_json::from_value(package).unwrap()
     }
 
     #[test]

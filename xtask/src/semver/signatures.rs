@@ -1,222 +1,54 @@
 //! Compares what cargo-semver-checks does not: the types in signatures, the implementations of
 //! any trait, and re-exports from other crates.
 //!
-//! It reads rustdoc's JSON. A type counts by its name, so moving one between modules changes
-//! nothing. Any other difference counts, even one that no caller could notice.
+//! The public-api crate lists the items. Any difference counts, even one that no caller could notice,
+//! but for the modules in a path: whether an item is still found there is the other tool's question.
 
-use crate::files;
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
-use std::{collections::BTreeSet, path::Path};
+use public_api::{PublicApi, PublicItem, tokens::Token};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-/// The parts of an item's description that its users rely on, for each kind of item that has any.
-const TYPED: [(&str, &[&str]); 7] = [
-    ("function", &["/sig", "/generics"]),
-    ("struct_field", &[""]),
-    ("constant", &["/type"]),
-    ("static", &["/type"]),
-    ("type_alias", &["/type"]),
-    ("assoc_const", &["/type"]),
-    ("assoc_type", &["/bounds", "/type"]),
-];
-
-/// Where an item lists those of its members that are as public as it is.
-const OPEN_MEMBERS: [&str; 4] = [
-    "/enum/variants",
-    "/variant/kind/tuple",
-    "/variant/kind/struct/fields",
-    "/trait/items",
-];
-
-/// Where it lists those that have a visibility of their own.
-const MEMBERS: [&str; 4] = [
-    "/module/items",
-    "/struct/kind/tuple",
-    "/struct/kind/plain/fields",
-    "/union/fields",
-];
-
-const IMPLS: [&str; 4] = [
-    "/struct/impls",
-    "/enum/impls",
-    "/union/impls",
-    "/trait/implementations",
-];
-
-/// Each public path, with its signature in a form that only a real change alters.
-type Surface = BTreeSet<(String, String)>;
-
-/// What the crate that `old` describes offers, and that of `new` does not.
-pub fn breaks(old: &Path, new: &Path) -> Result<Vec<String>> {
-    let (old, new) = (surface(old)?, surface(new)?);
-    let paths: BTreeSet<_> = new.iter().map(|(path, _)| path).collect();
-    let lost = old
-        .difference(&new)
-        .map(|(path, _)| match paths.contains(path) {
-            true => format!("`{path}` has another signature"),
-            false => format!("`{path}` is gone"),
-        });
-    Ok(lost.collect())
+/// The items that the JSON in `old` describes, and that in none of `new` does.
+pub fn lost(old: &Path, new: &[PathBuf]) -> Result<Vec<String>> {
+    let mut kept = BTreeSet::new();
+    for path in new {
+        kept.extend(api(path)?.items().map(without_modules));
+    }
+    let lost = api(old)?
+        .into_items()
+        .filter(|it| !kept.contains(&without_modules(it)));
+    let lines: BTreeSet<_> = lost.map(|it| format!("changed or gone: {it}")).collect();
+    Ok(lines.into_iter().collect())
 }
 
-fn surface(path: &Path) -> Result<Surface> {
-    let json: Value = serde_json::from_str(&files::read(path)?)?;
-    let mut walk = Walk {
-        json: &json,
-        ancestors: Vec::new(),
-        surface: Surface::new(),
-    };
-    let root = walk.item(&json["root"]);
-    let name = root["name"].as_str();
-    let name = name.with_context(|| format!("{} describes no crate", path.display()))?;
-    walk.visit(name, root, &Value::Null);
-    Ok(walk.surface)
+fn api(path: &Path) -> Result<PublicApi> {
+    let builder = public_api::Builder::from_rustdoc_json(path)
+        .omit_blanket_impls(true)
+        .omit_auto_trait_impls(true)
+        .omit_auto_derived_impls(true);
+    builder
+        .build()
+        .with_context(|| format!("cannot understand {}", path.display()))
 }
 
-struct Walk<'a> {
-    json: &'a Value,
-    /// The items being visited, since re-exports can form a cycle.
-    ancestors: Vec<&'a Value>,
-    surface: Surface,
-}
-
-impl<'a> Walk<'a> {
-    /// Null, if it is another crate's.
-    fn item(&self, id: &Value) -> &'a Value {
-        let item = &self.json["index"][id.to_string()];
-        if item["crate_id"] == 0 {
-            item
-        } else {
-            &Value::Null
+fn without_modules(item: &PublicItem) -> String {
+    let mut words: Vec<&str> = Vec::new();
+    for word in item.tokens().map(Token::text) {
+        let is_module = |name: &mut &str| name.starts_with(char::is_lowercase);
+        if word != "::" || words.pop_if(is_module).is_none() {
+            words.push(word);
         }
     }
-
-    fn items(&self, inner: &Value, lists: &[&str]) -> Vec<&'a Value> {
-        let lists = lists.iter().filter_map(|it| inner.pointer(it)?.as_array());
-        lists.flatten().map(|id| self.item(id)).collect()
-    }
-
-    /// Records `item`, which is in the `impl` block `owner` or in none, and all that is in it.
-    fn visit(&mut self, path: &str, item: &'a Value, owner: &Value) {
-        let inner = &item["inner"];
-        let mut parts = vec![&owner["generics"], &owner["trait"], &owner["for"]];
-        for (kind, pointers) in TYPED {
-            parts.extend(
-                pointers
-                    .iter()
-                    .filter_map(|it| inner.get(kind)?.pointer(it)),
-            );
-        }
-        let parts = parts
-            .into_iter()
-            .map(|it| self.normalize(it, &owner["for"]));
-        let signature = parts.collect::<Value>().to_string();
-        self.surface.insert((path.into(), signature));
-        self.visit_members(path, item);
-    }
-
-    fn visit_members(&mut self, path: &str, item: &'a Value) {
-        if self.ancestors.contains(&&item["id"]) {
-            return;
-        }
-        self.ancestors.push(&item["id"]);
-        let mut members = self.items(&item["inner"], &MEMBERS);
-        members.retain(|it| it["visibility"] == "public");
-        members.extend(self.items(&item["inner"], &OPEN_MEMBERS));
-        for member in members {
-            match member["inner"].get("use") {
-                Some(export) => self.visit_export(path, export),
-                None => self.visit(&join(path, &member["name"]), member, &Value::Null),
-            }
-        }
-        for block in self.items(&item["inner"], &IMPLS) {
-            self.visit_impl(path, &block["inner"]["impl"]);
-        }
-        self.ancestors.pop();
-    }
-
-    fn visit_export(&mut self, path: &str, export: &Value) {
-        let (target, path_of_name) = (self.item(&export["id"]), join(path, &export["name"]));
-        match (export["is_glob"] == true, target.is_null()) {
-            (true, false) => self.visit_members(path, target),
-            (true, true) => self.visit(&format!("{path_of_name}::*"), target, &Value::Null),
-            (false, _) => self.visit(&path_of_name, target, &Value::Null),
-        }
-    }
-
-    fn visit_impl(&mut self, path: &str, block: &Value) {
-        let is_written = block["is_synthetic"] == false && block["blanket_impl"].is_null();
-        if !is_written || self.is_private(&block["trait"]) || self.is_private(&block["for"]) {
-            return;
-        }
-        let mut members = self.items(block, &["/items"]);
-        let mut path = path.to_owned();
-        if block["trait"].is_null() {
-            members.retain(|it| it["visibility"] == "public");
-        } else {
-            // The trait fixes the signatures of its functions.
-            members.retain(|it| it["inner"].get("assoc_type").is_some());
-            path = format!("<{path} as {}>", self.name(&block["trait"]));
-            self.visit(&path, &Value::Null, block);
-        }
-        for member in members {
-            self.visit(&join(&path, &member["name"]), member, block);
-        }
-    }
-
-    /// Whether `value` mentions a type or a trait that users cannot name.
-    fn is_private(&self, value: &Value) -> bool {
-        match value {
-            Value::Array(values) => values.iter().any(|it| self.is_private(it)),
-            Value::Object(fields) => {
-                let item = self.item(&value["id"]);
-                (!item.is_null() && item["visibility"] != "public")
-                    || fields.values().any(|it| self.is_private(it))
-            }
-            _ => false,
-        }
-    }
-
-    /// The name that a type or a trait was defined with.
-    fn name(&self, mention: &Value) -> String {
-        let defined = self.json["paths"][mention["id"].to_string()]["path"].as_array();
-        let name = defined.and_then(|it| it.last()).unwrap_or(&mention["path"]);
-        name.as_str().unwrap_or_default().into()
-    }
-
-    /// `value` without ids, modules and the names of parameters, and with `this` for `Self`.
-    fn normalize(&self, value: &Value, this: &Value) -> Value {
-        match value {
-            _ if value["generic"] == "Self" && !this.is_null() => {
-                self.normalize(this, &Value::Null)
-            }
-            // The name of an `impl Trait` parameter is its source text.
-            _ if value["kind"]["type"]["is_synthetic"] == true => Value::Null,
-            Value::Array(values) => match &values[..] {
-                [Value::String(_), of_parameter @ Value::Object(_)] => {
-                    self.normalize(of_parameter, this)
-                }
-                _ => values.iter().map(|it| self.normalize(it, this)).collect(),
-            },
-            Value::Object(fields) if fields.contains_key("id") => {
-                json!([self.name(value), self.normalize(&value["args"], this)])
-            }
-            Value::Object(fields) => (fields.iter())
-                .map(|(key, it)| (key.clone(), self.normalize(it, this)))
-                .collect(),
-            _ => value.clone(),
-        }
-    }
-}
-
-fn join(path: &str, name: &Value) -> String {
-    format!("{path}::{}", name.as_str().unwrap_or_default())
+    words.concat()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{process, semver::RUSTDOC_FLAGS};
+    use crate::{files, process, semver::RUSTDOC_FLAGS};
     use std::process::Command;
 
     fn compare(old: &str, new: &str) -> Vec<String> {
@@ -231,7 +63,7 @@ mod tests {
             dir
         });
         let [old, new] = dirs.each_ref().map(|dir| dir.path().join("a.json"));
-        breaks(&old, &new).unwrap()
+        lost(&old, &[new]).unwrap()
     }
 
     #[test]
@@ -247,20 +79,20 @@ mod tests {
         let new = old.replace("u32", "u64").replace("Sized", "Copy");
         let new = new.replace("core::cell, ", "").replace("From<u8>", "Own");
         let new = new + "trait Own { fn from(_: u8) -> S; }";
-        assert_eq!(
-            compare(old, &new),
-            [
-                "`<a::E as Iterator>::Item` has another signature",
-                "`<a::S as From>` is gone",
-                "`a::C` has another signature",
-                "`a::E::V::0` has another signature",
-                "`a::S::any` has another signature",
-                "`a::S::field` has another signature",
-                "`a::S::new` has another signature",
-                "`a::T::method` has another signature",
-                "`a::cell` is gone",
-            ]
-        );
+        let lost = compare(old, &new).join("\n");
+        for item in [
+            "a::E::Item = u32",
+            "From<u8> for a::S",
+            "a::C: u32",
+            "a::E::V(u32)",
+            "a::S::any<X",
+            "a::S::field: u32",
+            "a::S::new(u32)",
+            "a::T::method(&self) -> u32",
+            "use a::cell",
+        ] {
+            assert!(lost.contains(item), "no `{item}` in:\n{lost}");
+        }
     }
 
     #[test]
@@ -272,7 +104,7 @@ mod tests {
             pub mod again { pub use crate::*; }";
         let new = "mod moved { pub struct S { closed: u64, pub open: u8 } }
             pub use moved::S;
-            impl S { pub fn new(b: impl Into<moved::S>) -> Self { loop {} } pub fn added() {} }
+            impl S { pub fn new(b: impl Into<moved::S>) -> S { loop {} } pub fn added() {} }
             pub mod again { pub use crate::*; }";
         assert_eq!(compare(old, new), [""; 0]);
     }

@@ -1,6 +1,7 @@
 //! What each crate may know, as `docs/architecture.md` has it.
 
 use crate::{Crate, assert_none, cargo, crates, find, has_word, root};
+use cargo_metadata::DependencyKind;
 use std::fs;
 
 /// A crate's place among the layers.
@@ -129,11 +130,9 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ..
     } in crates()
     {
-        for dependency in manifest["dependencies"].as_array().unwrap() {
-            let (other, is_dev) = (
-                dependency["name"].as_str().unwrap(),
-                dependency["kind"] == "dev",
-            );
+        for dependency in &manifest.dependencies {
+            let other = dependency.name.as_str();
+            let is_dev = dependency.kind == DependencyKind::Development;
             let allowed = match Role::of(other) {
                 Some(used) => {
                     role.may_use().contains(&used)

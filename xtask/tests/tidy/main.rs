@@ -5,8 +5,8 @@ mod manual;
 mod packages;
 mod source;
 
+use cargo_metadata::{MetadataCommand, Package};
 use layers::Role;
-use serde_json::Value;
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -17,7 +17,7 @@ struct Crate {
     name: String,
     role: Role,
     dir: PathBuf,
-    manifest: Value,
+    manifest: Package,
 }
 
 fn root() -> &'static Path {
@@ -40,19 +40,20 @@ fn cargo(args: &[&str]) -> String {
 
 /// The packages under `crates/`.
 fn crates() -> Vec<Crate> {
-    let metadata = cargo(&["metadata", "--no-deps", "--format-version=1"]);
-    let metadata: Value = serde_json::from_str(&metadata).unwrap();
-    let packages = metadata["packages"].as_array().unwrap().iter();
-    let crates = packages.filter_map(|package| {
-        let name = package["name"].as_str().unwrap();
-        let dir = Path::new(package["manifest_path"].as_str().unwrap()).parent()?;
-        dir.starts_with(root().join("crates")).then(|| Crate {
-            name: name.into(),
-            role: Role::of(name).expect("crates are named scuttle-*"),
-            dir: dir.into(),
-            manifest: package.clone(),
-        })
-    });
+    let metadata = MetadataCommand::new().current_dir(root()).no_deps().exec();
+    let crates = metadata
+        .unwrap()
+        .packages
+        .into_iter()
+        .filter_map(|package| {
+            let dir = PathBuf::from(package.manifest_path.parent()?);
+            dir.starts_with(root().join("crates")).then(|| Crate {
+                name: package.name.to_string(),
+                role: Role::of(&package.name).expect("crates are named scuttle-*"),
+                dir,
+                manifest: package,
+            })
+        });
     crates.collect()
 }
 

@@ -1,6 +1,6 @@
 //! Medians and ratios that carry their spread.
 
-use crate::bench::results::{Micro, ProgramResult, Run, Variant};
+use crate::bench::results::{Micro, ProgramResult, Run, Series, Variant};
 use std::{fmt, ops::Div};
 
 /// A measured quantity.
@@ -125,8 +125,33 @@ impl ProgramResult {
         self.figure(variant, |run| run.peak_bytes as f64)
     }
 
+    /// A statistic of the timed runs.
     pub fn stat(&self, variant: &Variant, key: &str) -> Option<Figure> {
         self.figure(variant, |run| run.stats.get(key))
+    }
+
+    /// A statistic that is no time, from the repeatable run if there was one.
+    pub fn count(&self, variant: &Variant, key: &str) -> Option<Figure> {
+        match &self.passing(variant)?.counts {
+            Some(counts) => Some(Figure::exact(counts.get(key))),
+            None => self.stat(variant, key),
+        }
+    }
+
+    /// The most that a statistic was in any timed run, if they have it.
+    pub fn highest(&self, key: &str) -> Option<Figure> {
+        let stats = self
+            .passing(&Variant::Scuttle)?
+            .runs
+            .iter()
+            .map(|run| &run.stats);
+        Figure::worst(stats.map(|it| it.has(key).then(|| Figure::exact(it.get(key)))))
+    }
+
+    fn passing(&self, variant: &Variant) -> Option<&Series> {
+        self.series
+            .iter()
+            .find(|it| it.variant == *variant && it.failure.is_none())
     }
 
     /// The time of `variant` as a multiple of that of `other`.

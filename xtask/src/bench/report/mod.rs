@@ -1,5 +1,6 @@
 //! Results as tables and charts, for the terminal and the browser alike.
 
+mod chart;
 mod figures;
 mod html;
 mod sections;
@@ -37,7 +38,7 @@ pub fn build(results: &Results, baseline: Option<&Results>) -> Report {
     let mode = if results.quick { ", quick sizes" } else { "" };
     let mut preface = vec![
         format!("Commit {} on {}{mode}.", results.commit, results.machine),
-        "Times are medians of whole-process CPU time, compiling included; ± is half the range of the runs, and is left out after a single run.".into(),
+        "Times are medians of whole-process CPU time, of all threads and compiling included; ± is half the range of the runs, and is left out after a single run.".into(),
     ];
     if !results.peers.is_empty() {
         preface.push(format!("Peers: {}.", results.peers.join("; ")));

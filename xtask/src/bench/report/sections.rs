@@ -2,7 +2,8 @@
 
 use super::{Cell, Figure, Section};
 use crate::bench::results::{
-    ALLOC_SINK, Comparison, Group, PRETENURE, ProgramResult, Results,
+    ALLOC_SINK, Comparison, FOREGROUND_MS, Group, LONGEST_PAUSE_MS, PRETENURE, ProgramResult,
+    Results,
     Variant::{self, C, Disable, Lua, Luajit, NoJit, NoPretenuring, Scuttle},
 };
 use serde_json::Value;
@@ -27,6 +28,7 @@ fn times(results: &Results, group: Group) -> Section {
         Group::Tenure => "Workloads with long-lived objects",
         Group::Awfy => "Are We Fast Yet",
         Group::Library => "Library code",
+        Group::Application => "Applications",
     };
     let mut section = Section::new(
         title,
@@ -92,7 +94,7 @@ pub fn mean_ratio(
 fn memory(results: &Results) -> Section {
     let mut section = Section::new(
         "Memory",
-        "Sizes are in megabytes; peaks are resident memory, and cannot be seen below about 5.",
+        "Sizes are in megabytes. Bytes are counted with --foreground; peaks are resident memory, and cannot be seen below about 5.",
         &[
             "Program",
             "Allocated",
@@ -104,7 +106,8 @@ fn memory(results: &Results) -> Section {
         ],
     );
     section.rows.extend(results.programs.iter().map(|program| {
-        let allocated = |variant| Cell::amount(program.stat(&variant, "allocated_bytes"), MEGABYTE);
+        let allocated =
+            |variant| Cell::amount(program.count(&variant, "allocated_bytes"), MEGABYTE);
         let peak = |variant| Cell::amount(program.peak_bytes(&variant), MEGABYTE);
         vec![
             Cell::label(&program.name),
@@ -148,8 +151,8 @@ fn pretenuring(results: &Results) -> Section {
                 Cell::label(format!("{}, {label}", program.name)),
                 program.seconds(variant).map_or(Cell::Missing, Cell::label),
                 Cell::amount(program.stat(variant, "gc_ms"), 1.0),
-                Cell::amount(program.stat(variant, "copied_bytes"), MEGABYTE),
-                Cell::amount(program.stat(variant, "pretenured_bytes"), MEGABYTE),
+                Cell::amount(program.count(variant, "copied_bytes"), MEGABYTE),
+                Cell::amount(program.count(variant, "pretenured_bytes"), MEGABYTE),
                 Cell::ratio(relative),
             ]
         }));
@@ -179,26 +182,48 @@ fn passes_off(results: &Results) -> Section {
     section
 }
 
-/// The sum of a statistic over `programs`, unless there is none or one failed.
-pub fn total<'a>(
-    programs: impl IntoIterator<Item = &'a ProgramResult>,
-    key: &str,
+/// The sum of a figure over `programs`, unless there is none or one lacks it.
+fn sum(
+    programs: &[&ProgramResult],
+    figure: impl Fn(&ProgramResult) -> Option<Figure>,
 ) -> Option<Figure> {
-    let values = programs
-        .into_iter()
-        .map(|it| Some(it.stat(&Scuttle, key)?.value));
+    let values = programs.iter().map(|it| Some(figure(it)?.value));
     values.reduce(|a, b| Some(a? + b?))?.map(Figure::exact)
+}
+
+pub fn total_time(programs: &[&ProgramResult], key: &str) -> Option<Figure> {
+    sum(programs, |it| it.stat(&Scuttle, key))
+}
+
+pub fn total_count(programs: &[&ProgramResult], key: &str) -> Option<Figure> {
+    sum(programs, |it| it.count(&Scuttle, key))
+}
+
+/// The share of all compile time that the program's thread spent.
+pub fn foreground_share(programs: &[&ProgramResult]) -> Option<Figure> {
+    let time = |key| total_time(programs, key);
+    let all = Figure::exact(time("midtier_ms")?.value + time("backend_ms")?.value);
+    let is_measured = programs
+        .iter()
+        .all(|it| it.highest(FOREGROUND_MS).is_some());
+    Figure::ratio(time(FOREGROUND_MS).filter(|_| is_measured), Some(all))
+}
+
+pub fn longest_pause(programs: &[&ProgramResult]) -> Option<Figure> {
+    Figure::worst(programs.iter().map(|it| it.highest(LONGEST_PAUSE_MS)))
 }
 
 fn compilation(results: &Results) -> Section {
     let mut section = Section::new(
         "Compilation",
-        "Code and table sizes are in bytes for each compiled exit.",
+        "Times are those of the timed runs, and counts of a run with --foreground. Code and table sizes are in bytes for each compiled exit.",
         &[
             "Program",
             "Functions",
             "Mid-tier, ms",
             "Back end, ms",
+            "Foreground share",
+            "Longest pause, ms",
             "Exits",
             "Taken",
             "Code",
@@ -207,14 +232,16 @@ fn compilation(results: &Results) -> Section {
         ],
     );
     let row = |label: &str, programs: &[&ProgramResult]| {
-        let sum = |key| total(programs.iter().copied(), key);
+        let sum = |key| total_count(programs, key);
         let count = |key| sum(key).map_or(Cell::Missing, |it| Cell::label(it.value.round()));
         let share = |part, whole| Cell::amount(Figure::ratio(sum(part), sum(whole)), 1.0);
         vec![
             Cell::label(label),
             count("compilations"),
-            Cell::amount(sum("midtier_ms"), 1.0),
-            Cell::amount(sum("backend_ms"), 1.0),
+            Cell::amount(total_time(programs, "midtier_ms"), 1.0),
+            Cell::amount(total_time(programs, "backend_ms"), 1.0),
+            Cell::amount(foreground_share(programs), 1.0),
+            Cell::amount(longest_pause(programs), 1.0),
             count("exits"),
             count("deopts"),
             share("code_bytes", "exits"),
@@ -245,7 +272,8 @@ fn pass_times(results: &Results) -> Section {
     );
     for pass in results.passes() {
         let key = format!("pass_ms.{pass}");
-        let sums = Group::ALL.map(|group| total(results.of_group(group), &key));
+        let sums =
+            Group::ALL.map(|group| total_time(&Vec::from_iter(results.of_group(group)), &key));
         if sums.iter().flatten().any(|sum| sum.value > 0.0) {
             let cells = sums.map(|sum| Cell::amount(sum, 1.0));
             section

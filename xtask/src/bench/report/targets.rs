@@ -2,11 +2,11 @@
 
 use super::{
     Cell, Figure, Section,
-    sections::{mean_ratio, total, without},
+    sections::{foreground_share, longest_pause, mean_ratio, total_count, total_time, without},
 };
 use crate::bench::results::{
     ALLOC_SINK,
-    Group::{self, Awfy, Library, Sinking, Tenure},
+    Group::{self, Application, Awfy, Library, Sinking, Tenure},
     ProgramResult, Results,
     Variant::{self, C, Lua, Luajit, NoJit, NoPretenuring, Scuttle},
 };
@@ -17,7 +17,7 @@ pub fn section(results: &Results) -> Section {
         false => "Means are geometric, over the programs that were run.",
     };
     let mut section = Section::new("Targets", note, &["Measure", "Result", "At most", ""]);
-    let all = [programs(results), micro(results)].concat();
+    let all = [programs(results), compiling(results), micro(results)].concat();
     section
         .rows
         .extend(all.into_iter().filter_map(|(measure, figure, limit)| {
@@ -43,14 +43,14 @@ fn programs(results: &Results) -> Vec<Target> {
     let slowest = |group, other| worst(group, &|it| it.time_ratio(&Scuttle, &other));
     let share = |group, key, other: Variant| {
         worst(group, &|it| {
-            Figure::ratio(it.stat(&Scuttle, key), it.stat(&other, key))
+            Figure::ratio(it.count(&Scuttle, key), it.count(&other, key))
         })
     };
     let peak = worst(Tenure, &|it| {
         Figure::ratio(it.peak_bytes(&Scuttle), it.peak_bytes(&Luajit))
     });
     let over_awfy = |part, whole| {
-        let sum = |key| total(results.of_group(Awfy), key);
+        let sum = |key| total_count(&Vec::from_iter(results.of_group(Awfy)), key);
         Figure::ratio(sum(part), sum(whole))
     };
     let unsunk = share(Sinking, "allocated_bytes", without(ALLOC_SINK));
@@ -98,11 +98,6 @@ fn programs(results: &Results) -> Vec<Target> {
             1.5,
         ),
         (
-            "Are We Fast Yet: mid-tier / back end",
-            over_awfy("midtier_ms", "backend_ms"),
-            1.0,
-        ),
-        (
             "Are We Fast Yet: table bytes for each exit",
             over_awfy("deopt_table_bytes", "exits"),
             16.0,
@@ -111,6 +106,52 @@ fn programs(results: &Results) -> Vec<Target> {
             "Libraries: time / lua5.4, worst",
             slowest(Library, Lua),
             1.0,
+        ),
+    ]
+}
+
+fn compiling(results: &Results) -> Vec<Target> {
+    let [awfy, applications] = [Awfy, Application].map(|it| Vec::from_iter(results.of_group(it)));
+    let midtier = |programs| {
+        Figure::ratio(
+            total_time(programs, "midtier_ms"),
+            total_time(programs, "backend_ms"),
+        )
+    };
+    let millions = results
+        .compile_instructions
+        .map(|count| Figure::exact(count as f64 / 1e6));
+    vec![
+        ("Are We Fast Yet: mid-tier / back end", midtier(&awfy), 0.5),
+        (
+            "Are We Fast Yet: compiling on the program's thread / all",
+            foreground_share(&awfy),
+            0.3,
+        ),
+        (
+            "Are We Fast Yet: longest pause for compiling, ms",
+            longest_pause(&awfy),
+            10.0,
+        ),
+        (
+            "CD 1 100: millions of instructions for compiling",
+            millions,
+            770.0,
+        ),
+        (
+            "Applications: mid-tier / back end",
+            midtier(&applications),
+            0.5,
+        ),
+        (
+            "Applications: compiling on the program's thread / all",
+            foreground_share(&applications),
+            0.3,
+        ),
+        (
+            "Applications: longest pause for compiling, ms",
+            longest_pause(&applications),
+            10.0,
         ),
     ]
 }

@@ -37,7 +37,7 @@ const PRIVATE_STACKS: std::ops::RangeInclusive<usize> = 4..=4096;
 const THREAD_STACKS: usize = 8192;
 /// The least that a private stack counts for in the heap: about the pages that any run touches.
 const LEAST_FOOTPRINT: usize = 16 << 10;
-/// What a new private stack must leave of the system's memory, beyond as much as all of them take.
+/// What a new private stack must leave of the system's memory.
 const SYSTEM_RESERVE: usize = 32 << 20;
 /// A bound on the stack that [`Stacks::switch_out_of_small_frame`] uses below its variable: its frame, the
 /// registers that the switch saves, and the red zone.
@@ -137,7 +137,9 @@ impl Stacks {
         if count >= self.max_private.get() {
             return None;
         }
-        if system_has_room(SYSTEM_RESERVE + count * COROUTINE_STACK_BYTES)
+        // Where there is a shared stack to fall back on, private ones take at most half of what is left.
+        let taken = usize::from(CAN_SHARE_STACKS) * count * COROUTINE_STACK_BYTES;
+        if system_has_room(SYSTEM_RESERVE + taken)
             && let Ok(stack) = Stack::new(COROUTINE_STACK_BYTES)
         {
             self.private.set(count + 1);

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use scuttle_lua_heap::{Loan, Site, Value};
 use scuttle_lua_syntax::Function;
 
+use crate::activity::Activity;
 use crate::prototype::ChunkStrings;
 use crate::{Prototype, Vm};
 
@@ -72,7 +73,7 @@ impl Vm {
                 .map_err(|_| vm.out_of_memory_message)
         };
         // SAFETY: parsing and making prototypes run no Lua code.
-        let prototype = unsafe { self.with_large_stack(build) }?;
+        let prototype = unsafe { self.on_large_stack(|vm| vm.during(Activity::Compiler, build)) }?;
         if env == self.globals().value() {
             // A shape of their own puts the globals in slots, which inline caches can use.
             self.heap.watch(self.globals());

@@ -429,7 +429,19 @@ impl Vm {
     /// # Safety
     /// `work` runs no Lua code, which would go by the limits of another stack.
     pub unsafe fn with_large_stack<T>(&mut self, work: impl FnOnce(&mut Vm) -> T) -> T {
-        let work = |vm: &mut Vm| vm.during(Activity::Compiler, work);
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.on_large_stack(|vm| vm.run_compiler(work)) }
+    }
+
+    /// `cargo xtask bench` counts the instructions of compiling below this symbol.
+    #[inline(never)]
+    fn run_compiler<T>(&mut self, work: impl FnOnce(&mut Vm) -> T) -> T {
+        self.during(Activity::Compiler, work)
+    }
+
+    /// # Safety
+    /// As for [`Vm::with_large_stack`].
+    pub(crate) unsafe fn on_large_stack<T>(&mut self, work: impl FnOnce(&mut Vm) -> T) -> T {
         let stack = self
             .large_stack
             .take()
