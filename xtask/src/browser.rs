@@ -6,7 +6,7 @@
 use crate::{files, process, workspace};
 use anyhow::{Context, Result, ensure};
 use std::{
-    env, fs,
+    env,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -122,7 +122,7 @@ fn drive(browser: &Path, page: &Path, scenario: &str) -> Result<String> {
         .arg(format!("--user-data-dir={}", profile.display()));
     // Chromium does not start as root with its sandbox. The folder's owner is this user.
     #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::uid(&fs::metadata(&profile)?) == 0 {
+    if std::os::unix::fs::MetadataExt::uid(&profile.metadata()?) == 0 {
         command.arg("--no-sandbox");
     }
     let document = process::output(

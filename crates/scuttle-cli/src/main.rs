@@ -33,7 +33,8 @@ enum Command {
 
 fn main() -> ExitCode {
     platform::survive_closed_pipes();
-    let command = match CommandLine::try_parse() {
+    let words = lua::keep_equals_signs(std::env::args_os());
+    let command = match CommandLine::try_parse_from(words) {
         Ok(command_line) => command_line.command,
         Err(error) => {
             error.print().ok();

@@ -8,6 +8,7 @@ for _, event in ipairs { "add", "sub", "mul", "div", "mod", "pow", "idiv", "band
 end
 local Class = { x = "inherited", [2] = "second" }
 
+-- The NaN is made positive, since it becomes text and the sign of 0 / 0 depends on the processor.
 local makers = {
   function() return 2 end, function() return 1.5 end, function() return "3" end,
   function() return { 10, 20, 30, x = 1 } end, function() return setmetatable({}, Meta) end,
@@ -16,7 +17,7 @@ local makers = {
   function() return 0 end, function() return -1 end, function() return 4 end, function() return 64 end,
   function() return math.mininteger end, function() return math.maxinteger end,
   function() return (1 << 53) + 1 end, function() return 1 << 47 end,
-  function() return 2.0 end, function() return -0.0 end, function() return 0 / 0 end,
+  function() return 2.0 end, function() return -0.0 end, function() return math.abs(0 / 0) end,
   function() return 2.0 ^ 53 end, function() return 2.0 ^ 63 end, function() return -math.huge end,
   function() return "x" end, function() return "" end, function() return ("long"):rep(20) end,
   function() return {} end, function() return setmetatable({ 5, 6 }, { __mode = "k" }) end,

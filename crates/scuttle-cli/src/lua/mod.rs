@@ -6,6 +6,7 @@ mod options;
 mod prelude;
 mod program;
 mod stats;
+mod words;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ use scuttle::backend::Code;
 use scuttle_explain::{Compilation, Exit, Recorder, Report};
 use scuttle_lua_vm::{ACTIVITIES, Config, Vm};
 use stats::Stats;
+pub use words::keep_equals_signs;
 
 use crate::output::Outputs;
 use crate::reporter::Reporter;

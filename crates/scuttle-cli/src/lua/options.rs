@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Context;
-use clap::{Args, Command, ValueEnum};
+use clap::{Args, ValueEnum};
 use scuttle::{Error::Backend, backend::Error};
 use scuttle_lua_heap as heap;
 use scuttle_lua_jit::Jit;
 use scuttle_lua_lib::Environment;
 
 use super::prelude::Prelude;
+use super::words;
 use crate::flags::{Optimizing, Watching};
 use crate::reporter::Reporter;
 
@@ -85,7 +86,9 @@ pub enum Script<'a> {
 impl Options {
     pub fn script(&self) -> Option<Script<'_>> {
         match self.script_and_args.first() {
-            Some(name) if name == "-" => Some(Script::StandardInput),
+            Some(name) if name == "-" && !words::follow_separator(self.script_and_args.len()) => {
+                Some(Script::StandardInput)
+            }
             Some(name) => Some(Script::File(Path::new(name))),
             None if self.prelude.has_chunk() || self.show_version => None,
             None => Some(Script::StandardInput),
@@ -97,34 +100,6 @@ impl Options {
             true => Environment::Ignored,
             false => Environment::Read,
         }
-    }
-
-    /// A command line without a script, as `lua5.4` would have it: without `lua` and the long options.
-    pub fn standard_words(words: Vec<OsString>) -> Vec<OsString> {
-        let command = Self::augment_args(Command::new("lua"));
-        let takes_next_word = |word: &OsString| {
-            let mut options = command.get_arguments();
-            options.any(|option| {
-                option.get_action().takes_values()
-                    && option
-                        .get_long()
-                        .is_some_and(|long| *word == *format!("--{long}"))
-            })
-        };
-        let mut words = words.into_iter();
-        let mut standard: Vec<OsString> = words.next().into_iter().collect();
-        let mut words = words.skip(1);
-        while let Some(word) = words.next() {
-            if word == "-e" || word == "-l" {
-                standard.push(word);
-                standard.extend(words.next());
-            } else if takes_next_word(&word) {
-                words.next();
-            } else if word == "--" || !word.as_encoded_bytes().starts_with(b"--") {
-                standard.push(word);
-            }
-        }
-        standard
     }
 
     pub fn jit(&self, reporter: Option<Rc<Reporter>>) -> anyhow::Result<Option<Rc<Jit>>> {

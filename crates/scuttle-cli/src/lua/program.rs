@@ -50,7 +50,7 @@ fn define_arg(vm: &mut Vm, options: &Options) {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut script = words.len() - options.script_and_args.len();
     if options.script_and_args.is_empty() {
-        words = Options::standard_words(words);
+        words = super::words::standard(words);
         script = 0;
     }
     let (table, name) = (vm.heap.new_table(), vm.heap.string("arg"));

@@ -48,6 +48,17 @@ fn chunks_modules_and_warnings_take_effect_in_order() {
 }
 
 #[test]
+fn a_dash_after_the_separator_is_a_file_and_an_equals_sign_is_part_of_a_value() {
+    run(&["--", "-"]).fails_with("cannot open -: ");
+    Run::of(&mut lua(&["-", "--", "-e=1"]), b"print(...)").prints("--\t-e=1\n");
+    for before in [&[][..], &["--seed", "2", "-e", "x = 1", "-W"]] {
+        run(&[before, &["-e=print(1)"]].concat()).fails_with("unexpected symbol near '='");
+    }
+    run(&["-e", "-e=1"]).fails_with("unexpected symbol near '-'");
+    run(&["-l=string", "-eprint(_G[''] == string, arg[1])"]).prints("true\t-l=string\n");
+}
+
+#[test]
 fn the_version_comes_first_and_alone_reads_no_input() {
     let version = format!("Lua 5.4 (Scuttle {})\n", env!("CARGO_PKG_VERSION"));
     run(&["-e", "print(1)", "-v", "-v"]).prints(&format!("{version}1\n"));

@@ -175,7 +175,10 @@ impl Object {
                 end..end
             }
             Kind::WideInteger => 2..2,
-            kind => unreachable!("a {kind:?} is not laid out in words"),
+            kind @ (Kind::NativeFunction | Kind::Userdata | Kind::Thread | Kind::Internal) => {
+                unreachable!("a {kind:?} is not laid out in words")
+            }
+            Kind::Table => unreachable!("a table's shape says so"),
         }
     }
 
