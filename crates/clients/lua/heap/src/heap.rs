@@ -4,15 +4,20 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use crate::gc::{Finalizers, Identities, Limit, OldSpace, Policy, RememberedSlots};
 use crate::layout::{self, MAX_BUMP_SIZE, NURSERY_SIZE};
+use crate::parts::assumptions::Assumptions;
+use crate::parts::finalizers::Finalizers;
+use crate::parts::identities::Identities;
+use crate::parts::interner::Interner;
+use crate::parts::limit::Limit;
+use crate::parts::old_space::{OldSpace, out_of_memory};
+use crate::parts::policy::Policy;
+use crate::parts::remembered::RememberedSlots;
+use crate::parts::shape_table::ShapeTable;
+use crate::parts::sites::Sites;
 use crate::platform::Mapping;
 use crate::raw::Object;
-use crate::shape_table::ShapeTable;
-use crate::site::Sites;
-use crate::string::Interner;
-use crate::watch::Assumptions;
-use crate::{Assumption, Metamethod, Shape, Site, Value};
+use crate::{Assumption, Metamethod, Shape, Site, Space, Value};
 
 /// How a heap behaves.
 #[derive(Clone, Debug)]
@@ -51,17 +56,6 @@ pub struct Stats {
     pub full_collections: u64,
     /// Time spent collecting.
     pub gc_time: Duration,
-}
-
-/// Where to allocate. Each space has a bump pointer at [`layout::heap_top`].
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Space {
-    /// The nursery.
-    Young,
-    /// The old space, for pretenured objects. Even their first stores need the write barrier.
-    Old,
-    /// The old space, for objects that hold no values: strings and wide integers.
-    Leaf,
 }
 
 /// Something that compiled code may depend on has changed.
@@ -177,8 +171,8 @@ impl Heap {
             identities: Identities::default(),
             assumptions: Assumptions::new(),
             events: Vec::new(),
-            policy: Policy::new(&config),
-            limit: Limit::new(&config),
+            policy: Policy::new(config.max_heap, config.stress),
+            limit: Limit::new(config.max_heap),
             stats: Stats::default(),
             config,
             epoch: 1 << 32,
@@ -214,7 +208,7 @@ impl Heap {
     }
 
     /// The nursery's addresses, which never change.
-    pub fn nursery_range(&self) -> Range<usize> {
+    pub(crate) fn nursery_range(&self) -> Range<usize> {
         self.nursery.start()..self.nursery.start() + NURSERY_SIZE
     }
 
@@ -222,6 +216,15 @@ impl Heap {
     #[inline(always)]
     pub fn is_young(&self, value: Value) -> bool {
         (value.0 as usize).wrapping_sub(self.nursery_start) < NURSERY_SIZE
+    }
+
+    /// What `%p` prints for an object: constant, and different from any other live object's.
+    pub fn address_of(&mut self, value: Value) -> Option<usize> {
+        let object = value.is_object().then(|| value.object())?;
+        Some(match self.is_young(value) {
+            true => self.identities.young_address(object),
+            false => self.identities.old_address(object),
+        })
     }
 
     /// Whether a collection is wanted, or there are events, finalizers or exhaustion to take.
@@ -298,7 +301,7 @@ impl Heap {
         let object = match size > MAX_BUMP_SIZE {
             true => self
                 .allocate_large(size)
-                .unwrap_or_else(|_| crate::gc::out_of_memory(size)),
+                .unwrap_or_else(|_| out_of_memory(size)),
             false => self.allocate(space, size),
         };
         NonNull::new(object.address() as *mut u8).expect("objects have addresses")
@@ -382,15 +385,6 @@ impl Heap {
     fn remember_slot(&mut self, slot: *mut Value) {
         if self.remembered.insert(slot) {
             self.raise(Attention::Minor);
-        }
-    }
-}
-
-impl Drop for Heap {
-    fn drop(&mut self) {
-        for host in self.hosts.drain(..).rev() {
-            // SAFETY: the heap's objects end with it.
-            unsafe { crate::host::free(host) };
         }
     }
 }

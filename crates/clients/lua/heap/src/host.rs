@@ -251,3 +251,12 @@ impl Heap {
         }
     }
 }
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        for host in self.hosts.drain(..).rev() {
+            // SAFETY: the heap's objects end with it.
+            unsafe { free(host) };
+        }
+    }
+}

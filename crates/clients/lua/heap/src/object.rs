@@ -2,40 +2,10 @@
 
 use std::ptr::NonNull;
 
+use crate::handle::handle;
 use crate::layout::{self, WIDE_INTEGER_TAG};
 use crate::raw::Object;
 use crate::{Heap, Host, Kind, Number, Shape, Site, Space, Value};
-
-/// Gives a handle type its conversions to and from [`Value`].
-macro_rules! handle {
-    ($name:ident, $kind:expr) => {
-        impl $name {
-            /// This as a value.
-            #[inline(always)]
-            pub fn value(self) -> Value {
-                self.0.value()
-            }
-
-            /// The handle of a value whose kind is already known.
-            ///
-            /// # Safety
-            /// `value` points at an object of this kind.
-            #[inline(always)]
-            pub unsafe fn from_value_unchecked(value: Value) -> $name {
-                debug_assert!(value.is_kind($kind));
-                $name(value.object())
-            }
-        }
-
-        impl From<$name> for Value {
-            #[inline(always)]
-            fn from(handle: $name) -> Value {
-                handle.value()
-            }
-        }
-    };
-}
-pub(crate) use handle;
 
 const FIRST_CAPTURE: usize = layout::CLOSURE_CAPTURES as usize / 8;
 
@@ -44,6 +14,14 @@ const FIRST_CAPTURE: usize = layout::CLOSURE_CAPTURES as usize / 8;
 #[repr(transparent)]
 pub struct Closure(pub(crate) Object);
 handle!(Closure, Kind::Closure);
+
+impl Value {
+    /// The Lua closure, if this is one.
+    #[inline(always)]
+    pub fn as_closure(self) -> Option<Closure> {
+        self.is_kind(Kind::Closure).then(|| Closure(self.object()))
+    }
+}
 
 impl Closure {
     /// The shape, which identifies the prototype.

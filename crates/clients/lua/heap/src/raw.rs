@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use crate::table::HashPart;
-use crate::{Kind, Shape, Site, Value};
+use crate::{Kind, Shape, Site, Value, layout};
 
 /// Which half of the header in memory has its low 32 bits, the shape word.
 const SHAPE_HALF: usize = cfg!(target_endian = "big") as usize;
@@ -186,7 +185,7 @@ impl Object {
     #[inline(always)]
     pub fn size(self) -> usize {
         match self.shape().is_kind(Kind::Hash) {
-            true => HashPart::size(self.word(1) as usize),
+            true => layout::hash_part_size(self.word(1) as usize),
             false => 8 * self.value_words().end,
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::layout::{self, FLOAT_BIAS, NOT_OBJECT_MASK, SMALL_INTEGER_BIAS, WIDE_INTEGER_TAG};
 use crate::number::{self, Number};
 use crate::raw::Object;
-use crate::{Closure, Kind, Shape, Str, Table};
+use crate::{Kind, Shape, Str};
 
 /// A Lua value. `==` compares the words; [`Value::raw_equals`] is Lua's equality.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -268,20 +268,8 @@ impl Value {
 
     /// The string, if this is an interned one.
     #[inline(always)]
-    pub fn as_short_string(self) -> Option<Str> {
+    pub(crate) fn as_short_string(self) -> Option<Str> {
         (self.shape() == Some(Shape::SHORT_STRING)).then(|| Str(self.object()))
-    }
-
-    /// The table, if this is one.
-    #[inline(always)]
-    pub fn as_table(self) -> Option<Table> {
-        self.is_kind(Kind::Table).then(|| Table(self.object()))
-    }
-
-    /// The Lua closure, if this is one.
-    #[inline(always)]
-    pub fn as_closure(self) -> Option<Closure> {
-        self.is_kind(Kind::Closure).then(|| Closure(self.object()))
     }
 
     /// The number that this is, or that this string spells.

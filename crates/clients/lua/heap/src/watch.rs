@@ -4,73 +4,16 @@
 //! it is overwritten with a different value; from then on it is changing, and stores to it may be
 //! cached. Every other store goes through [`Heap::set_field`], which breaks the key's assumption.
 
-use std::num::NonZeroU64;
-
 use rustc_hash::FxHashMap;
 
-use crate::shape_table::{KeyList, list_bytes};
-use crate::{Event, Heap, Metamethod, OutOfMemory, Shape, Slot, Str, Table, Value};
+use crate::parts::assumptions::Watch;
+use crate::parts::shape_table::{KeyList, list_bytes};
+use crate::{Assumption, Event, Heap, Metamethod, OutOfMemory, Shape, Slot, Str, Table, Value};
 
 /// A dictionary whose name part is larger than this is not watched.
 const MAX_WATCHED_NODES: usize = 1024;
 /// A watched table that would pass this many slots becomes a dictionary too large to watch again.
 const MAX_WATCHED_SLOTS: usize = 2 * MAX_WATCHED_NODES;
-
-/// A fact that holds until [`Event::Broken`] names it. Numbers are never reused.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
-pub struct Assumption(NonZeroU64);
-
-impl Assumption {
-    /// The assumption's number.
-    pub const fn bits(self) -> u64 {
-        self.0.get()
-    }
-}
-
-pub(crate) struct Assumptions {
-    next: NonZeroU64,
-    /// That no table is weak, no object has a finalizer, and the bytes in use were never read.
-    unobserved: Option<Assumption>,
-    /// That no table has had the key `__eq`.
-    no_eq_key: Option<Assumption>,
-    /// The key lists of watched tables that are still young.
-    pub young_watches: Vec<usize>,
-}
-
-impl Assumptions {
-    pub fn new() -> Assumptions {
-        let first = NonZeroU64::MIN;
-        let unobserved = Some(Assumption(first));
-        Assumptions {
-            next: first.saturating_add(2),
-            no_eq_key: Some(Assumption(first.saturating_add(1))),
-            unobserved,
-            young_watches: Vec::new(),
-        }
-    }
-
-    fn fresh(&mut self) -> Assumption {
-        let assumption = Assumption(self.next);
-        self.next = self.next.saturating_add(1);
-        assumption
-    }
-}
-
-pub(crate) struct Watch {
-    /// The table, or nil once it has died or lost the shape.
-    pub table: Value,
-    positions: FxHashMap<Str, u32>,
-    changing: Vec<bool>,
-    /// What is assumed about keys, present or absent.
-    pub assumed: FxHashMap<Str, Assumption>,
-    metatable: Option<Assumption>,
-}
-
-impl Watch {
-    pub fn position(&self, key: Str) -> Option<usize> {
-        self.positions.get(&key).map(|&position| position as usize)
-    }
-}
 
 impl Heap {
     /// An assumption for the caller to break.

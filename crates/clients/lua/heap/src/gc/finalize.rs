@@ -1,28 +1,8 @@
-//! The objects that have a finalizer, and the queue of those whose finalizer is due.
-
-use std::collections::VecDeque;
-use std::ops::Range;
+//! Finding the objects whose finalizer is due, and handing them out.
 
 use crate::heap::Attention;
 use crate::raw::FINALIZABLE;
 use crate::{Heap, Value};
-
-#[derive(Default)]
-pub(crate) struct Finalizers {
-    /// In the order of registration.
-    pub registered: Vec<Value>,
-    /// How many of `registered` have been through a minor collection.
-    settled: usize,
-    pub(super) pending: VecDeque<Value>,
-}
-
-impl Finalizers {
-    /// The entries of `registered` that may be young.
-    pub(super) fn take_recent(&mut self) -> Range<usize> {
-        let end = self.registered.len();
-        std::mem::replace(&mut self.settled, end)..end
-    }
-}
 
 impl Heap {
     /// The next unreachable object whose `__gc` is to be called.
@@ -64,7 +44,7 @@ impl Heap {
     }
 
     fn finish_queueing(&mut self) {
-        self.finalizers.settled = self.finalizers.registered.len();
+        self.finalizers.settle();
         if !self.finalizers.pending.is_empty() {
             self.raise(Attention::Finalizers);
         }

@@ -4,8 +4,9 @@
 //! and a new object's header is a constant.
 
 use super::weak::WeakWork;
-use super::{Liveness, Tracer, old_space};
+use super::{Liveness, Tracer};
 use crate::heap::Attention;
+use crate::parts::old_space;
 use crate::raw::{EPOCH_MASK, HASHED, Object};
 use crate::table::HashPart;
 use crate::{Heap, Kind, Shape, Space, Table, Trace, Value, host};

@@ -2,28 +2,15 @@
 
 mod finalize;
 mod full;
-mod identity;
-mod limit;
 mod minor;
-mod old_space;
-mod policy;
+mod pacing;
+mod requests;
 mod weak;
 
 use cpu_time::ThreadTime;
 
-pub(crate) use finalize::Finalizers;
-pub(crate) use identity::Identities;
-pub(crate) use limit::Limit;
-pub use limit::Loan;
-pub(crate) use minor::RememberedSlots;
-pub(crate) use old_space::{OldSpace, out_of_memory};
-pub(crate) use policy::Policy;
-
 use crate::heap::Attention;
 use crate::{Heap, Kind, Metamethod, Shape, Site, Value};
-
-/// What stress mode fills freed memory with: no valid shape, and as a value a wild pointer.
-const POISON: u64 = 0x0000_DEAD_0000_00EF;
 
 /// How much to collect.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -225,11 +212,4 @@ impl Heap {
             "collected"
         );
     }
-}
-
-/// Overwrites memory that holds no live object.
-fn poison(addresses: std::ops::Range<usize>) {
-    // SAFETY: callers pass aligned parts of the heap's own mappings that nothing may read again.
-    unsafe { std::slice::from_raw_parts_mut(addresses.start as *mut u64, addresses.len() / 8) }
-        .fill(POISON);
 }

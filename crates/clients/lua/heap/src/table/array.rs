@@ -14,24 +14,15 @@
 use std::ops::Range;
 
 use super::{ARRAY, Table};
+use crate::capacity::{
+    MAX_FLEXIBLE_CAPACITY, MIN_CAPACITY, capacity_suits_list, is_flexible_capacity,
+};
 use crate::raw::{MAX_LENGTH, Object};
 use crate::{Heap, OutOfMemory, Shape, Site, Value, layout};
 
 const FIRST: usize = layout::ARRAY_ELEMENTS as usize / 8;
-const MIN_CAPACITY: usize = 4;
 /// Keys above `2^MAX_BITS` never move to the array part.
 const MAX_BITS: usize = 32;
-const MAX_FLEXIBLE_CAPACITY: usize = 32;
-
-/// Whether a site may preallocate this capacity in place of another such, unseen by the program.
-pub(crate) fn is_flexible_capacity(capacity: usize) -> bool {
-    capacity <= MIN_CAPACITY || (capacity <= MAX_FLEXIBLE_CAPACITY && capacity.is_power_of_two())
-}
-
-/// Whether a constructor whose items end at `end` can keep an array part of this capacity.
-pub fn capacity_suits_list(capacity: usize, end: usize) -> bool {
-    end <= capacity && (is_flexible_capacity(end) || !is_flexible_capacity(capacity))
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Array(pub Object);
@@ -303,7 +294,7 @@ impl Heap {
             census.add_array(array, Array::population);
             wanted = census.best_capacity();
         } else {
-            self.sites.note_growth(table, capacity, wanted);
+            self.sites.note_growth(table.0, capacity, wanted);
         }
         self.resize_array(table, wanted, Some(capacity + 1))
     }

@@ -2,7 +2,7 @@
 
 use super::names::{is_compaction_due, takes_position};
 use super::{EXT, OVERFLOW_HASH, Table};
-use crate::shape_table::{KeyOrigin, overflow_capacity};
+use crate::parts::shape_table::{KeyOrigin, overflow_capacity};
 use crate::{Heap, Kind, OutOfMemory, Shape, Site, Slot, Str, Transition, Value, layout};
 
 pub(super) const FIRST_OVERFLOW: usize = layout::ARRAY_ELEMENTS as usize / 8;
@@ -50,7 +50,7 @@ impl Heap {
     fn prepare_overflow(&mut self, table: Table, slot: Slot, origin: KeyOrigin) {
         let count = table.shape().position(slot) + 1;
         if origin == KeyOrigin::Constant {
-            self.sites.note_overflow(table, count);
+            self.sites.note_overflow(table.0, count);
         }
         self.reserve_slots(table, count)
             .expect("a shared shape's slots are a small allocation");

@@ -53,10 +53,6 @@ fn is_compared_by_contents(key: Value) -> bool {
 }
 
 impl HashPart {
-    pub const fn size(capacity: usize) -> usize {
-        8 * FIRST + (16 + 3 * size_of::<u32>()) * capacity
-    }
-
     #[inline(always)]
     pub(super) fn capacity(self) -> usize {
         self.0.word(1) as usize
@@ -272,7 +268,8 @@ impl Heap {
 
     #[inline(always)]
     pub(super) fn append_node(&mut self, hash: HashPart, key: Value, value: Value) {
-        let code = Code::of(key).unwrap_or_else(|| Code(self.assign_hash(key.object()).into()));
+        let code =
+            Code::of(key).unwrap_or_else(|| Code(self.identities.assign_hash(key.object()).into()));
         let word = hash.take_node(code);
         self.initialize(hash.0, word, key);
         self.initialize(hash.0, word + 1, value);
@@ -351,7 +348,7 @@ impl Heap {
         if capacity > MAX_CAPACITY {
             return Err(OutOfMemory);
         }
-        let new = self.allocate_any(self.bump_beside(table), HashPart::size(capacity))?;
+        let new = self.allocate_any(self.bump_beside(table), layout::hash_part_size(capacity))?;
         new.set_header(layout::header(Shape::of(Kind::Hash), Site::NONE));
         new.set_word(1, capacity as u64);
         Ok(HashPart(new))

@@ -9,16 +9,15 @@ mod hash;
 mod names;
 mod traverse;
 
-pub use array::capacity_suits_list;
-pub(crate) use array::{Array, is_flexible_capacity};
+pub(crate) use array::Array;
 pub(crate) use hash::HashPart;
 pub use traverse::Cursor;
 
+use crate::handle::handle;
 use crate::heap::SURVIVOR;
 use crate::number::float_to_integer;
-use crate::object::handle;
+use crate::parts::shape_table::KeyOrigin;
 use crate::raw::Object;
-use crate::shape_table::KeyOrigin;
 use crate::{Heap, Kind, OutOfMemory, Shape, Site, Slot, Space, Str, Value, layout};
 
 pub(crate) const METATABLE: usize = layout::TABLE_METATABLE as usize / 8;
@@ -61,6 +60,14 @@ impl std::fmt::Display for StoreError {
 }
 
 impl std::error::Error for StoreError {}
+
+impl Value {
+    /// The table, if this is one.
+    #[inline(always)]
+    pub fn as_table(self) -> Option<Table> {
+        self.is_kind(Kind::Table).then(|| Table(self.object()))
+    }
+}
 
 impl Table {
     /// The shape.

@@ -7,8 +7,8 @@
 
 use super::fields::FIRST_OVERFLOW;
 use super::{EXT, HashPart, OVERFLOW_HASH, Table};
+use crate::parts::shape_table::{KeyOrigin, MAX_SHARED_KEYS};
 use crate::raw::Object;
-use crate::shape_table::{KeyOrigin, MAX_SHARED_KEYS};
 use crate::{Heap, Kind, OutOfMemory, Shape, Site, Str, Value, layout};
 
 const FIRST_INLINE: usize = layout::TABLE_SLOTS as usize / 8;

@@ -1,73 +1,27 @@
 //! Refilling the bump pointers, and deciding when to collect.
 
-use super::poison;
 use crate::heap::{Attention, Bump, SURVIVOR};
 use crate::layout::{MAX_BUMP_SIZE, NURSERY_SIZE};
+use crate::parts::old_space::poison;
 use crate::raw::Object;
-use crate::{Config, Heap, OutOfMemory, Space};
+use crate::{Heap, OutOfMemory, Space};
 
 const YOUNG: usize = Space::Young as usize;
 /// The end of the nursery, which serves allocation between the request for a collection and the
 /// next safe point.
 const NURSERY_RESERVE: usize = 8 * MAX_BUMP_SIZE;
-/// The least that the old space may grow between full collections.
-const MIN_GROWTH: usize = 2 << 20;
-/// Once a program can observe collections, a full one follows after this many times the live bytes
-/// have passed through the nursery, even if none of them survived.
-const OBSERVED_RATIO: usize = 16;
 /// Compiled code leaves its fast path at the end of each region, so tiny ones are left to others.
 const MIN_TENURED_REGION: usize = 512;
-
-pub(crate) struct Policy {
-    /// A full collection is due when the old space and the side bytes pass this.
-    threshold: usize,
-    /// The memory of host objects and shapes.
-    side_bytes: usize,
-    /// The bytes of the objects that the last full collection marked.
-    pub(super) marked_bytes: usize,
-    /// The bytes that have been allocated in, or copied to, the old space since.
-    old_bytes: usize,
-    /// The bytes that have passed through the nursery since.
-    young_bytes: usize,
-    /// The nursery's garbage while the collector is stopped, which `bytes_in_use` still reports.
-    unreported_bytes: usize,
-    /// What explicit steps have paid towards the next full collection.
-    step_credit: usize,
-    stopped: bool,
-    stress: Option<fastrand::Rng>,
-    pub(super) roots_visited: usize,
-    pub(super) traced_hosts: Vec<Object>,
-}
-
-impl Policy {
-    pub fn new(config: &Config) -> Policy {
-        Policy {
-            threshold: MIN_GROWTH.min(config.max_heap),
-            side_bytes: 0,
-            marked_bytes: 0,
-            old_bytes: 0,
-            young_bytes: 0,
-            unreported_bytes: 0,
-            step_credit: 0,
-            stopped: false,
-            stress: config.stress.map(fastrand::Rng::with_seed),
-            roots_visited: 0,
-            traced_hosts: Vec::new(),
-        }
-    }
-}
 
 impl Heap {
     /// The bytes of the objects that are alive or not yet known to be dead.
     pub fn bytes_in_use(&self) -> usize {
-        let policy = &self.policy;
         let open = self
             .bumps
             .iter()
             .zip(self.bump_starts)
             .map(|(bump, start)| bump.top - start);
-        let counted = policy.marked_bytes + policy.old_bytes + policy.side_bytes;
-        counted + policy.unreported_bytes + open.sum::<usize>()
+        self.policy.counted_bytes() + open.sum::<usize>()
     }
 
     /// Whether full collections happen by themselves.
@@ -90,9 +44,7 @@ impl Heap {
     /// Counts a step of `collectgarbage` as if `bytes` had been allocated, and tells whether the steps
     /// have paid for a full collection. A step of zero pays for one in a small heap.
     pub fn credit_step(&mut self, bytes: usize) -> bool {
-        let step = if bytes == 0 { MIN_GROWTH / 2 } else { bytes };
-        self.policy.step_credit = self.policy.step_credit.saturating_add(step);
-        self.policy.step_credit > self.policy.marked_bytes
+        self.policy.credit_step(bytes)
     }
 
     /// Counts memory that a host object has taken since it was made, until the next full collection
@@ -115,8 +67,7 @@ impl Heap {
         if self.is_raised(Attention::Full) {
             return;
         }
-        let is_due = !self.policy.stopped && self.footprint() > self.policy.threshold;
-        if is_due || self.is_at_limit() {
+        if self.policy.is_past_threshold(self.footprint()) || self.limit.is_reached(self.usage()) {
             self.request_full_collection();
         }
     }
@@ -125,46 +76,15 @@ impl Heap {
         if self.is_raised(Attention::Full) || self.policy.young_bytes > self.limit.young_bytes() {
             return true;
         }
-        if self.policy.stopped {
-            return false;
-        }
-        let live =
-            self.policy.marked_bytes + self.policy.side_bytes + 8 * self.policy.roots_visited;
-        match &mut self.policy.stress {
-            Some(random) => {
-                self.policy.young_bytes + self.policy.old_bytes > random.usize(live / 4..=2 * live)
-            }
-            None => {
-                self.assume_collection_unobservable().is_none()
-                    && self.policy.young_bytes > OBSERVED_RATIO * live
-            }
-        }
+        let is_observable = self.assume_collection_unobservable().is_none();
+        self.policy.has_allocated_enough(is_observable)
     }
 
     /// Sets the threshold after a full collection.
     pub(super) fn plan_next_full_collection(&mut self, side_bytes: usize) {
-        (self.policy.side_bytes, self.policy.step_credit) = (side_bytes, 0);
-        (
-            self.policy.old_bytes,
-            self.policy.young_bytes,
-            self.policy.unreported_bytes,
-        ) = (0, 0, 0);
-        let (footprint, limit) = (self.footprint(), self.config.max_heap);
-        // Near the limit the steps shrink, but not so far that the program does nothing but collect.
-        let headroom = limit.saturating_sub(footprint).max(limit / 16);
-        // A collection that freed next to nothing means that the program is still building its data.
-        let is_building = footprint > self.policy.threshold - self.policy.threshold / 16;
-        // It then climbs fixed steps, so that what marking costs does not depend on when it started.
-        let growth = if is_building {
-            let mut steps = std::iter::successors(Some(MIN_GROWTH), |step| step.checked_mul(3));
-            steps
-                .find(|&step| step > footprint + footprint / 2)
-                .map_or(footprint, |step| step - footprint)
-        } else {
-            footprint
-        };
-        let growth = growth.max(MIN_GROWTH).min(headroom);
-        self.policy.threshold = footprint + growth;
+        let growth = self
+            .policy
+            .plan(self.old.occupied, side_bytes, self.config.max_heap);
         self.old.trim(growth);
     }
 
@@ -225,7 +145,10 @@ impl Heap {
         };
         self.stats.allocated_bytes += size as u64;
         self.policy.old_bytes += size;
-        self.anticipate_request(size);
+        // The next request could not wait for a collection.
+        if self.usage().is_short_after(size) {
+            self.request_full_collection();
+        }
         self.check_threshold();
         Ok(object)
     }
@@ -251,10 +174,7 @@ impl Heap {
     pub(crate) fn reset_nursery(&mut self, copied: usize) {
         let used = self.bump_starts[YOUNG]..self.bumps[YOUNG].top;
         self.stats.allocated_bytes += used.len() as u64;
-        self.policy.young_bytes += used.len();
-        if self.policy.stopped {
-            self.policy.unreported_bytes += used.len() - copied;
-        }
+        self.policy.note_minor_collection(used.len(), copied);
         let nursery = self.nursery_range();
         let mut bump = Bump {
             top: nursery.start,

@@ -53,7 +53,7 @@ pub(crate) struct OldSpace {
     runs: [Vec<Range<usize>>; CLASSES],
     large: Vec<LargeObject>,
     /// The bytes that are not free: marked lines, regions handed out since, and large objects.
-    pub(super) occupied: usize,
+    pub occupied: usize,
     /// The regions that pretenured objects filled most recently, oldest first.
     tenured: VecDeque<Range<usize>>,
     tenured_bytes: usize,
@@ -61,7 +61,7 @@ pub(crate) struct OldSpace {
 
 /// Keeps the lines that an object lies on. A large object's header is its only mark.
 #[inline(always)]
-pub(super) fn mark_lines(object: Object, size: usize) {
+pub fn mark_lines(object: Object, size: usize) {
     if size > MAX_BUMP_SIZE {
         return;
     }
@@ -80,7 +80,7 @@ pub(super) fn mark_lines(object: Object, size: usize) {
 
 impl OldSpace {
     /// A free region of at least `size` bytes, from the smallest runs that are sure to have it.
-    pub(super) fn take_region(&mut self, size: usize) -> Range<usize> {
+    pub fn take_region(&mut self, size: usize) -> Range<usize> {
         let class = size.div_ceil(LINE_SIZE).next_power_of_two().ilog2() as usize;
         let run = self.runs[class..]
             .iter_mut()
@@ -93,7 +93,7 @@ impl OldSpace {
     }
 
     /// Takes back the unused end of a region.
-    pub(super) fn give_back(&mut self, rest: Range<usize>) {
+    pub fn give_back(&mut self, rest: Range<usize>) {
         let lines = rest.start.next_multiple_of(LINE_SIZE)..rest.end;
         self.occupied -= lines.len();
         self.file_run(lines);
@@ -118,7 +118,7 @@ impl OldSpace {
         run
     }
 
-    pub(super) fn allocate_large(&mut self, size: usize) -> Option<Object> {
+    pub fn allocate_large(&mut self, size: usize) -> Option<Object> {
         let layout = Layout::from_size_align(size, 8).ok()?;
         // SAFETY: a large object's size is not zero.
         let address = unsafe { std::alloc::alloc(layout) } as usize;
@@ -128,7 +128,7 @@ impl OldSpace {
         Some(object)
     }
 
-    pub(super) fn note_tenured_region(&mut self, region: Range<usize>) {
+    pub fn note_tenured_region(&mut self, region: Range<usize>) {
         self.tenured_bytes += region.len();
         self.tenured.push_back(region);
         while self.tenured_bytes > NURSERY_SIZE / 4 {
@@ -136,22 +136,22 @@ impl OldSpace {
         }
     }
 
-    pub(super) fn take_tenured_regions(&mut self) -> VecDeque<Range<usize>> {
+    pub fn take_tenured_regions(&mut self) -> VecDeque<Range<usize>> {
         self.tenured_bytes = 0;
         std::mem::take(&mut self.tenured)
     }
 
-    pub(super) fn clear_marks(&mut self) {
+    pub fn clear_marks(&mut self) {
         self.chunks
             .iter_mut()
             .for_each(|chunk| chunk.marks().fill(0));
     }
 
-    pub(super) fn sweep(&mut self, is_live: impl Fn(Object) -> bool, poison: bool) {
+    pub fn sweep(&mut self, is_live: impl Fn(Object) -> bool, poisons: bool) {
         self.large.retain(|large| {
             let live = is_live(large.object);
-            if poison && !live {
-                super::poison(large.object.address()..large.object.address() + large.layout.size());
+            if poisons && !live {
+                poison(large.object.address()..large.object.address() + large.layout.size());
             }
             live
         });
@@ -164,9 +164,9 @@ impl OldSpace {
             self.occupied += marked * LINE_SIZE;
             for lines in free_runs(marks) {
                 let run = start + lines.start * LINE_SIZE..start + lines.end * LINE_SIZE;
-                if poison {
+                if poisons {
                     // Allocation fills a run from its start, so that is where objects have died.
-                    super::poison(run.start..run.end.min(run.start + 4 * MAX_REGION));
+                    poison(run.start..run.end.min(run.start + 4 * MAX_REGION));
                 }
                 if marked != 0 {
                     self.file_run(run);
@@ -182,7 +182,7 @@ impl OldSpace {
     }
 
     /// Returns empty chunks to the system, but for enough to allocate `bytes` from.
-    pub(super) fn trim(&mut self, bytes: usize) {
+    pub fn trim(&mut self, bytes: usize) {
         self.spare.truncate(bytes.div_ceil(CHUNK_SIZE));
     }
 }
@@ -205,4 +205,14 @@ fn skip(marks: &[u8], mut line: usize, mark: u8) -> usize {
         .iter()
         .take_while(|&&other| other == mark)
         .count()
+}
+
+/// What stress mode fills freed memory with: no valid shape, and as a value a wild pointer.
+const POISON: u64 = 0x0000_DEAD_0000_00EF;
+
+/// Overwrites memory that holds no live object.
+pub fn poison(addresses: std::ops::Range<usize>) {
+    // SAFETY: callers pass aligned parts of the heap's own mappings that nothing may read again.
+    unsafe { std::slice::from_raw_parts_mut(addresses.start as *mut u64, addresses.len() / 8) }
+        .fill(POISON);
 }

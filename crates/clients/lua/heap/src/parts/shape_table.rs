@@ -4,14 +4,14 @@ use std::cell::Cell;
 
 use rustc_hash::FxHashMap;
 
+use super::assumptions::Watch;
 use crate::shape::INDEX_LIMIT;
-use crate::watch::Watch;
-use crate::{Heap, Metamethod, Shape, Slot, Str, Value};
+use crate::{Metamethod, Shape, Str, Value};
 
 /// A table with more constant keys than this becomes a dictionary.
 pub(crate) const MAX_SHARED_KEYS: usize = 64;
 /// Likewise for a table that gains a key by a computed index.
-const MAX_COMPUTED_KEYS: usize = 12;
+pub(crate) const MAX_COMPUTED_KEYS: usize = 12;
 /// How many different keys a computed index may add to one key list. Records that a decoder builds
 /// stay within it; sets and maps, whose keys are data, soon pass it.
 const MAX_COMPUTED_CHILDREN: u16 = 16;
@@ -25,17 +25,6 @@ const ABSENT: u32 = u32::MAX;
 pub(crate) enum KeyOrigin {
     Constant,
     Computed,
-}
-
-/// The result of adding a key to a table with a shared shape.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub struct Transition {
-    /// The table's new shape.
-    pub shape: Shape,
-    /// Where the key's value goes.
-    pub slot: Slot,
-    /// Whether the overflow slots must first be allocated or enlarged.
-    pub grows: bool,
 }
 
 /// The capacity of the overflow object that holds `count` slots.
@@ -160,7 +149,7 @@ impl ShapeTable {
     }
 
     #[inline]
-    fn existing_child(&mut self, parent: usize, key: Str) -> Option<usize> {
+    pub fn existing_child(&mut self, parent: usize, key: Str) -> Option<usize> {
         let list = &mut self.lists[parent];
         match list.recent {
             Some((recent, child)) if recent == key => Some(child as usize),
@@ -172,7 +161,7 @@ impl ShapeTable {
         }
     }
 
-    fn new_child(&mut self, parent: usize, key: Str, origin: KeyOrigin) -> Option<usize> {
+    pub fn new_child(&mut self, parent: usize, key: Str, origin: KeyOrigin) -> Option<usize> {
         let list = &self.lists[parent];
         let computed = origin == KeyOrigin::Computed;
         let most = if parent == 0 {
@@ -193,6 +182,22 @@ impl ShapeTable {
         self.lists[parent].computed_children += u16::from(computed);
         self.transitions.insert((parent as u32, key), child as u32);
         Some(child)
+    }
+
+    /// A shape for closures, unless every index is taken.
+    pub fn new_closure(&mut self, captures: u8) -> Option<Shape> {
+        let index = self
+            .free_closures
+            .pop()
+            .map_or(self.closures.len(), |index| index as usize);
+        if index == INDEX_LIMIT {
+            return None;
+        }
+        if index == self.closures.len() {
+            self.closures.push(ClosureShape::Free);
+        }
+        self.closures[index] = ClosureShape::Unmarked;
+        Some(Shape::closure(index, captures))
     }
 
     pub fn mark_closure(&mut self, shape: Shape) {
@@ -249,88 +254,4 @@ impl ShapeTable {
 
 pub(crate) fn list_bytes(keys: usize) -> usize {
     size_of::<KeyList>() + 8 * keys + 32
-}
-
-impl Heap {
-    /// A shape that no live prototype's closures have; `None` if a million prototypes are alive.
-    pub fn new_closure_shape(&mut self, captures: u8) -> Option<Shape> {
-        let shapes = &mut self.shapes;
-        let index = shapes
-            .free_closures
-            .pop()
-            .map_or(shapes.closures.len(), |index| index as usize);
-        if index == INDEX_LIMIT {
-            self.request_full_collection();
-            return None;
-        }
-        if index == shapes.closures.len() {
-            shapes.closures.push(ClosureShape::Free);
-        }
-        shapes.closures[index] = ClosureShape::Unmarked;
-        Some(Shape::closure(index, captures))
-    }
-
-    /// The slot of `key` in tables of this shape. Dictionaries and long keys have none.
-    #[inline]
-    pub fn find_slot(&self, shape: Shape, key: Str) -> Option<Slot> {
-        if shape.is_dictionary() {
-            return None;
-        }
-        self.shapes
-            .position(shape, key)
-            .map(|position| shape.slot(position))
-    }
-
-    /// The keys of a table shape, in the order of their slots.
-    pub fn shape_keys(&self, shape: Shape) -> &[Value] {
-        if shape.is_dictionary() {
-            &[]
-        } else {
-            &self.shapes.list(shape).keys
-        }
-    }
-
-    /// What adding a constant `key`, which has no slot yet, does to tables of this shape. The result
-    /// is `None` if the shape is not a table's shared one, the key is long, or the table would become
-    /// a dictionary.
-    pub fn transition(&mut self, shape: Shape, key: Str) -> Option<Transition> {
-        self.note_new_key(key);
-        if !shape.is_table() || !shape.is_shared() || !key.is_short() {
-            return None;
-        }
-        debug_assert!(self.find_slot(shape, key).is_none());
-        self.transition_from(shape, key, KeyOrigin::Constant)
-    }
-
-    #[inline]
-    pub(crate) fn transition_from(
-        &mut self,
-        shape: Shape,
-        key: Str,
-        origin: KeyOrigin,
-    ) -> Option<Transition> {
-        let position = self.shapes.list(shape).keys.len();
-        let most = if origin == KeyOrigin::Constant {
-            MAX_SHARED_KEYS
-        } else {
-            MAX_COMPUTED_KEYS
-        };
-        let child = match self.shapes.existing_child(shape.index(), key) {
-            Some(child) => child,
-            None if position >= most => return None,
-            None => {
-                let child = self.shapes.new_child(shape.index(), key, origin)?;
-                self.note_side_bytes(list_bytes(position + 1));
-                child
-            }
-        };
-        let grows = position
-            .checked_sub(shape.inline_slots())
-            .is_some_and(|used| used == overflow_capacity(used));
-        Some(Transition {
-            shape: shape.with_index(child),
-            slot: shape.slot(position),
-            grows,
-        })
-    }
 }

@@ -1,11 +1,6 @@
-//! The bit patterns and byte offsets that compiled code relies on.
-//!
-//! Code that allocates inline writes each object's header (and an array's capacity) as soon as it
-//! has bumped the pointer, and every other word before the next collection.
+//! Values, objects and the sizes of spaces.
 
-use std::mem::offset_of;
-
-use crate::{Heap, Shape, Site, Space};
+use crate::{Shape, Site};
 
 /// The bits of `nil`.
 pub const NIL: u64 = 2;
@@ -34,7 +29,7 @@ pub const fn header(shape: Shape, site: Site) -> u64 {
 
 /// A table's metatable, or nil.
 pub const TABLE_METATABLE: i32 = 8;
-/// A table's array part; [`Heap::empty_array`] at first.
+/// A table's array part; [`Heap::empty_array`](crate::Heap::empty_array) at first.
 pub const TABLE_ARRAY: i32 = 16;
 /// A table's overflow slots if its shape has any, otherwise its hash part or nil.
 pub const TABLE_EXT: i32 = 24;
@@ -83,32 +78,18 @@ pub const fn array_size(capacity: usize) -> usize {
     ARRAY_ELEMENTS as usize + 8 * capacity
 }
 
+/// The size of a hash part with this capacity: three words, and for each node two values and three links.
+pub(crate) const fn hash_part_size(capacity: usize) -> usize {
+    24 + (16 + 3 * size_of::<u32>()) * capacity
+}
+
 /// The size of a closure with this shape.
 pub const fn closure_size(shape: Shape) -> usize {
     CLOSURE_CAPTURES as usize + 8 * shape.captures()
 }
 
-/// The offset in [`Heap`] of a space's bump pointer. An allocation fits if `top + size <= limit`.
-pub const fn heap_top(space: Space) -> i32 {
-    (offset_of!(Heap, bumps) + 16 * space as usize) as i32
-}
-
-/// The offset in [`Heap`] of a space's limit.
-pub const fn heap_limit(space: Space) -> i32 {
-    heap_top(space) + 8
-}
-
-/// The offset in [`Heap`] of the nursery's first address, which never changes.
-pub const HEAP_NURSERY_START: i32 = offset_of!(Heap, nursery_start) as i32;
-/// The offset in [`Heap`] of the 256 strings of one byte.
-pub const HEAP_BYTE_STRINGS: i32 = offset_of!(Heap, byte_strings) as i32;
 /// A value is young if `value - nursery_start` is below this, as unsigned numbers.
 pub const NURSERY_SIZE: usize = 4 << 20;
 
-/// The offset in [`Heap`] of the log where compiled code's barrier appends the addresses of slots. It
-/// calls [`Heap::flush_slot_log`] when it has filled it.
-pub const HEAP_SLOT_LOG: i32 = offset_of!(Heap, slot_log) as i32;
-/// The offset in [`Heap`] of the number of bytes that the log holds.
-pub const HEAP_LOGGED_BYTES: i32 = offset_of!(Heap, logged_bytes) as i32;
-/// The size of the log.
+/// The size of the [log of slots](super::HEAP_SLOT_LOG).
 pub const SLOT_LOG_BYTES: usize = 2048;

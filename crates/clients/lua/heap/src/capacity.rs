@@ -1,0 +1,14 @@
+//! The capacities of an array part that a program cannot tell apart. `table/array.rs` has the reason.
+
+pub(crate) const MIN_CAPACITY: usize = 4;
+pub(crate) const MAX_FLEXIBLE_CAPACITY: usize = 32;
+
+/// Whether a site may preallocate this capacity in place of another such, unseen by the program.
+pub(crate) fn is_flexible_capacity(capacity: usize) -> bool {
+    capacity <= MIN_CAPACITY || (capacity <= MAX_FLEXIBLE_CAPACITY && capacity.is_power_of_two())
+}
+
+/// Whether a constructor whose items end at `end` can keep an array part of this capacity.
+pub fn capacity_suits_list(capacity: usize, end: usize) -> bool {
+    end <= capacity && (is_flexible_capacity(end) || !is_flexible_capacity(capacity))
+}

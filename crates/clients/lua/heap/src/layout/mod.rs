@@ -1,0 +1,10 @@
+//! The bit patterns and byte offsets that compiled code relies on.
+//!
+//! Code that allocates inline writes each object's header (and an array's capacity) as soon as it
+//! has bumped the pointer, and every other word before the next collection.
+
+mod heap_fields;
+mod objects;
+
+pub use heap_fields::*;
+pub use objects::*;

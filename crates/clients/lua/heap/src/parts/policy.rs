@@ -1,0 +1,107 @@
+//! The counts that decide when a full collection is due.
+
+use crate::raw::Object;
+
+/// The least that the old space may grow between full collections.
+const MIN_GROWTH: usize = 2 << 20;
+/// Once a program can observe collections, a full one follows after this many times the live bytes
+/// have passed through the nursery, even if none of them survived.
+const OBSERVED_RATIO: usize = 16;
+
+pub(crate) struct Policy {
+    /// A full collection is due when the old space and the side bytes pass this.
+    threshold: usize,
+    /// The memory of host objects and shapes.
+    pub side_bytes: usize,
+    /// The bytes of the objects that the last full collection marked.
+    pub marked_bytes: usize,
+    /// The bytes that have been allocated in, or copied to, the old space since.
+    pub old_bytes: usize,
+    /// The bytes that have passed through the nursery since.
+    pub young_bytes: usize,
+    /// The nursery's garbage while the collector is stopped, which `bytes_in_use` still reports.
+    unreported_bytes: usize,
+    /// What explicit steps have paid towards the next full collection.
+    step_credit: usize,
+    pub stopped: bool,
+    pub stress: Option<fastrand::Rng>,
+    pub roots_visited: usize,
+    pub traced_hosts: Vec<Object>,
+}
+
+impl Policy {
+    pub fn new(max_heap: usize, stress: Option<u64>) -> Policy {
+        Policy {
+            threshold: MIN_GROWTH.min(max_heap),
+            side_bytes: 0,
+            marked_bytes: 0,
+            old_bytes: 0,
+            young_bytes: 0,
+            unreported_bytes: 0,
+            step_credit: 0,
+            stopped: false,
+            stress: stress.map(fastrand::Rng::with_seed),
+            roots_visited: 0,
+            traced_hosts: Vec::new(),
+        }
+    }
+
+    /// The bytes in use, but for those in the regions of the bump pointers.
+    pub fn counted_bytes(&self) -> usize {
+        self.marked_bytes + self.old_bytes + self.side_bytes + self.unreported_bytes
+    }
+
+    pub fn note_minor_collection(&mut self, used: usize, copied: usize) {
+        self.young_bytes += used;
+        if self.stopped {
+            self.unreported_bytes += used - copied;
+        }
+    }
+
+    /// Whether explicit steps, this one included, have paid for a full collection.
+    pub fn credit_step(&mut self, bytes: usize) -> bool {
+        let step = if bytes == 0 { MIN_GROWTH / 2 } else { bytes };
+        self.step_credit = self.step_credit.saturating_add(step);
+        self.step_credit > self.marked_bytes
+    }
+
+    pub fn is_past_threshold(&self, footprint: usize) -> bool {
+        !self.stopped && footprint > self.threshold
+    }
+
+    /// Whether allocation alone calls for a full collection, whatever has survived.
+    pub fn has_allocated_enough(&mut self, is_observable: bool) -> bool {
+        if self.stopped {
+            return false;
+        }
+        let live = self.marked_bytes + self.side_bytes + 8 * self.roots_visited;
+        match &mut self.stress {
+            Some(random) => self.young_bytes + self.old_bytes > random.usize(live / 4..=2 * live),
+            None => is_observable && self.young_bytes > OBSERVED_RATIO * live,
+        }
+    }
+
+    /// Sets the threshold after a full collection that has left the old space `occupied`, and returns
+    /// how far that may grow.
+    pub fn plan(&mut self, occupied: usize, side_bytes: usize, limit: usize) -> usize {
+        (self.side_bytes, self.step_credit) = (side_bytes, 0);
+        (self.old_bytes, self.young_bytes, self.unreported_bytes) = (0, 0, 0);
+        let footprint = occupied + side_bytes;
+        // Near the limit the steps shrink, but not so far that the program does nothing but collect.
+        let headroom = limit.saturating_sub(footprint).max(limit / 16);
+        // A collection that freed next to nothing means that the program is still building its data.
+        let is_building = footprint > self.threshold - self.threshold / 16;
+        // It then climbs fixed steps, so that what marking costs does not depend on when it started.
+        let growth = if is_building {
+            let mut steps = std::iter::successors(Some(MIN_GROWTH), |step| step.checked_mul(3));
+            steps
+                .find(|&step| step > footprint + footprint / 2)
+                .map_or(footprint, |step| step - footprint)
+        } else {
+            footprint
+        };
+        let growth = growth.max(MIN_GROWTH).min(headroom);
+        self.threshold = footprint + growth;
+        growth
+    }
+}
