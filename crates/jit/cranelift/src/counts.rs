@@ -6,9 +6,6 @@ use scuttle_ir::Type;
 /// A callee on x86-64 pops its arguments with a 16-bit count of bytes, and each may take 16.
 const MOST_IN_SIGNATURE: usize = 4000;
 
-/// Cranelift numbers the parameters of a block with 16 bits.
-const MOST_BLOCK_PARAMS: usize = u16::MAX as usize;
-
 /// Refuses a function, or a call, with too many `params` or `results`.
 pub(crate) fn check_signature(
     width: Width,
@@ -19,10 +16,6 @@ pub(crate) fn check_signature(
     let results = results.map(|ty| width.registers(ty)).sum();
     check("parameters", params, MOST_IN_SIGNATURE)?;
     check("results", results, MOST_IN_SIGNATURE)
-}
-
-pub(crate) fn check_block_params(count: usize) -> Result<(), Error> {
-    check("values at one merge", count, MOST_BLOCK_PARAMS)
 }
 
 fn check(what: &'static str, count: usize, limit: usize) -> Result<(), Error> {

@@ -29,7 +29,7 @@ pub enum Error {
     #[error("{count} {what} are more than the limit of {limit}")]
     #[non_exhaustive]
     TooMany {
-        /// What they are: the parameters or results of a function or call, or a merge's values.
+        /// What they are: the parameters or the results of a function or a call.
         what: &'static str,
         /// How many there are. A two-word value counts twice.
         count: usize,

@@ -10,15 +10,19 @@ mod entry;
 mod error;
 mod host;
 mod layout;
+mod link;
 mod lower;
 mod model;
+mod options;
+mod traps;
 
 pub use abi::{Abi, DeoptHandler};
-pub use backend::{Backend, Forcing, Options};
+pub use backend::Backend;
 pub use emitter::{Address, Condition, Emitter, Label, Tagged, Word};
 pub use error::Error;
 pub use layout::Layout;
 pub use model::{Answers, Boxing, ObjectModel};
+pub use options::{Forcing, Options};
 pub use scuttle_runtime::{
     Activation, Code, CodeSpace, Compiled, Entry, Frame, MemoryError, NativeStack, OpenFrame,
     Sample, SampledFrame, Sampler, StackState, Stacks, TaggedBits, TakenExit, Width, field_of,

@@ -28,7 +28,9 @@ pub use width::{TaggedBits, Width};
 
 /// What a code generator and this crate agree on. A virtual machine needs none of it.
 pub mod codegen {
-    pub use crate::code::metadata::{Cells, FORCED, Home, Metadata, Recorded, Safepoint};
+    pub use crate::code::metadata::{
+        Cells, FORCED, Home, LongRoot, Metadata, Position, Recorded, Safepoint,
+    };
     pub use crate::platform::{
         CALL_PUSHES_RETURN_ADDRESS, IS_SUPPORTED, Thunk, append_thunk, link_call,
     };

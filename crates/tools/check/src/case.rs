@@ -15,6 +15,8 @@ pub struct Case {
     pub(crate) recipe: Recipe,
     /// Whether native code has tagged values of two words.
     pub(crate) two_words: bool,
+    /// How many values the back end keeps in registers, if not as many as it would.
+    pub(crate) max_live_values: Option<u8>,
     /// Whether to lower it a second time, without the means to force exits.
     pub(crate) also_unforced: bool,
 }
@@ -27,6 +29,7 @@ impl Case {
             inputs,
             recipe: Recipe::default(),
             two_words: false,
+            max_live_values: None,
             also_unforced: true,
         }
     }

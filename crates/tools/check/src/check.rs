@@ -152,6 +152,7 @@ impl Checker {
                 let lowering = crate::native::Lowering {
                     two_words,
                     forcible,
+                    max_live_values: case.max_live_values,
                     heap,
                 };
                 crate::native::compare(

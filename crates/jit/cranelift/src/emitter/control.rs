@@ -1,7 +1,6 @@
 //! Labels, branches and slow paths.
 
-use super::{Emitter, MEMORY, Refusal, Word};
-use crate::counts;
+use super::{Emitter, MEMORY, Word};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
@@ -247,9 +246,13 @@ impl Emitter<'_> {
         self.cursor.ins().store(MEMORY, value, base, offset);
     }
 
-    pub(crate) fn load_slot(&mut self, (slot, offset): (ir::StackSlot, i32)) -> ir::Value {
+    pub(crate) fn load_slot(
+        &mut self,
+        ty: ir::Type,
+        (slot, offset): (ir::StackSlot, i32),
+    ) -> ir::Value {
         let base = self.slot_address(slot);
-        self.cursor.ins().load(types::I64, MEMORY, base, offset)
+        self.cursor.ins().load(ty, MEMORY, base, offset)
     }
 
     /// Ends an operation that may collect, giving the carried words as they are after it.
@@ -275,10 +278,6 @@ impl Emitter<'_> {
         let Some(first) = arrivals().next() else {
             return;
         };
-        let most = dfg.num_block_params(label.0) + first.carried.len();
-        if let Err(error) = counts::check_block_params(most) {
-            return self.refuse(Refusal::Limit(error));
-        }
         for (at, word) in control.carried.iter_mut().flatten().enumerate() {
             word.value = first.carried[at];
             if arrivals().all(|from| from.carried[at] == word.value) {

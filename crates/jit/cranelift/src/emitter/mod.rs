@@ -123,6 +123,8 @@ pub struct Emitter<'f> {
     /// the entry, leaves it less to read.
     immediates: FxHashMap<(ir::Type, i64), ir::Value>,
     slot_address: Option<(ir::StackSlot, ir::Value)>,
+    /// The jump that ends the block of those.
+    entry_end: Option<ir::Inst>,
 }
 
 impl std::fmt::Debug for Emitter<'_> {
@@ -159,7 +161,21 @@ impl<'f> Emitter<'f> {
             refusal: None,
             immediates: FxHashMap::default(),
             slot_address: None,
+            entry_end: None,
         }
+    }
+
+    /// Starts the code, and gives the function's parameters.
+    pub(crate) fn start_function(&mut self) -> Registers {
+        let (entry, body) = (self.label(), self.label());
+        let function = &mut self.cursor.func.stencil;
+        let params = function.signature.params.iter();
+        let params = params.map(|it| function.dfg.append_block_param(entry.0, it.value_type));
+        let params = params.collect();
+        self.bind(entry);
+        self.entry_end = Some(self.cursor.ins().jump(body.0, &[]));
+        self.bind(body);
+        params
     }
 
     fn refuse(&mut self, refusal: Refusal) {
@@ -252,6 +268,10 @@ impl<'f> Emitter<'f> {
             return self.pair(a, b);
         };
         let ty = self.cursor.func.dfg.value_type(a);
+        // On AArch64 a large one would take a register from the entry on.
+        if cfg!(target_arch = "aarch64") && !(0..1 << 12).contains(&constant) {
+            return (ty, a, self.int(ty, constant));
+        }
         if let Some(&b) = self.immediates.get(&(ty, constant)) {
             return (ty, a, b);
         }
@@ -260,7 +280,7 @@ impl<'f> Emitter<'f> {
         (ty, a, b)
     }
 
-    fn slot_address(&mut self, slot: ir::StackSlot) -> ir::Value {
+    pub(crate) fn slot_address(&mut self, slot: ir::StackSlot) -> ir::Value {
         let known = self.slot_address.filter(|&(known, _)| known == slot);
         let (_, address) = known.unwrap_or_else(|| {
             (
@@ -273,12 +293,9 @@ impl<'f> Emitter<'f> {
     }
 
     fn at_entry(&mut self, make: impl FnOnce(&mut Self) -> ir::Value) -> ir::Value {
-        let (here, entry) = (
-            self.cursor.position(),
-            self.cursor.func.layout.entry_block(),
-        );
+        let here = self.cursor.position();
         self.cursor
-            .goto_first_insertion_point(entry.expect("a label is bound"));
+            .goto_inst(self.entry_end.expect("the function has been started"));
         let value = make(self);
         self.cursor.set_position(here);
         value

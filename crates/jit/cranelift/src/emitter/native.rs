@@ -47,7 +47,7 @@ impl Emitter<'_> {
         let call = self.slow_call(function, args);
         self.control.collecting_calls.push(call);
         for word in words {
-            word.value = self.load_slot(word.slot);
+            word.value = self.load_slot(types::I64, word.slot);
         }
         self.control.carried = carried;
         Word::of(self.slow_result(0, types::I64))

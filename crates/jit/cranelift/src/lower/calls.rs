@@ -42,7 +42,7 @@ impl Lowering<'_> {
             &data.args[1..data.args.len() - observed.len()],
         );
         if is_inspectable(call) {
-            self.expose_exit(data);
+            self.expose_exit(inst);
         }
         let safepoint = call.effects.may_collect.then(|| {
             self.save_references();
@@ -56,7 +56,7 @@ impl Lowering<'_> {
             self.release_saved();
         }
         self.define_all(&data.results, made.results.into_iter().map(Word::of));
-        let exit = call.has_exit().then(|| self.check_outcome(call, data));
+        let exit = call.has_exit().then(|| self.check_outcome(inst, call));
         if let Some(safepoint) = safepoint {
             self.mark_call(made.call, safepoint, exit.filter(|_| is_inspectable(call)));
         }
@@ -106,8 +106,8 @@ impl Lowering<'_> {
         Ok(self.e.cursor.func.import_signature(signature))
     }
 
-    fn check_outcome(&mut self, call: Call, data: &InstData) -> ExitId {
-        let (id, exit) = self.exit_label(data, Reason::default());
+    fn check_outcome(&mut self, inst: Inst, call: Call) -> ExitId {
+        let (id, exit) = self.exit_label(inst, Reason::default());
         let refusal = match call.accept {
             Accept::Any => None,
             Accept::NonNegative => Some((Cond::Lt, 0)),
@@ -115,7 +115,7 @@ impl Lowering<'_> {
             accept => panic!("{accept:?} has no machine code"),
         };
         if let Some((cond, bound)) = refusal {
-            let status = self.word(data.result());
+            let status = self.word(self.function[inst].result());
             let refused = self.e.compare(cond, status, bound);
             self.e.jump_if(refused, exit);
         }
@@ -123,7 +123,9 @@ impl Lowering<'_> {
             let flag = self.values.pool.cells.flag().as_ptr();
             let mut flag = self.e.load(Type::I64, Word::bits(flag as u64), 0);
             if is_inspectable(call) {
-                let request = self.e.load_slot(self.slot_of(Home::REQUEST, 0));
+                let request = self
+                    .e
+                    .load_slot(ir::types::I64, self.slot_of(Home::REQUEST, 0));
                 flag = self.e.or(flag, Word::of(request));
             }
             let must_exit = self.e.compare(Cond::Ne, flag, 0);

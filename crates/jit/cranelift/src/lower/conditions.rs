@@ -1,6 +1,7 @@
 //! Branching on conditions without putting them in registers.
 
 use super::Lowering;
+use super::unboxed::Content;
 use crate::{Answers, Condition, Label, Word};
 use scuttle_ir::{BinaryOp, Block, Cond, Const, InstData, Op, UnaryOp, Value};
 use smallvec::SmallVec;
@@ -11,8 +12,10 @@ impl Lowering<'_> {
         let mut leaves = SmallVec::<[Value; 4]>::new();
         self.plan
             .leaves(self.function, condition, &mut |leaf| leaves.push(leaf));
-        for leaf in leaves.into_iter().filter(|&leaf| self.plan.is_traced(leaf)) {
-            self.fetch(leaf);
+        for leaf in leaves {
+            if self.values.places[leaf.index()].saved {
+                self.fetch(leaf);
+            }
         }
     }
 
@@ -33,7 +36,12 @@ impl Lowering<'_> {
         {
             let boxed = self.peek(value);
             if let Some(content) = self.model.checked_unbox(&mut self.e, ty, boxed, no) {
-                self.unboxed.insert((value, ty), (content, block));
+                self.unboxed.remember(Content {
+                    value,
+                    ty,
+                    word: content,
+                    block,
+                });
                 return self.e.jump(yes, &[]);
             }
         }

@@ -5,17 +5,23 @@
 
 use super::Lowering;
 use super::liveness::LiveIn;
+use super::plan::Storage;
 use super::values::{Place, Registers};
-use crate::emitter::machine_types;
-use crate::{Error, Label, Word, counts};
-use cranelift_codegen::ir::{self, InstBuilder, types};
-use scuttle_ir::{Block, Function, Value};
+use crate::emitter::machine_type;
+use crate::{Label, Tagged, Word};
+use cranelift_codegen::ir::{self, InstBuilder};
+use scuttle_ir::{Block, Function, Type, Value};
 use smallvec::SmallVec;
 
 /// A share of a merge's flow that is too small to decide anything.
 const NEGLIGIBLE: f64 = 1.0 / 16.0;
 /// A loop with this many calls in a trip keeps references in their homes.
 const MANY_CALLS: f64 = 0.5;
+
+const IN_HOME: Place = Place {
+    words: None,
+    saved: true,
+};
 
 /// An edge whose code lacks its last jump.
 struct OpenEdge {
@@ -109,9 +115,7 @@ impl Lowering<'_> {
         let open = OpenEdge {
             label,
             args,
-            places: live_in
-                .map(|live| self.values.places[live.value.index()])
-                .collect(),
+            places: live_in.map(|live| self.place_on_edge(live.value)).collect(),
             frequency: self.flow.edge_frequency(self.block, index),
         };
         match self.edges.headers[edge.target.index()].take() {
@@ -123,62 +127,85 @@ impl Lowering<'_> {
         }
     }
 
+    fn place_on_edge(&self, value: Value) -> Place {
+        match self.plan[value].storage {
+            Storage::Frame => IN_HOME,
+            Storage::Registers | Storage::Both => self.values.places[value.index()],
+        }
+    }
+
     /// Binds the present block's label, and gives its parameters and live references their places.
-    pub fn enter_block(&mut self) -> Result<(), Error> {
+    pub fn enter_block(&mut self) {
         self.exits.forget_last();
+        self.values.clear_cache();
         self.values.references.clear();
         let block = self.block;
         let mut open = std::mem::take(&mut self.edges.open[block.index()]);
-        let (params, places) = if block == self.function.entry() || self.flow.is_merge(block) {
-            self.merge(open.into_vec())?
-        } else {
-            let only = open.pop().expect("a reachable block has a way in");
-            self.e.bind(only.label);
-            (only.args, only.places)
+        if self.flow.is_merge(block) {
+            return self.merge(open);
+        }
+        let args = match open.pop() {
+            Some(only) => {
+                self.e.bind(only.label);
+                self.place_references(only.places);
+                only.args
+            }
+            None => self.e.start_function(),
         };
-        for (live, place) in self.liveness.live_in(block).iter().zip(places) {
+        self.define_all(&self.function[block].params, args.into_iter().map(Word::of));
+    }
+
+    fn place_references(&mut self, places: Vec<Place>) {
+        for (live, place) in self.liveness.live_in(self.block).iter().zip(places) {
             self.values.places[live.value.index()] = place;
             self.values.references.push(live.value);
         }
-        self.define_all(
-            &self.function[block].params,
-            params.into_iter().map(Word::of),
-        );
-        Ok(())
     }
 
-    fn merge(&mut self, open: Vec<OpenEdge>) -> Result<(Registers, Vec<Place>), Error> {
-        let (block, function, width) = (self.block, self.function, self.width);
+    /// Whether a parameter of a merge is one in Cranelift's IR too.
+    fn is_passed(&self, param: Value) -> bool {
+        self.plan[param].needed && self.plan[param].storage != Storage::Frame
+    }
+
+    fn add_parameter(&mut self, label: Label, ty: Type) -> Tagged {
+        let add = |this: &mut Self, _| {
+            let dfg = &mut this.e.cursor.func.dfg;
+            Word::of(dfg.append_block_param(label.0, machine_type(ty)))
+        };
+        match ty {
+            Type::Tagged => self.each_word(add),
+            _ => Tagged::one(add(self, 0)),
+        }
+    }
+
+    fn merge(&mut self, open: SmallVec<[OpenEdge; 1]>) {
+        let (block, function) = (self.block, self.function);
         let label = self.e.label_with(self.flow.is_cold(block));
-        let types = function[block].params.iter().map(|&it| function.ty(it));
-        let types = types.flat_map(|ty| machine_types(width, ty));
-        let references = self.liveness.live_in(block).len();
-        counts::check_block_params(types.clone().count() + references * width.words())?;
-        let dfg = &mut self.e.cursor.func.dfg;
-        let params = types
-            .map(|ty| dfg.append_block_param(label.0, ty))
-            .collect();
+        let mut params = SmallVec::<[Option<Tagged>; 4]>::new();
+        for &param in function[block].params.iter() {
+            let is_passed = self.is_passed(param);
+            params.push(is_passed.then(|| self.add_parameter(label, function.ty(param))));
+        }
         let is_header = self.flow.headed_by(block).is_some();
-        let (mut expected, mut places) = (Vec::new(), Vec::new());
-        for at in 0..self.liveness.live_in(block).len() {
-            let (in_registers, saved) = match is_header {
-                true => self.choose_for_loop(self.liveness.live_in(block)[at], &open, at),
-                false => choose_for_merge(&open, at),
+        let count = self.liveness.live_in(block).len();
+        let (mut expected, mut places) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for at in 0..count {
+            let live = self.liveness.live_in(block)[at];
+            let plan = &self.plan[live.value];
+            let (mut in_registers, saved) = match (plan.storage, is_header) {
+                (Storage::Frame, _) => (false, true),
+                (_, true) => self.choose_for_loop(live, &open, at),
+                (_, false) => choose_for_merge(&open, at),
             };
+            if saved && plan.last_read < self.point {
+                in_registers = false;
+            }
             let first = open[0].places[at].words;
             let agreed = first
                 .filter(|_| !is_header && open.iter().all(|edge| edge.places[at].words == first));
             let passed = in_registers && agreed.is_none();
             let words = match passed {
-                true => Some(self.each_word(|this, _| {
-                    Word::of(
-                        this.e
-                            .cursor
-                            .func
-                            .dfg
-                            .append_block_param(label.0, types::I64),
-                    )
-                })),
+                true => Some(self.add_parameter(label, Type::Tagged)),
                 false => agreed.filter(|_| in_registers),
             };
             expected.push(Expected { passed, saved });
@@ -191,7 +218,14 @@ impl Lowering<'_> {
             self.edges.headers[block.index()] = Some((label, expected));
         }
         self.e.bind(label);
-        Ok((params, places))
+        self.place_references(places);
+        for (&param, words) in function[block].params.iter().zip(params) {
+            match words {
+                Some(words) => self.define(param, words),
+                None if self.plan[param].needed => self.define_at(param, IN_HOME),
+                None => {}
+            }
+        }
     }
 
     /// A reference that the loop does not read waits in its home, where exits find it too.
@@ -205,7 +239,23 @@ impl Lowering<'_> {
     /// Loads come before stores: a home that is new here may just have been another value's.
     fn close(&mut self, edge: OpenEdge, target: Block, label: Label, expected: &[Expected]) {
         self.e.bind(edge.label);
-        let mut args: SmallVec<[Word; 8]> = edge.args.into_iter().map(Word::of).collect();
+        let mut args = SmallVec::<[Word; 8]>::new();
+        let mut stored = SmallVec::<[(Value, Tagged); 4]>::new();
+        let mut given = edge.args.iter().copied().map(Word::of);
+        for &param in self.function[target].params.iter() {
+            let count = self.width.registers(self.function.ty(param));
+            let mut words = Tagged::one(0);
+            for word in &mut words.0[..count] {
+                *word = given
+                    .next()
+                    .expect("the edge has an argument for each parameter");
+            }
+            if self.is_passed(param) {
+                args.extend_from_slice(&words.0[..count]);
+            } else if self.plan[param].needed {
+                stored.push((param, words));
+            }
+        }
         for (at, &place) in edge.places.iter().enumerate() {
             if expected[at].passed {
                 let words = self.peek_at(self.liveness.live_in(target)[at].value, place);
@@ -216,6 +266,9 @@ impl Lowering<'_> {
             if let Some(words) = place.words.filter(|_| expected[at].saved && !place.saved) {
                 self.store_home(self.liveness.live_in(target)[at].value, words);
             }
+        }
+        for (param, words) in stored {
+            self.store_home(param, words);
         }
         self.e.jump(label, &args);
     }

@@ -1,6 +1,6 @@
 //! Guards, polls and the translations of exits.
 
-use super::plan::{Kind, exit_values};
+use super::plan::Kind;
 use super::tails::{Spill, Tail, Tails};
 use super::{Lowering, unsupported};
 use crate::{Error, Forcing, Label, Word};
@@ -10,17 +10,17 @@ use scuttle_deopt::{
     Source, Table, TableBuilder,
 };
 use scuttle_ir::{
-    Exit, FrameState, Function, Inst, InstData, Op, Origin, Reason, Slot, Type, Value,
-    VirtualObject,
+    FrameState, Function, Inst, InstData, Op, Origin, Reason, Slot, Type, Value, VirtualObject,
 };
-use scuttle_runtime::codegen::{
-    FORCED, Home, bits_of, join, offsets, origin_of, repr_of, resume_code,
-};
+use scuttle_runtime::codegen::{FORCED, bits_of, join, offsets, origin_of, repr_of, resume_code};
 use smallvec::SmallVec;
+
+/// Code that seldom runs stores this many values ahead of a guard, if its exit is then bare.
+const MOST_STORED_AHEAD: usize = 3;
 
 /// An exit that has been made, and that the next one may well resemble.
 struct Made {
-    exit: Exit,
+    inst: Inst,
     frame: FrameRef,
     objects: Vec<ObjectRef>,
     tail: Tail,
@@ -33,9 +33,7 @@ pub(super) struct Exits {
     operations: Vec<Op>,
     frames: Vec<Option<FrameRef>>,
     computations: rustc_hash::FxHashMap<Value, Source>,
-    /// The last search for an exit's inputs that met each value.
-    met: Vec<u32>,
-    searches: u32,
+    spills: Vec<Spill>,
     last: Option<Made>,
     pub tails: Tails,
 }
@@ -47,15 +45,10 @@ impl Exits {
             operations: Vec::new(),
             frames: vec![None; function.state_count()],
             computations: Default::default(),
-            met: vec![0; function.value_count()],
-            searches: 0,
+            spills: Vec::new(),
             last: None,
             tails: Tails::default(),
         }
-    }
-
-    pub fn any(&self) -> bool {
-        self.searches > 0
     }
 
     /// Values have changed places, so the last exit's code does not fit the next.
@@ -93,14 +86,14 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    pub fn lower_deopt(&mut self, data: &InstData, reason: Reason) {
-        let (_, exit) = self.exit_label(data, reason);
+    pub fn lower_deopt(&mut self, inst: Inst, reason: Reason) {
+        let (_, exit) = self.exit_label(inst, reason);
         self.e.jump(exit, &[]);
     }
 
     /// The label of the instruction's exit, after the code that forces it if that is wanted.
     fn forcible_exit(&mut self, inst: Inst, reason: Reason) -> Label {
-        let (id, tail, label) = self.make_exit(&self.function[inst], reason);
+        let (id, tail, label) = self.make_exit(inst, reason);
         let is_due = match self.options.forcing {
             Forcing::Countdown => {
                 let (context, offset) = (
@@ -121,29 +114,28 @@ impl Lowering<'_> {
     }
 
     /// Where to jump to take the instruction's exit with values where they are at this point.
-    pub fn exit_label(&mut self, data: &InstData, reason: Reason) -> (ExitId, Label) {
-        let (id, _, label) = self.make_exit(data, reason);
+    pub fn exit_label(&mut self, inst: Inst, reason: Reason) -> (ExitId, Label) {
+        let (id, _, label) = self.make_exit(inst, reason);
         (id, label)
     }
 
     /// Puts all that the exit of a call reads in its home, where it can be read during the call.
-    pub fn expose_exit(&mut self, data: &InstData) {
-        let exit = data.exit.as_ref().expect("the call has an exit");
-        for value in self.inputs(exit, &[]) {
+    pub fn expose_exit(&mut self, inst: Inst) {
+        for &value in self.exit_inputs.of(inst) {
             self.send_home(value);
         }
     }
 
-    fn make_exit(&mut self, data: &InstData, reason: Reason) -> (ExitId, Tail, Label) {
-        let exit = data.exit.as_ref().expect("the instruction has an exit");
+    fn make_exit(&mut self, inst: Inst, reason: Reason) -> (ExitId, Tail, Label) {
+        let data = &self.function[inst];
         let results = if matches!(data.op, Op::Call(_)) {
             &data.results[..]
         } else {
             &[]
         };
         let mut made = match self.exits.last.take() {
-            Some(last) if results.is_empty() && last.exit == *exit => last,
-            _ => self.describe_exit(exit, results),
+            Some(last) if results.is_empty() && self.function[last.inst].exit == data.exit => last,
+            _ => self.describe_exit(inst, results),
         };
         let (id, label) = match made.used {
             Some((why, origin, id, label)) if (why, origin) == (reason, data.origin) => (id, label),
@@ -166,71 +158,35 @@ impl Lowering<'_> {
         (id, tail, label)
     }
 
-    /// Out-of-line code that notes the exit's `number` and goes on to `tail`.
-    fn start_exit(&mut self, number: u32, tail: Tail) -> Label {
-        let (here, label) = (Label(self.e.current_block()), self.e.cold_label());
-        self.e.bind(label);
-        let number = self.e.int(types::I32, number.into());
-        self.e.store_slot(self.slot_of(Home::EXIT, 0), number);
-        self.exits.tails.lead_to(label, tail);
-        self.e.bind(here);
-        label
-    }
-
-    fn describe_exit(&mut self, exit: &Exit, results: &[Value]) -> Made {
-        let mut spills = Vec::new();
-        for value in self.inputs(exit, results) {
+    fn describe_exit(&mut self, inst: Inst, results: &[Value]) -> Made {
+        let data = &self.function[inst];
+        let exit = data.exit.as_ref().expect("the instruction has an exit");
+        let inputs = self.exit_inputs.of(inst);
+        let is_rare = self.flow.is_cold(self.block) || self.flow.is_seldom_run(self.block);
+        if is_rare && !matches!(data.op, Op::Deopt(_) | Op::Call(_)) {
+            let missing = inputs.iter().filter(|&&value| !self.is_in_home(value));
+            if missing.count() <= MOST_STORED_AHEAD {
+                self.expose_exit(inst);
+            }
+        }
+        let mut spills = std::mem::take(&mut self.exits.spills);
+        spills.clear();
+        for &value in inputs.iter().chain(results) {
             self.push_spills(value, &mut spills);
         }
+        let tail = self.exits.tails.spilling(&mut spills);
+        self.exits.spills = spills;
         Made {
-            exit: exit.clone(),
+            inst,
             frame: self.frame(exit.state),
             objects: exit
                 .objects
                 .iter()
                 .map(|object| self.describe_object(object))
                 .collect(),
-            tail: self.exits.tails.spilling(&mut spills),
+            tail,
             used: None,
         }
-    }
-
-    /// The values that the exit reads from the frame. Also describes those that it computes.
-    fn inputs(&mut self, exit: &Exit, results: &[Value]) -> Vec<Value> {
-        self.exits.searches += 1;
-        let (mut work, mut inputs, mut computed) = (results.to_vec(), Vec::new(), Vec::new());
-        exit_values(self.function, exit, |_| true, |value| work.push(value));
-        while let Some(value) = work.pop() {
-            if std::mem::replace(&mut self.exits.met[value.index()], self.exits.searches)
-                == self.exits.searches
-            {
-                continue;
-            }
-            match self
-                .function
-                .producer(value)
-                .filter(|_| self.plan[value].computed)
-            {
-                Some(data) => {
-                    work.extend_from_slice(&data.args);
-                    computed.push(data);
-                }
-                None if matches!(
-                    self.plan[value].kind,
-                    Kind::Plain | Kind::Traced | Kind::Context(_)
-                ) =>
-                {
-                    inputs.push(value)
-                }
-                None => {}
-            }
-        }
-        computed.retain(|data| !self.exits.computations.contains_key(&data.result()));
-        computed.sort_unstable_by_key(|data| self.plan[data.result()].defined_at);
-        for data in computed {
-            self.describe_computation(data);
-        }
-        inputs
     }
 
     fn push_spills(&mut self, value: Value, spills: &mut Vec<Spill>) {
@@ -243,6 +199,26 @@ impl Lowering<'_> {
             word,
             offset: home.offset() + within,
         }));
+    }
+
+    /// Describes a computed value, after the computed values that it is made of.
+    fn computation(&mut self, value: Value) -> Source {
+        let mut work = SmallVec::<[Value; 8]>::from_slice(&[value]);
+        while let Some(&next) = work.last() {
+            if self.exits.computations.contains_key(&next) {
+                work.pop();
+                continue;
+            }
+            let data = self.function.producer(next).expect("it is computed");
+            let is_missing = |arg: &&Value| {
+                self.plan[**arg].computed && !self.exits.computations.contains_key(*arg)
+            };
+            match data.args.iter().find(is_missing) {
+                Some(&arg) => work.push(arg),
+                None => self.describe_computation(data),
+            }
+        }
+        self.exits.computations[&value]
     }
 
     fn describe_computation(&mut self, data: &InstData) {
@@ -264,7 +240,7 @@ impl Lowering<'_> {
     fn source(&mut self, value: Value) -> Source {
         let repr = repr_of(self.function.ty(value));
         match self.plan[value].kind {
-            _ if self.plan[value].computed => self.exits.computations[&value],
+            _ if self.plan[value].computed => self.computation(value),
             Kind::Scalar(constant) => {
                 Source::Constant(Raw::new(repr, bits_of(constant).expect("it is untagged")))
             }

@@ -62,6 +62,12 @@ impl Flow {
         self.frequencies.edge(&self.tree, edge(from, index))
     }
 
+    /// The place of `block` in a preorder of the dominator tree.
+    pub fn preorder_index(&self, block: Block) -> u32 {
+        let index = self.tree.preorder_index(block.into());
+        index.expect("the block is reachable") as u32
+    }
+
     pub fn is_merge(&self, block: Block) -> bool {
         self.tree.incoming(block.into()).len() > 1
     }

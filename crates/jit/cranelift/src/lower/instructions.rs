@@ -24,7 +24,7 @@ impl Lowering<'_> {
                 let truth = self.truth_of(data);
                 self.define_word(data.result(), truth);
             }
-            Op::Checked(op, reason) => self.checked(op, reason, data),
+            Op::Checked(op, reason) => self.checked(inst, op, reason),
             Op::Select => self.select(data),
             Op::Box => self.lower_box(data),
             Op::Unbox(ty) => self.unbox(ty, args[0], data.result()),
@@ -38,7 +38,7 @@ impl Lowering<'_> {
 
             Op::Guard { expect, reason } => self.lower_guard(inst, expect, reason),
             Op::Poll { reason, .. } => self.lower_poll(inst, reason)?,
-            Op::Deopt(reason) => self.lower_deopt(data, reason),
+            Op::Deopt(reason) => self.lower_deopt(inst, reason),
             Op::Call(call) => self.lower_call(inst, call)?,
             Op::TailCall => self.lower_tail_call(data)?,
             Op::Client(name, _) => self.client_op(inst, name)?,
@@ -103,9 +103,10 @@ impl Lowering<'_> {
         }
     }
 
-    fn checked(&mut self, op: BinaryOp, reason: Reason, data: &InstData) {
+    fn checked(&mut self, inst: Inst, op: BinaryOp, reason: Reason) {
+        let data = &self.function[inst];
         let (a, b) = (self.register(data.args[0]), self.register(data.args[1]));
-        let (_, exit) = self.exit_label(data, reason);
+        let (_, exit) = self.exit_label(inst, reason);
         let ins = self.e.cursor.ins();
         let (result, overflowed) = match op {
             BinaryOp::Add => ins.sadd_overflow(a, b),
@@ -145,13 +146,9 @@ impl Lowering<'_> {
     }
 
     fn unbox(&mut self, ty: Type, value: Value, result: Value) {
-        let content = match self.unboxed.get(&(value, ty)) {
-            Some(&(content, block))
-                if self.flow.tree.dominates(block.into(), self.block.into()) =>
-            {
-                content
-            }
-            _ => {
+        let content = match self.unboxed.get(self.flow, value, ty, self.block) {
+            Some(content) => content,
+            None => {
                 let boxed = self.fetch(value);
                 self.model.unbox(&mut self.e, ty, boxed)
             }

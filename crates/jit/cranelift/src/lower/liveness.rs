@@ -1,7 +1,8 @@
-//! Which references are live where.
+//! Which [tracked](Plan::is_tracked) references are live where.
 
+use super::exit_inputs::ExitInputs;
 use super::flow::Flow;
-use super::plan::{Plan, Point, exit_values, observed};
+use super::plan::{Plan, Point, observed};
 use scuttle_ir::{Block, Function, Op, Value, ValueDef};
 
 /// A reference that is live at the start of a block, and is not its parameter.
@@ -19,38 +20,58 @@ pub(super) struct Liveness {
     /// The last point that needs each reference, in the blocks scanned so far.
     last_use: Vec<Point>,
     scanned: Option<Block>,
-    /// The last block in which each frame state was seen, by either of the two searches.
-    state_marks: Vec<Option<(Block, bool)>>,
 }
 
 /// A use of a reference outside the block that defines it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Use {
     value: Value,
     block: Block,
     is_hot_read: bool,
 }
 
+/// At most one for each value and block.
+struct Uses {
+    all: Vec<Use>,
+    /// For each value, the index of its latest.
+    latest: Vec<Option<u32>>,
+}
+
+impl Uses {
+    fn add(&mut self, new: Use) {
+        let latest = &mut self.latest[new.value.index()];
+        match latest.map(|at| &mut self.all[at as usize]) {
+            Some(old) if old.block == new.block => old.is_hot_read |= new.is_hot_read,
+            _ => {
+                *latest = Some(self.all.len() as u32);
+                self.all.push(new);
+            }
+        }
+    }
+}
+
 impl Liveness {
-    /// Also extends each reference's [`end`](super::plan::ValuePlan::end) over the loops it spans.
-    pub fn new(function: &Function, flow: &Flow, plan: &mut Plan) -> Self {
+    pub fn new(function: &Function, flow: &Flow, plan: &Plan, inputs: &ExitInputs) -> Self {
         let mut liveness = Self {
             live_in: vec![Vec::new(); function.block_count()],
             calls: vec![0.0; flow.loops.len()],
             last_use: vec![0; function.value_count()],
             scanned: None,
-            state_marks: vec![None; function.state_count()],
         };
-        let mut uses = Vec::new();
+        let mut uses = Uses {
+            all: Vec::new(),
+            latest: vec![None; function.value_count()],
+        };
         for block in flow.order() {
-            liveness.gather(function, flow, plan, block, &mut uses);
+            liveness.gather(function, flow, plan, inputs, block, &mut uses);
         }
         for id in flow.loops.loops().rev() {
             if let Some(parent) = flow.loops.parent(id) {
                 liveness.calls[parent.index()] += liveness.calls[id.index()];
             }
         }
-        uses.sort_unstable();
+        let mut uses = uses.all;
+        uses.sort_unstable_by_key(|used| used.value);
         let mut readers = vec![None; flow.loops.len()];
         let mut work = Vec::new();
         for uses in uses.chunk_by(|a, b| a.value == b.value) {
@@ -78,7 +99,7 @@ impl Liveness {
 
     /// Finds the last uses in `block`. Blocks are scanned in order, so earlier answers are stale
     /// in the right direction.
-    pub fn scan(&mut self, function: &Function, plan: &Plan, block: Block) {
+    pub fn scan(&mut self, function: &Function, plan: &Plan, inputs: &ExitInputs, block: Block) {
         if self.scanned.replace(block) == Some(block) {
             return;
         }
@@ -95,18 +116,14 @@ impl Liveness {
                 .chain(edge.args.iter().copied())
                 .for_each(|value| note(value, point));
         }
-        for data in function[block]
-            .insts
-            .iter()
-            .rev()
-            .map(|&inst| &function[inst])
-        {
+        for &inst in function[block].insts.iter().rev() {
+            let data = &function[inst];
             point -= 2;
-            if let Some(exit) = &data.exit {
-                let mark = Some((block, true));
-                let is_new =
-                    |state: usize| std::mem::replace(&mut self.state_marks[state], mark) != mark;
-                exit_values(function, exit, is_new, |value| note(value, point + 1));
+            if data.exit.is_some() {
+                inputs
+                    .of(inst)
+                    .iter()
+                    .for_each(|&value| note(value, point + 1));
             }
             if plan.is_emitted(data) {
                 plan.operands(function, data, &mut |value| note(value, point));
@@ -122,25 +139,24 @@ impl Liveness {
         function: &Function,
         flow: &Flow,
         plan: &Plan,
+        inputs: &ExitInputs,
         block: Block,
-        uses: &mut Vec<Use>,
+        uses: &mut Uses,
     ) {
         let (start, is_hot) = (plan.spans[block.index()].0, !flow.is_cold(block));
         let mut note = |value: Value, is_hot_read: bool| {
-            if plan.is_traced(value) && plan[value].defined_at < start {
-                uses.push(Use {
+            if plan.is_tracked(value) && plan[value].defined_at < start {
+                uses.add(Use {
                     value,
                     block,
                     is_hot_read,
                 });
             }
         };
-        for data in function[block].insts.iter().map(|&inst| &function[inst]) {
-            if let Some(exit) = &data.exit {
-                let mark = Some((block, false));
-                let is_new =
-                    |state: usize| std::mem::replace(&mut self.state_marks[state], mark) != mark;
-                exit_values(function, exit, is_new, |value| note(value, false));
+        for &inst in function[block].insts.iter() {
+            let data = &function[inst];
+            if data.exit.is_some() {
+                inputs.of(inst).iter().for_each(|&value| note(value, false));
             }
             if plan.is_emitted(data) {
                 plan.operands(function, data, &mut |value| note(value, is_hot));
@@ -161,7 +177,7 @@ impl Liveness {
         &mut self,
         function: &Function,
         flow: &Flow,
-        plan: &mut Plan,
+        plan: &Plan,
         uses: &[Use],
         readers: &mut [Option<Value>],
         work: &mut Vec<Block>,
@@ -193,7 +209,6 @@ impl Liveness {
             });
             for predecessor in flow.tree.predecessors(block.into()) {
                 let (start, end) = plan.spans[predecessor.index()];
-                plan[value].end = plan[value].end.max(end);
                 if !(start..end).contains(&defined_at) {
                     work.push(predecessor.into());
                 }

@@ -3,8 +3,10 @@
 //! `docs/lowering.md` gives the design.
 
 mod calls;
+mod compact;
 mod conditions;
 mod edges;
+mod exit_inputs;
 mod exits;
 mod flow;
 mod homes;
@@ -13,7 +15,9 @@ mod liveness;
 mod native;
 mod objects;
 mod plan;
+mod storage;
 mod tails;
+mod unboxed;
 mod values;
 
 pub(crate) use calls::signature;
@@ -21,16 +25,24 @@ pub(crate) use calls::signature;
 use crate::{Emitter, Error, ObjectModel, Options, Width, Word};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir;
-use rustc_hash::FxHashMap;
 use scuttle_deopt::Table;
-use scuttle_ir::{Block, Function, HeapRef, Inst, Op, Origin, Type, Value};
-use scuttle_runtime::codegen::{Cells, Home, Recorded, Safepoint, Thunk};
+use scuttle_ir::{Block, Function, HeapRef, Inst, Op, Origin};
+use scuttle_runtime::codegen::{Cells, Home, LongRoot, Recorded, Safepoint, Thunk};
 
 /// What a source location stands for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mark {
     pub origin: Origin,
-    pub safepoint: Option<Safepoint>,
+    pub role: Role,
+}
+
+/// What the runtime must know of the one instruction that has a source location.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Role {
+    None,
+    Safepoint(Safepoint),
+    /// A conditional trap that stands for the exit with this number.
+    Guard(u32),
 }
 
 /// What lowering makes besides Cranelift's IR.
@@ -40,6 +52,7 @@ pub(crate) struct Lowered {
     pub homes: ir::StackSlot,
     pub thunks: Vec<Thunk>,
     pub recorded: Vec<Recorded>,
+    pub long_roots: Vec<LongRoot>,
     pub table: Table,
     pub operations: Vec<Op>,
     pub heap_constants: Vec<HeapRef>,
@@ -54,6 +67,7 @@ struct Lowering<'a> {
     width: Width,
     flow: &'a flow::Flow,
     plan: &'a plan::Plan,
+    exit_inputs: &'a exit_inputs::ExitInputs,
     liveness: liveness::Liveness,
     e: Emitter<'a>,
 
@@ -65,11 +79,9 @@ struct Lowering<'a> {
     values: values::Values,
     edges: edges::Edges,
     exits: exits::Exits,
-    /// The content of boxes that a test has unboxed, with a block that has it throughout.
-    unboxed: FxHashMap<(Value, Type), (Word, Block)>,
+    unboxed: unboxed::Unboxed,
     /// The addresses of folded allocations whose room has been made, last first.
     folded: Vec<Word>,
-    recorded: Vec<Recorded>,
 }
 
 /// Writes the Cranelift IR for `function` to `clif`, which is empty.
@@ -84,7 +96,9 @@ pub(crate) fn run(
     clif.signature = signature(abi.width, params, function.results.iter().copied())?;
     let flow = flow::Flow::new(function);
     let mut plan = plan::Plan::new(function, &flow, model);
-    let liveness = liveness::Liveness::new(function, &flow, &mut plan);
+    storage::assign(function, &flow, &mut plan, options.max_live_values);
+    let exit_inputs = exit_inputs::ExitInputs::new(function, &flow, &plan);
+    let liveness = liveness::Liveness::new(function, &flow, &plan, &exit_inputs);
     // Locations are stored relative to the first, and the one just below it would be lost.
     clif.params.ensure_base_srcloc(ir::SourceLoc::new(0));
     let homes = clif.create_sized_stack_slot(ir::StackSlotData::new(
@@ -99,6 +113,7 @@ pub(crate) fn run(
         width: abi.width,
         flow: &flow,
         plan: &plan,
+        exit_inputs: &exit_inputs,
         liveness,
         e: Emitter::new(clif, abi),
         block: function.entry(),
@@ -108,9 +123,8 @@ pub(crate) fn run(
         values: values::Values::new(function, &plan, homes),
         edges: edges::Edges::new(function),
         exits: exits::Exits::new(function),
-        unboxed: FxHashMap::default(),
+        unboxed: Default::default(),
         folded: Vec::new(),
-        recorded: Vec::new(),
     };
     lowering.mark(Origin::default());
     for block in flow.order() {
@@ -122,7 +136,7 @@ pub(crate) fn run(
 impl Lowering<'_> {
     fn lower_block(&mut self, block: Block) -> Result<(), Error> {
         (self.block, self.point) = (block, self.plan.spans[block.index()].0);
-        self.enter_block()?;
+        self.enter_block();
         if block == self.function.entry() && self.plan.takes_requests {
             let none = self.e.int(ir::types::I64, 0);
             self.e.store_slot(self.slot_of(Home::REQUEST, 0), none);
@@ -134,6 +148,7 @@ impl Lowering<'_> {
                 if data.origin != self.origin {
                     self.mark(data.origin);
                 }
+                self.values.trim_cache();
                 self.lower_instruction(inst, at)?;
                 if let Some(refusal) = self.e.refusal.take() {
                     return Err(refusal.at(inst));
@@ -147,39 +162,39 @@ impl Lowering<'_> {
     /// Attributes the code from here on to `origin`.
     fn mark(&mut self, origin: Origin) {
         self.origin = origin;
-        let location = self.new_mark(None);
+        let location = self.new_mark(origin, Role::None);
         self.e.cursor.set_srcloc(location);
     }
 
     fn mark_safepoint(&mut self, call: ir::Inst, safepoint: Safepoint) {
-        let location = self.new_mark(Some(safepoint));
+        let location = self.new_mark(self.origin, Role::Safepoint(safepoint));
         self.e.cursor.func.set_srcloc(call, location);
     }
 
-    fn new_mark(&mut self, safepoint: Option<Safepoint>) -> ir::SourceLoc {
-        let origin = self.origin;
-        self.marks.push(Mark { origin, safepoint });
+    fn mark_trap(&mut self, trap: ir::Inst, exit: u32) {
+        let origin = self.marks[self.e.cursor.func.srcloc(trap).bits() as usize].origin;
+        let location = self.new_mark(origin, Role::Guard(exit));
+        self.e.cursor.func.set_srcloc(trap, location);
+    }
+
+    fn new_mark(&mut self, origin: Origin, role: Role) -> ir::SourceLoc {
+        self.marks.push(Mark { origin, role });
         ir::SourceLoc::new(self.marks.len() as u32 - 1)
     }
 
     fn finish(mut self) -> Result<Lowered, Error> {
-        self.emit_tails()?;
+        let has_exits = self.finish_exits()?;
         let clif = self.e.cursor.func;
-        clif.sized_stack_slots[self.values.slot].size = self.values.frame_bytes(self.exits.any());
-        // A model may make a label and then find no use for it.
-        let mut next = clif.layout.entry_block();
-        while let Some(block) = next {
-            next = clif.layout.next_block(block);
-            if clif.layout.first_inst(block).is_none() {
-                clif.layout.remove_block(block);
-            }
-        }
+        clif.sized_stack_slots[self.values.slot].size = self.values.frame_bytes(has_exits);
+        let mut long_roots = self.values.long_roots;
+        long_roots.sort_unstable_by_key(|root| (root.home, root.points.start));
         let (table, operations) = self.exits.finish()?;
         Ok(Lowered {
             marks: self.marks,
             homes: self.values.slot,
             thunks: self.e.native.thunks,
-            recorded: self.recorded,
+            recorded: self.values.recorded,
+            long_roots,
             table,
             operations,
             heap_constants: self.values.pool.objects,

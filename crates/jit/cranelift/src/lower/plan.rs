@@ -2,10 +2,12 @@
 
 use super::flow::Flow;
 use crate::{Boxing, ObjectModel, TaggedBits};
+use scuttle_dominance::LoopId;
 use scuttle_ir::{
     BinaryOp, Block, Call, Const, Exit, Function, HeapRef, InstData, Op, Slot, Type, UnaryOp,
     Value, ValueDef,
 };
+use smallvec::SmallVec;
 
 /// The most operations that are repeated at each branch on a condition.
 const MAX_FUSED: u8 = 15;
@@ -30,9 +32,23 @@ pub(super) enum Kind {
     Context(i32),
 }
 
+/// Where a value that is not a constant is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Storage {
+    /// In registers, until a collection or an exit needs it in its home.
+    Registers,
+    /// In registers, and from its definition on in its home too.
+    Both,
+    /// In its home, from which each use loads it.
+    Frame,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ValuePlan {
     pub kind: Kind,
+    pub storage: Storage,
+    /// It is a reference whose liveness is not computed. See [`storage`](super::storage).
+    pub is_long_root: bool,
     /// For a condition that each branch on it evaluates anew, how many operations that takes.
     pub fused: u8,
     /// Translations compute it.
@@ -43,9 +59,32 @@ pub(super) struct ValuePlan {
     pub boxing: Option<Boxing>,
     /// The type that something unboxes it as.
     pub unboxed_as: Option<Type>,
+    pub block: Block,
     pub defined_at: Point,
-    /// The last point at which its home may be read.
+    /// Its last use, or the end of a loop that has that use and not the definition. So no path from
+    /// the definition to a use leaves the points between them.
     pub end: Point,
+    /// As `end`, for the uses that are not in exits.
+    pub last_read: Point,
+    /// How many times code that is not cold defines or reads it.
+    accesses: u32,
+    /// Those in loops, each divided by the number of instructions in its loop.
+    loop_accesses: f32,
+}
+
+impl ValuePlan {
+    /// What keeping it in the frame would cost, over its life or in the loops that use it.
+    pub fn accesses_per_instruction(&self) -> f32 {
+        let instructions = self.end.saturating_sub(self.defined_at) / 2 + 1;
+        (self.accesses as f32 / instructions as f32).max(self.loop_accesses)
+    }
+}
+
+/// What one access in a block adds to a value's counts.
+#[derive(Clone, Copy)]
+struct Access {
+    count: u32,
+    share_of_loop: f32,
 }
 
 pub(super) struct Plan {
@@ -89,7 +128,11 @@ impl Plan {
         }
         let mut seen_states = vec![false; function.state_count()];
         for block in flow.order().rev() {
-            plan.note_uses(function, block, &mut seen_states);
+            let access = plan.access_in(flow, block);
+            plan.note_uses(function, block, access, &mut seen_states);
+        }
+        if !flow.loops.is_empty() {
+            plan.extend_over_loops(flow);
         }
         let constants = plan.values.iter().filter(|value| value.needed);
         let constants =
@@ -100,6 +143,11 @@ impl Plan {
 
     pub fn is_traced(&self, value: Value) -> bool {
         self[value].kind == Kind::Traced
+    }
+
+    /// Whether it is a reference whose liveness and place are followed from block to block.
+    pub fn is_tracked(&self, value: Value) -> bool {
+        self.is_traced(value) && !self[value].is_long_root
     }
 
     /// Whether the instruction makes any code where it stands.
@@ -156,11 +204,13 @@ impl Plan {
         start: Point,
     ) -> Point {
         for &param in &function[block].params {
+            self[param].block = block;
             self[param].defined_at = start;
         }
         let mut point = start + 1;
         for data in function[block].insts.iter().map(|&inst| &function[inst]) {
             for &result in &data.results {
+                self[result].block = block;
                 self[result].defined_at = point;
             }
             if let [result] = data.results[..] {
@@ -222,12 +272,64 @@ impl Plan {
             data.deferred && data.op.is_arithmetic() && data.args.iter().all(is_known);
     }
 
+    fn access_in(&self, flow: &Flow, block: Block) -> Access {
+        let count = u32::from(!flow.is_cold(block));
+        let share_of_loop = flow.loops.innermost(block.into()).map_or(0.0, |id| {
+            let points = self.end_of(flow, id) - self.spans[flow.loops.header(id).index()].0;
+            2.0 * count as f32 / points as f32
+        });
+        Access {
+            count,
+            share_of_loop,
+        }
+    }
+
+    fn end_of(&self, flow: &Flow, id: LoopId) -> Point {
+        let last = flow.loops.blocks(id).last().expect("a loop has a block");
+        self.spans[last.index()].1
+    }
+
+    fn extend_over_loops(&mut self, flow: &Flow) {
+        let order = flow.loops.order();
+        for at in 0..self.values.len() {
+            let ValuePlan {
+                block,
+                defined_at,
+                end,
+                last_read,
+                ..
+            } = self.values[at];
+            let block_end = self.spans[block.index()].1;
+            if defined_at == 0 || end <= block_end {
+                continue;
+            }
+            let extended = |point: Point| {
+                if point <= block_end {
+                    return point;
+                }
+                let user = order[order.partition_point(|it| self.spans[it.index()].1 < point)];
+                let entered = flow.loops.outermost_entered(block.into(), user);
+                entered.map_or(point, |id| self.end_of(flow, id))
+            };
+            (self.values[at].end, self.values[at].last_read) = (extended(end), extended(last_read));
+        }
+    }
+
     /// Blocks come in reverse order, so all uses of a value are seen before its definition.
-    fn note_uses(&mut self, function: &Function, block: Block, seen_states: &mut [bool]) {
+    fn note_uses(
+        &mut self,
+        function: &Function,
+        block: Block,
+        access: Access,
+        seen_states: &mut [bool],
+    ) {
         let mut point = self.spans[block.index()].1;
-        let mut used = Vec::new();
+        let mut used = SmallVec::<[Value; 8]>::new();
+        for &param in function[block].params.iter() {
+            self.note_access(param, access);
+        }
         for &arg in function[block].edges.iter().flat_map(|edge| &edge.args) {
-            self.note_use(arg, point, true);
+            self.note_read(arg, point, access);
         }
         for data in function[block]
             .insts
@@ -254,8 +356,12 @@ impl Plan {
                 continue;
             }
             self.operands(function, data, &mut |value| used.push(value));
-            for value in used.drain(..) {
-                self.note_use(value, point, true);
+            for &value in &used {
+                self.note_read(value, point, access);
+            }
+            used.clear();
+            for &result in data.results.iter() {
+                self.note_access(result, access);
             }
             if let Op::Unbox(ty) = data.op {
                 self[data.args[0]].unboxed_as = Some(ty);
@@ -267,6 +373,17 @@ impl Plan {
                 self.note_use(value, point + 1, true);
             }
         }
+    }
+
+    fn note_read(&mut self, value: Value, point: Point, access: Access) {
+        self.note_use(value, point, true);
+        self.note_access(value, access);
+        self[value].last_read = self[value].last_read.max(point);
+    }
+
+    fn note_access(&mut self, value: Value, access: Access) {
+        self[value].accesses += access.count;
+        self[value].loop_accesses += access.share_of_loop;
     }
 
     fn note_use(&mut self, value: Value, point: Point, needs_register: bool) {
@@ -285,13 +402,19 @@ fn initial(function: &Function, model: &dyn ObjectModel, value: Value) -> ValueP
             _ if function.ty(value) == Type::Tagged => Kind::Traced,
             _ => Kind::Plain,
         },
+        storage: Storage::Registers,
+        is_long_root: false,
         fused: 0,
         computed: false,
         needed: false,
         boxing: None,
         unboxed_as: None,
+        block: function.entry(),
         defined_at: 0,
         end: 0,
+        last_read: 0,
+        accesses: 0,
+        loop_accesses: 0.0,
     }
 }
 
@@ -317,7 +440,7 @@ pub(super) fn observed(data: &InstData) -> &[Value] {
 
 /// Gives `visit` the values that `exit` mentions, leaving out each frame that `is_new` refuses
 /// and those around it.
-pub(super) fn exit_values(
+fn exit_values(
     function: &Function,
     exit: &Exit,
     mut is_new: impl FnMut(usize) -> bool,

@@ -2,20 +2,23 @@
 
 use super::Lowering;
 use super::homes::Homes;
-use super::plan::{Kind, Plan};
+use super::plan::{Kind, Plan, Storage};
 use crate::emitter::{Carried, machine_type};
 use crate::{Tagged, TaggedBits, Width, Word};
 use cranelift_codegen::ir;
 use rustc_hash::FxHashMap;
 use scuttle_deopt::ExitId;
 use scuttle_ir::{Block, Function, HeapRef, Type, Value};
-use scuttle_runtime::codegen::{Cells, Home, Recorded, Safepoint};
+use scuttle_runtime::codegen::{Cells, Home, LongRoot, Position, Recorded, Safepoint};
 use smallvec::SmallVec;
 
 /// Cranelift's values for some of the IR's.
 pub(super) type Registers = SmallVec<[ir::Value; 8]>;
 
-/// Where a value is. Only a reference is ever saved, or out of its registers.
+/// How many values that are [kept in the frame](Storage::Frame) stay in registers after an access.
+const MOST_CACHED: usize = 4;
+
+/// Where a value is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Place {
     /// An untagged value has only the first.
@@ -26,8 +29,14 @@ pub(super) struct Place {
 
 pub(super) struct Values {
     pub places: Vec<Place>,
-    /// The references that have a place. Dead ones are dropped at the next safepoint.
+    /// The tracked references that have a place. Dead ones are dropped at the next safepoint.
     pub references: Vec<Value>,
+    /// The values of the frame that this block has had in registers lately, oldest first.
+    cached: Vec<Value>,
+    pub long_roots: Vec<LongRoot>,
+    /// The tagged values of all safepoints, and where those of the last one start.
+    pub recorded: Vec<Recorded>,
+    last_recorded: usize,
     /// The stack slot that holds all homes.
     pub slot: ir::StackSlot,
     homes: Homes,
@@ -74,6 +83,10 @@ impl Values {
         Self {
             places: vec![Place::default(); function.value_count()],
             references: Vec::new(),
+            cached: Vec::new(),
+            long_roots: Vec::new(),
+            recorded: Vec::new(),
+            last_recorded: 0,
             slot,
             homes: Homes::new(function.value_count(), reserved),
             stored_in: vec![None; function.value_count()],
@@ -84,6 +97,24 @@ impl Values {
                 immediates: FxHashMap::default(),
             },
         }
+    }
+
+    /// Lets go of the registers of all but the last `kept` cached values.
+    fn trim_cache_to(&mut self, kept: usize) {
+        if self.cached.len() > kept {
+            for value in self.cached.drain(..self.cached.len() - kept) {
+                self.places[value.index()].words = None;
+            }
+        }
+    }
+
+    /// For the end of an instruction. Within one, what has been fetched stays in its registers.
+    pub fn trim_cache(&mut self) {
+        self.trim_cache_to(MOST_CACHED);
+    }
+
+    pub fn clear_cache(&mut self) {
+        self.trim_cache_to(0);
     }
 
     /// A function with nothing to keep needs no frame.
@@ -107,12 +138,16 @@ impl Lowering<'_> {
         self.e.value(word)
     }
 
-    /// Any value. A reference that had to be loaded stays in its registers, so the code emitted
+    /// Any value. One that had to be loaded stays in its registers, so the code emitted
     /// here must be on every path through the rest of the block.
     pub fn fetch(&mut self, value: Value) -> Tagged {
         let words = self.peek(value);
-        if self.plan.is_traced(value) {
-            self.values.places[value.index()].words = Some(words);
+        let place = &mut self.values.places[value.index()];
+        if place.saved && place.words.is_none() {
+            place.words = Some(words);
+            if self.plan[value].storage == Storage::Frame {
+                self.values.cached.push(value);
+            }
         }
         words
     }
@@ -137,7 +172,14 @@ impl Lowering<'_> {
         place.words.unwrap_or_else(|| {
             assert!(place.saved, "{value} is used where it has no place");
             let home = self.home(value);
-            self.each_word(|this, at| Word::of(this.e.load_slot(this.slot_of(home, at))))
+            let ty = self.function.ty(value);
+            let load = |this: &mut Self, at| {
+                Word::of(this.e.load_slot(machine_type(ty), this.slot_of(home, at)))
+            };
+            match ty {
+                Type::Tagged => self.each_word(load),
+                _ => Tagged::one(load(self, 0)),
+            }
         })
     }
 
@@ -187,12 +229,34 @@ impl Lowering<'_> {
     pub fn define(&mut self, value: Value, mut words: Tagged) {
         if self.plan.is_traced(value) {
             words = self.each_word(|this, at| Word::of(this.e.value(words.0[at])));
+        }
+        let storage = self.plan[value].storage;
+        let saved = storage != Storage::Registers;
+        if saved {
+            self.store_home(value, words);
+        }
+        if storage == Storage::Frame {
+            self.values.cached.push(value);
+        }
+        let words = Some(words);
+        self.define_at(value, Place { words, saved });
+    }
+
+    /// Defines `value` as what is at `place`.
+    pub fn define_at(&mut self, value: Value, place: Place) {
+        self.values.places[value.index()] = place;
+        let plan = &self.plan[value];
+        if plan.is_long_root {
+            let first = self.flow.preorder_index(plan.block);
+            let root = LongRoot {
+                home: self.home(value),
+                points: plan.defined_at + 1..plan.end,
+                blocks: first..first + self.flow.tree.subtree(plan.block.into()).len() as u32,
+            };
+            self.values.long_roots.push(root);
+        } else if plan.kind == Kind::Traced {
             self.values.references.push(value);
         }
-        self.values.places[value.index()] = Place {
-            words: Some(words),
-            saved: false,
-        };
     }
 
     /// Defines each of `values` as the next of `words`, or the next two.
@@ -231,51 +295,53 @@ impl Lowering<'_> {
 
     /// Whether the home of `value` holds it.
     pub fn is_in_home(&self, value: Value) -> bool {
-        // Only a reference keeps its home until the end of the loops around its last use. Any
-        // other value may lose it there, so its store must be in those loops too.
-        let is_kept = |stored: Block| {
-            let (loops, here) = (&self.flow.loops, self.block.into());
-            let around = loops.innermost(here);
-            self.flow.tree.dominates(stored.into(), here)
-                && around.is_none_or(|id| loops.contains(id, stored.into()))
-        };
+        let dominates = |stored: Block| self.flow.tree.dominates(stored.into(), self.block.into());
         self.values.places[value.index()].saved
-            || self.values.stored_in[value.index()].is_some_and(is_kept)
+            || self.values.stored_in[value.index()].is_some_and(dominates)
     }
 
-    /// Puts `value` in its home, unless it is there. References are [saved](Self::save_references).
+    /// Puts `value` in its home, unless it is there.
     pub fn send_home(&mut self, value: Value) {
-        if !self.plan.is_traced(value) && !self.is_in_home(value) {
-            let words = self.peek(value);
-            self.store_home(value, words);
-            self.values.stored_in[value.index()] = Some(self.block);
+        if self.is_in_home(value) {
+            return;
+        }
+        let words = self.peek(value);
+        self.store_home(value, words);
+        match self.plan.is_traced(value) {
+            true => self.values.places[value.index()].saved = true,
+            false => self.values.stored_in[value.index()] = Some(self.block),
         }
     }
 
-    /// Forgets the references that nothing needs after the present instruction's operands.
+    /// Forgets the references that nothing needs after the present instruction's operands, and the
+    /// registers of saved ones that only exits need.
     fn drop_dead_references(&mut self) {
-        self.liveness.scan(self.function, self.plan, self.block);
-        let (liveness, point) = (&self.liveness, self.point);
-        self.values
-            .references
-            .retain(|&value| liveness.outlives(value, point));
+        self.liveness
+            .scan(self.function, self.plan, self.exit_inputs, self.block);
+        let Values {
+            references, places, ..
+        } = &mut self.values;
+        references.retain(|&value| self.liveness.outlives(value, self.point));
+        for &value in references.iter() {
+            let place = &mut places[value.index()];
+            if place.saved && self.plan[value].last_read < self.point {
+                place.words = None;
+            }
+        }
     }
 
     /// Puts every live reference in its home, for a call that may collect.
     pub fn save_references(&mut self) {
         self.drop_dead_references();
         for at in 0..self.values.references.len() {
-            let value = self.values.references[at];
-            let place = &mut self.values.places[value.index()];
-            if !std::mem::replace(&mut place.saved, true) {
-                let words = self.peek(value);
-                self.store_home(value, words);
-            }
+            self.send_home(self.values.references[at]);
         }
     }
 
     /// Lets go of the registers of saved references, which a call would move or spill.
     pub fn release_saved(&mut self) {
+        self.values.clear_cache();
+        self.drop_dead_references();
         for value in &self.values.references {
             let place = &mut self.values.places[value.index()];
             place.words = place.words.filter(|_| !place.saved);
@@ -285,10 +351,10 @@ impl Lowering<'_> {
 
     /// The live references, all of which have homes, and the values that the call observes.
     pub fn record_safepoint(&mut self, observed: &[Value]) -> Safepoint {
-        let (start, roots) = (self.recorded.len(), self.values.references.len());
+        let (mut start, roots) = (self.values.recorded.len(), self.values.references.len());
         for at in 0..roots {
             let home = self.home(self.values.references[at]);
-            self.recorded.push(Recorded::Home(home));
+            self.values.recorded.push(Recorded::Home(home));
         }
         for &value in observed {
             let recorded = match self.plan[value].kind {
@@ -296,13 +362,23 @@ impl Lowering<'_> {
                 Kind::Object(object) => Recorded::Constant(self.values.pool.object(object)),
                 _ => Recorded::Home(self.home(value)),
             };
-            self.recorded.push(recorded);
+            self.values.recorded.push(recorded);
         }
+        let (earlier, new) = self.values.recorded.split_at(start);
+        if earlier[self.values.last_recorded..] == *new {
+            self.values.recorded.truncate(start);
+            start = self.values.last_recorded;
+        }
+        self.values.last_recorded = start;
         Safepoint::Call {
             start: start as u32,
             roots: roots as u32,
             observed: observed.len() as u16,
             exit: None,
+            at: Position {
+                point: self.point,
+                block: self.flow.preorder_index(self.block),
+            },
         }
     }
 
@@ -317,6 +393,7 @@ impl Lowering<'_> {
     /// Runs `emit`, whose slow paths may collect. They save and reload the references that are in
     /// registers, so the fast path does neither.
     pub fn collecting<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        self.values.clear_cache();
         self.drop_dead_references();
         let mut carried = Vec::new();
         for at in 0..self.values.references.len() {

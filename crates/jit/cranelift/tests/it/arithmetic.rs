@@ -3,7 +3,7 @@
 use crate::heap::show_raw;
 use crate::model::Model;
 use crate::vm::{Context, run};
-use scuttle_cranelift::{Forcing, Width};
+use scuttle_cranelift::Width;
 use scuttle_ir::{BinaryOp, Cond, Const, Conversion, Op, Type, UnaryOp};
 
 fn samples(ty: Type) -> Vec<Const> {
@@ -52,7 +52,7 @@ fn check(op: Op, name: &str, types: &[Type], result: Type) {
     let (params, args) = (params.join(", "), args.join(", "));
     let text =
         format!("function f -> {result} {{\nb({params}):\n r = {name} {args}\n return r\n}}");
-    let context = Context::new(&text, Model(Width::OneWord), false, Forcing::Never);
+    let context = Context::new(&text, Model(Width::OneWord), false, &Default::default());
     let combinations = types
         .iter()
         .fold(vec![Vec::new()], |heads: Vec<Vec<Const>>, &ty| {

@@ -7,7 +7,7 @@ use scuttle_ir::Type;
 const MANY: usize = 70_000;
 
 /// `form` for each number below `count`, with the number for `#`.
-fn list(count: usize, form: &str, separator: &str) -> String {
+pub fn list(count: usize, form: &str, separator: &str) -> String {
     let items = (0..count).map(|at| form.replace('#', &at.to_string()));
     items.collect::<Vec<_>>().join(separator)
 }
@@ -53,24 +53,6 @@ fn entries_and_callbacks_have_the_same_limit() {
         for refused in [entry, callback] {
             assert!(refused.unwrap_err().to_string().starts_with("4002 "));
         }
-    }
-}
-
-#[test]
-fn too_many_values_at_a_merge_are_refused() {
-    let half = MANY / 2;
-    let [nils, names] = ["imm(0)", "v#: tagged"].map(|form| list(half, form, ", "));
-    let loads = list(half, "v# = load_raw[tagged 0] p", "\n");
-    let stores = list(half, "store_raw[tagged 0] p, v#", "\n");
-    for body in [
-        format!("branch c, join({nils}), join({nils})\njoin({names}):\n{stores}"),
-        format!("{loads}\njump top\ntop:\nbranch c, top, done\ndone:\n{stores}"),
-        // The slow path of an allocation merges with its fast path.
-        format!("{loads}\no = alloc[0]\n{stores}"),
-    ] {
-        let text = format!("function f {{\nb(p: ptr, c: bool):\n{body}\nreturn\n}}");
-        let message = refusal(Width::TwoWords, &text);
-        assert!(message.ends_with("values at one merge are more than the limit of 65535"));
     }
 }
 

@@ -5,6 +5,7 @@ mod calls;
 mod counts;
 mod exits;
 mod heap;
+mod large;
 mod memory;
 mod model;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

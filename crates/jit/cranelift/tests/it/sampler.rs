@@ -2,7 +2,7 @@
 
 use crate::model::Model;
 use crate::vm::Context;
-use scuttle_cranelift::{Forcing, SampledFrame, Sampler, Width};
+use scuttle_cranelift::{SampledFrame, Sampler, Width};
 use std::collections::BTreeMap;
 
 /// Time passes in a function that makes no call, and on AArch64 needs no frame record.
@@ -46,7 +46,7 @@ fn profile(body: &str, trips: i64) -> BTreeMap<String, u64> {
            return
          }}"
     );
-    let context = Context::new(&text, Model(Width::OneWord), false, Forcing::Never);
+    let context = Context::new(&text, Model(Width::OneWord), false, &Default::default());
     // Each function is installed after the code that its exits resume in.
     let name = |frame: &SampledFrame| match *frame {
         SampledFrame::Compiled { code, .. } => ["outer", "inner", "leaf"][code as usize / 2],

@@ -2,7 +2,7 @@
 
 use crate::model::Model;
 use crate::vm::Context;
-use scuttle_cranelift::{Backend, CodeSpace, Compiled, Forcing, MemoryError, Options, Width};
+use scuttle_cranelift::{Backend, CodeSpace, Compiled, MemoryError, Options, Width};
 use std::process::Command;
 
 /// Runs `test` in a process of its own, as its limits would hold for the other tests too.
@@ -68,7 +68,7 @@ fn forbid_execution() {
 fn forbidden_execution_is_an_error_and_installed_code_still_runs() {
     alone(|| {
         let text = "function f -> i64 {\nb(x: i64):\ny = add x, 1\nreturn y\n}";
-        let context = Context::new(text, Model(Width::OneWord), false, Forcing::Never);
+        let context = Context::new(text, Model(Width::OneWord), false, &Default::default());
         assert_eq!(context.run(&[1]), "2");
         forbid_execution();
         assert_eq!(refusal(&context.space, compiled()), Some(libc::EPERM));

@@ -36,7 +36,7 @@ pub struct Context {
 }
 
 /// What the first function of `text` does for `args`, which is the same for both widths, whether
-/// or not every allocation collects.
+/// or not every allocation collects, and however few values are kept in registers.
 pub fn run(text: &str, args: &[i64]) -> String {
     run_with(text, Forcing::Never, |context| context.run(args))
 }
@@ -45,9 +45,12 @@ pub fn run_with(text: &str, forcing: Forcing, drive: impl Fn(&Context) -> String
     let mut outcomes = [Width::OneWord, Width::TwoWords]
         .into_iter()
         .flat_map(|width| {
-            [false, true].map(|always_collect| {
-                drive(&Context::new(text, Model(width), always_collect, forcing))
-            })
+            let options = Options::default().with_forcing(forcing);
+            let crowded = options
+                .clone()
+                .with_max_live_values(width.words() as u8 - 1);
+            [(false, &options), (true, &options), (true, &crowded)]
+                .map(|(always, options)| drive(&Context::new(text, Model(width), always, options)))
         });
     let first = outcomes.next().unwrap();
     outcomes.for_each(|other| assert_eq!(first, other, "the configurations disagree"));
@@ -67,7 +70,7 @@ fn resume_stub(results: &[Type]) -> Function {
 }
 
 impl Context {
-    pub fn new(text: &str, model: Model, always_collect: bool, forcing: Forcing) -> Self {
+    pub fn new(text: &str, model: Model, always_collect: bool, options: &Options) -> Self {
         let natives = [
             collect as *const (),
             trace as _,
@@ -102,12 +105,7 @@ impl Context {
                     .unwrap()
             };
             let resume = install(&resume_stub(&function.results), Options::default());
-            let code = install(
-                function,
-                Options::default()
-                    .with_resume(resume.address())
-                    .with_forcing(forcing),
-            );
+            let code = install(function, options.clone().with_resume(resume.address()));
             let params: Vec<_> = function
                 .params()
                 .iter()

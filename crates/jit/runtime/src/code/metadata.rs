@@ -4,6 +4,7 @@ use crate::{TaggedBits, Width};
 use scuttle_deopt::{ExitId, Intervals, Table};
 use scuttle_ir::{HeapRef, Op};
 use std::cell::Cell;
+use std::ops::Range;
 
 /// Machine code and its tables, ready to be [installed](crate::CodeSpace::install) on any thread.
 #[derive(Debug)]
@@ -67,7 +68,29 @@ pub enum Safepoint {
         observed: u16,
         /// If the frame can be inspected, the call's exit. Its values are all in their homes.
         exit: Option<ExitId>,
+        /// Tells which [`LongRoot`]s are roots too.
+        at: Position,
     },
+}
+
+/// A place in a function.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    /// Its number in the order that the code was made in.
+    pub point: u32,
+    /// The number of its block in a preorder of the dominator tree.
+    pub block: u32,
+}
+
+/// A reference that no safepoint lists. It is a root at each [`Position`] that is in both ranges.
+#[derive(Clone, Debug)]
+pub struct LongRoot {
+    /// Where it is.
+    pub home: Home,
+    /// For how long the home is its own.
+    pub points: Range<u32>,
+    /// The blocks that its definition dominates. In others the home has not been written.
+    pub blocks: Range<u32>,
 }
 
 /// Where a tagged value is during a call.
@@ -124,6 +147,8 @@ pub struct Metadata {
     pub safepoints: Box<[(u32, Safepoint)]>,
     /// The values that safepoints name.
     pub recorded: Box<[Recorded]>,
+    /// In the order of their homes, and then of their points.
+    pub long_roots: Box<[LongRoot]>,
     /// The translation of each exit.
     pub table: Table,
     /// What the table's computations stand for.
@@ -135,6 +160,21 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// Searches the long roots of each home, so the time goes by the size of the frame.
+    pub(crate) fn visit_long_roots(&self, at: Position, mut visit: impl FnMut(Home)) {
+        let mut rest = &self.long_roots[..];
+        while let Some(&LongRoot { home, .. }) = rest.first() {
+            let owners;
+            (owners, rest) = rest.split_at(rest.partition_point(|root| root.home == home));
+            let owner = owners.get(owners.partition_point(|root| root.points.end <= at.point));
+            if owner
+                .is_some_and(|it| it.points.contains(&at.point) && it.blocks.contains(&at.block))
+            {
+                visit(home);
+            }
+        }
+    }
+
     pub(crate) fn safepoint(&self, return_offset: u32) -> Safepoint {
         let found = self.find_safepoint(return_offset);
         found.expect("the stack is walked only during calls that may collect")

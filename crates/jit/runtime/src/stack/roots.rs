@@ -7,10 +7,13 @@ use scuttle_deopt::{Repr, Source, Translation};
 impl Frame {
     /// Shows a collector the words of each live tagged value, once, to be kept alive and updated.
     pub fn visit_roots(&self, mut visit: impl FnMut(&mut [u64])) {
-        if self.must_exit() || matches!(self.safepoint(), Safepoint::Exit) {
+        let at = match self.safepoint() {
+            Safepoint::Call { at, .. } if !self.must_exit() => at,
             // The code will use nothing else.
-            return self.visit_exit_homes(&self.described(), visit);
-        }
+            _ => return self.visit_exit_homes(&self.described(), visit),
+        };
+        let metadata = self.code().metadata();
+        metadata.visit_long_roots(at, |home| self.visit_home(home, &mut visit));
         for root in self.recorded()[0] {
             if let Recorded::Home(home) = *root {
                 self.visit_home(home, &mut visit);

@@ -183,6 +183,8 @@ pub fn generate(seed: u64) -> Case {
     case.recipe = Recipe::random(&mut rng);
     case.two_words = rng.u8(..4) == 0;
     case.also_unforced = rng.u8(..6) == 0;
+    // These programs are too small to be short of registers otherwise.
+    case.max_live_values = Some(rng.u8(..16)).filter(|&count| count < 6);
     case
 }
 

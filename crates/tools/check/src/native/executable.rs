@@ -10,7 +10,7 @@ use super::{
 use crate::{Argument, Ending, Given, Outcome, Scalar, snapshot::Token};
 use scuttle::{
     Runtime, Unit,
-    backend::{self, Code, Entry, Forcing, Sampler},
+    backend::{self, Code, Entry, Sampler},
     deopt::ExitId,
 };
 use scuttle_ir::{Function, Type};
@@ -23,7 +23,7 @@ pub struct Executable<'a> {
     pub(super) context: Context<'a>,
     pub(super) model: SmallModel<'a>,
     pub(super) linked: Vec<Function>,
-    pub(super) forcing: Forcing,
+    pub(super) options: backend::Options,
     pub(super) conditions: Conditions,
     pub(super) entry: Rc<Entry>,
     pub(super) units: Vec<Unit<()>>,
@@ -45,9 +45,7 @@ impl Executable<'_> {
             let resume = self
                 .tools
                 .resumption(self.runtime, &self.model, &function.results)?;
-            let options = backend::Options::default()
-                .with_resume(resume)
-                .with_forcing(self.forcing);
+            let options = self.options.clone().with_resume(resume);
             let unit = self.runtime.unit();
             let attempt = unit.attempt().expect("a new unit has attempts left");
             attempt.assume(context::VALID);

@@ -53,6 +53,8 @@ pub(crate) struct Lowering {
     pub two_words: bool,
     /// Whether [`Conditions::force`] works.
     pub forcible: bool,
+    /// For [`backend::Options::with_max_live_values`].
+    pub max_live_values: Option<u8>,
     /// The heap that the program has been optimized for.
     pub heap: HeapKind,
 }
@@ -211,17 +213,20 @@ impl Compiler {
             fault: None,
         });
         context.enter(|world| world.reset(Collect::WhenFull));
+        let mut options = backend::Options::default();
+        if lowering.forcible {
+            options = options.with_forcing(Forcing::Countdown);
+        }
+        if let Some(count) = lowering.max_live_values {
+            options = options.with_max_live_values(count);
+        }
         let mut executable = Executable {
             tools: &mut self.tools,
             runtime: &self.runtime,
             context,
             model,
             linked,
-            forcing: if lowering.forcible {
-                Forcing::Countdown
-            } else {
-                Forcing::Never
-            },
+            options,
             conditions: Conditions::default(),
             entry,
             units: Vec::new(),
