@@ -1,10 +1,12 @@
-//! What ten times the input costs, for every pass on every shape.
+//! What ten times the input costs, for every pass on every shape, and for making machine code.
 
-use crate::shapes::Shape;
+use crate::shapes::{LiveShape, Shape};
 use crate::subject::Subject;
 use crate::table::{Cell, Table};
 use cpu_time::ThreadTime;
 use peak_alloc::PeakAlloc;
+use scuttle::{Optimizer, Options};
+use scuttle_check::{Program, native};
 use scuttle_ir::Function;
 use std::time::Duration;
 
@@ -27,6 +29,91 @@ const COLUMNS: &[&str] = &[
     "100k/10k",
 ];
 
+/// How much of the compiler a [`LiveShape`] goes through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Lowering and Cranelift, on the function as it is written.
+    BackEnd,
+    /// Every pass, and then the back end.
+    Compiler,
+}
+
+impl Stage {
+    fn name(self) -> &'static str {
+        match self {
+            Self::BackEnd => "back-end",
+            Self::Compiler => "compiler",
+        }
+    }
+
+    /// Compiles `function` with a new compiler, and gives the bytes of its code and exit table.
+    pub fn compile(self, mut function: Function) -> usize {
+        if self == Self::Compiler {
+            let mut optimizer = Optimizer::new(Options::default());
+            let prepared = optimizer.prepare(function, None);
+            function = optimizer.optimize(prepared.expect("the shape is valid"));
+        }
+        let program = Program::new(vec![function]).expect("the shape keeps to the object model");
+        let mut compiler = native::Compiler::new().expect("this host has a back end");
+        let bytes = compiler.compile(&program, &native::Options::default(), |executable| {
+            let code = executable.code();
+            code.map(|it| it.bytes().len() + it.table().size_in_bytes())
+                .sum()
+        });
+        bytes.expect("the back end takes the shape")
+    }
+}
+
+/// What a row measures.
+#[derive(Clone, Copy)]
+enum Job {
+    Pass(Subject, Shape),
+    Compile(Stage, LiveShape),
+}
+
+impl Job {
+    fn all() -> Vec<Self> {
+        let mut jobs = Vec::new();
+        for subject in Subject::all() {
+            jobs.extend(Shape::ALL.map(|shape| Self::Pass(subject, shape)));
+        }
+        for stage in [Stage::BackEnd, Stage::Compiler] {
+            jobs.extend(LiveShape::ALL.map(|shape| Self::Compile(stage, shape)));
+        }
+        jobs
+    }
+
+    fn names(self) -> [&'static str; 2] {
+        match self {
+            Self::Pass(subject, shape) => [subject.name(), shape.name()],
+            Self::Compile(stage, shape) => [stage.name(), shape.name()],
+        }
+    }
+
+    fn program(self, size: usize) -> Vec<Function> {
+        match self {
+            Self::Pass(subject, shape) => shape.program(subject, size),
+            Self::Compile(_, shape) => vec![shape.function(size)],
+        }
+    }
+
+    /// Works on `function`, a copy of the first of `program`.
+    fn run(self, function: &mut Function, program: &[Function]) {
+        match self {
+            Self::Pass(subject, _) => subject.run(function, program),
+            Self::Compile(stage, _) => _ = stage.compile(function.clone()),
+        }
+    }
+
+    /// Rewrites, or bytes of code and tables.
+    fn output(self, program: &[Function]) -> usize {
+        match self {
+            Self::Pass(subject, _) => subject.count_rewrites(program),
+            Self::Compile(stage, _) => stage.compile(program[0].clone()),
+        }
+    }
+}
+
 struct Sample {
     program: Vec<Function>,
     time: Duration,
@@ -44,7 +131,7 @@ impl Sample {
 
     /// Keeps the least mean time of `copies` runs. Memory is the peak of one run, with the function
     /// itself, whose tables grow.
-    fn measure(&mut self, subject: Subject, copies: usize, allocator: &PeakAlloc) {
+    fn measure(&mut self, job: Job, copies: usize, allocator: &PeakAlloc) {
         let before = allocator.current_usage();
         let mut functions = vec![self.program[0].clone(); copies];
         let own_bytes = (allocator.current_usage() - before) / copies;
@@ -52,7 +139,7 @@ impl Sample {
         for function in &mut functions {
             let before = allocator.current_usage();
             allocator.reset_peak_usage();
-            subject.run(function, &self.program);
+            job.run(function, &self.program);
             self.bytes = own_bytes + allocator.peak_usage() - before;
         }
         self.time = self.time.min(start.elapsed() / copies as u32);
@@ -77,34 +164,29 @@ pub fn run(filter: &str, rounds: usize, allocator: &PeakAlloc) -> Table {
     let method = "Least CPU time and peak heap bytes; the limit is 15 times. Each size is timed on \
                   copies that have 100,000 instructions together, so that all read as much input.";
     table.notes.push(method.to_owned());
-    for subject in Subject::all() {
-        for shape in Shape::ALL {
-            let name = format!("{}/{}", subject.name(), shape.name());
-            if !name.contains(filter) {
-                continue;
-            }
-            let miss = match sample(subject, shape, rounds, allocator) {
-                Some(samples) => add_row(&mut table, subject, shape, &samples),
-                None => Some("is too slow to be run at every size"),
-            };
-            let note = miss.map(|miss| format!("MISS: {name} {miss}"));
-            table.notes.extend(note);
+    let output = "For `back-end` and `compiler`, the counts are bytes of code and exit tables.";
+    table.notes.push(output.to_owned());
+    for job in Job::all() {
+        let name = job.names().join("/");
+        if !name.contains(filter) {
+            continue;
         }
+        let miss = match sample(job, rounds, allocator) {
+            Some(samples) => add_row(&mut table, job, &samples),
+            None => Some("is too slow to be run at every size"),
+        };
+        let note = miss.map(|miss| format!("MISS: {name} {miss}"));
+        table.notes.extend(note);
     }
     table
 }
 
-fn sample(
-    subject: Subject,
-    shape: Shape,
-    rounds: usize,
-    allocator: &PeakAlloc,
-) -> Option<[Sample; 3]> {
-    let mut samples = SIZES.map(|size| Sample::new(shape.program(subject, size)));
+fn sample(job: Job, rounds: usize, allocator: &PeakAlloc) -> Option<[Sample; 3]> {
+    let mut samples = SIZES.map(|size| Sample::new(job.program(size)));
     for _ in 0..rounds {
         for (sample, size) in samples.iter_mut().zip(SIZES) {
             let copies = SIZES[2] / size;
-            sample.measure(subject, copies, allocator);
+            sample.measure(job, copies, allocator);
             if sample.time > HOPELESS && copies > 1 {
                 return None;
             }
@@ -119,14 +201,13 @@ fn sample(
 /// Returns how the row misses the target, if it does.
 fn add_row(
     table: &mut Table,
-    subject: Subject,
-    shape: Shape,
+    job: Job,
     [small, medium, large]: &[Sample; 3],
 ) -> Option<&'static str> {
     let ([time, memory], [more_time, more_memory]) = (medium.growth(small), large.growth(medium));
     let per_instruction = large.time.as_nanos() as f64 / large.size();
-    let names = [subject.name(), shape.name()].map(|name| Cell::Text(name.to_owned()));
-    let rewrites = [small, large].map(|sample| subject.count_rewrites(&sample.program));
+    let names = job.names().map(|name| Cell::Text(name.to_owned()));
+    let rewrites = [small, large].map(|sample| job.output(&sample.program));
     let counts = rewrites.map(Cell::Count);
     let figures = [per_instruction, time, more_time, memory, more_memory].map(Cell::Figure);
     let row = names.into_iter().chain(counts).chain(figures);

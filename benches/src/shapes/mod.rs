@@ -4,7 +4,10 @@
 //! rewrites, and passes a number and a tagged value on to the next, through every merge. The whole
 //! lies in one outer loop, so that there is always something to hoist out of.
 
+mod live;
 mod work;
+
+pub use live::LiveShape;
 
 use crate::subject::Subject;
 use scuttle_ir::{Function, parse, verify};
