@@ -87,7 +87,7 @@ impl fmt::Display for Case {
 #[non_exhaustive]
 pub struct Header {
     /// From `; passes: A,B` (or `all`, the default), `; disable: A,B`, `; fuel: N`,
-    /// `; heap: quiet` and `; shapes: hidden`.
+    /// `; heap: quiet`, `; shapes: hidden` and `; built: emitter`.
     pub recipe: Recipe,
     /// The words after each `; run:`.
     pub runs: Vec<Vec<String>>,
@@ -138,6 +138,7 @@ impl Header {
             }
             "heap" if rest == "quiet" => self.recipe.heap = HeapKind::Quiet,
             "shapes" if rest == "hidden" => self.recipe.hides_shapes = true,
+            "built" if rest == "emitter" => self.recipe.emits = true,
             "run" => self
                 .runs
                 .push(rest.split_whitespace().map(str::to_owned).collect()),

@@ -13,6 +13,7 @@ mod model;
 pub mod native;
 mod program;
 mod recipe;
+mod replay;
 mod scalar;
 mod shrink;
 mod snapshot;

@@ -3,9 +3,12 @@
 use crate::{
     Program,
     model::{Functions, HeapKind},
+    replay::replay,
 };
 use scuttle::{Optimizer, Options, Pass};
-use scuttle_ir::{Function, Shapes};
+use scuttle_ir::{Fuel, Function, PassContext, Shapes, emit::Reducers, verify};
+use scuttle_load_forward::Forwarder;
+use scuttle_simplify::Simplifier;
 use std::{borrow::Cow, fmt};
 
 /// How to optimize a program. The default is the whole pipeline. It displays as the lines that a
@@ -34,6 +37,8 @@ pub struct Recipe {
     pub(crate) heap: HeapKind,
     /// Shapes have the fields that the program declares, but the optimizer is not told.
     pub(crate) hides_shapes: bool,
+    /// Each function is first built again by the emitter, with the reducers that are not left out.
+    pub(crate) emits: bool,
 }
 
 /// The passes that must come last, in their order.
@@ -83,6 +88,7 @@ impl Recipe {
             recipe.heap = HeapKind::Quiet;
         }
         recipe.hides_shapes = rng.u8(..6) == 0;
+        recipe.emits = rng.u8(..3) == 0;
         recipe
     }
 
@@ -133,6 +139,9 @@ impl Recipe {
             }
         }
         let (mut function, mut callees) = (functions[index].clone(), Functions::new(&functions));
+        if self.emits && verify(&function).is_ok() {
+            function = self.emit(&function);
+        }
         match &self.passes {
             Some(passes) => optimizer.run_passes(&mut function, passes, Some(&mut callees))?,
             None => {
@@ -141,6 +150,22 @@ impl Recipe {
             }
         }
         Ok(function)
+    }
+
+    fn emit(&self, function: &Function) -> Function {
+        let mut reducers = Reducers::new();
+        if !self.disabled.contains(&Pass::Simplify) {
+            reducers.push(Box::new(Simplifier::new()));
+        }
+        if !self.disabled.contains(&Pass::LoadForward) {
+            reducers.push(Box::new(Forwarder::new()));
+        }
+        let fuel = self.fuel.map_or(Fuel::unlimited(), Fuel::new);
+        replay(
+            function,
+            reducers,
+            &mut PassContext::default().with_fuel(fuel),
+        )
     }
 }
 
@@ -162,6 +187,9 @@ impl fmt::Display for Recipe {
         }
         if self.hides_shapes {
             writeln!(f, "; shapes: hidden")?;
+        }
+        if self.emits {
+            writeln!(f, "; built: emitter")?;
         }
         self.fuel
             .map_or(Ok(()), |fuel| writeln!(f, "; fuel: {fuel}"))

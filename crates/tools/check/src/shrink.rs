@@ -112,6 +112,7 @@ impl Shrinker<'_> {
 
     fn drop_passes(&mut self) {
         self.attempt(|case| case.recipe.fuel = None);
+        self.attempt(|case| case.recipe.emits = false);
         self.attempt(|case| case.recipe.heap = HeapKind::default());
         if self.attempt(|case| case.recipe.passes = Some(Vec::new())) {
             return;
