@@ -72,7 +72,7 @@ impl Role {
             ],
             Driver => &[Deopt, Ir, Pass, Backend, Pipeline],
             Reports => &[Deopt, Ir],
-            Checker => &[Traits, Dominance, Deopt, Ir, Backend, Driver],
+            Checker => &[Traits, Dominance, Deopt, Ir, Pass, Backend, Driver],
             Lua => &[Lua],
             LuaCompiler => &[Lua, Driver, Reports],
             CommandLine => &[Ir, Driver, Reports, Checker, Lua, LuaCompiler],

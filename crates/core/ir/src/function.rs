@@ -544,6 +544,11 @@ impl Function {
         value
     }
 
+    /// Notes that no reachable instruction, edge or frame state uses a replaced value.
+    pub(crate) fn forget_aliases(&mut self) {
+        self.has_aliases = false;
+    }
+
     /// Rewrites every use of a replaced value.
     pub fn resolve_aliases(&mut self) {
         if !std::mem::take(&mut self.has_aliases) {

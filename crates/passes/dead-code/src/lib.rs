@@ -28,6 +28,7 @@ pub struct Options {}
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
     let Options {} = options;
+    function.resolve_aliases();
     let cfg = Cfg::new(function);
     clear_unreachable(function, cfg.order());
     let dropped_descriptions = descriptions::drop_unreached(function, cfg.order(), context);
@@ -58,8 +59,7 @@ fn sweep(
     marks: &Marks,
     context: &mut PassContext,
 ) -> bool {
-    let insts = order.iter().flat_map(|&block| &function[block].insts);
-    let dead_insts = insts.filter(|&&inst| !marks.has_inst(inst)).count();
+    let dead_insts = marks.dead_insts;
     let params = order[1..].iter().flat_map(|&block| &function[block].params);
     let dead_params = params.filter(|&&param| !marks.has_value(param)).count();
     // Dead code uses other dead code, so it goes all at once or not at all.

@@ -1,99 +1,179 @@
 //! Finding what is needed.
+//!
+//! One scan from the last instruction to the first meets nearly every use before its definition.
+//! The exceptions come round a back edge, and are followed to their definitions at once.
 
-use scuttle_ir::{Block, FrameState, Function, Inst, Op, Slot, Value, ValueDef, pass::Cfg};
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use scuttle_ir::{
+    Block, Exit, FrameState, Function, Inst, InstData, Op, Slot, Value, ValueDef, pass::Cfg,
+};
 
 /// The instructions, values and frame states that are needed.
 pub(crate) struct Marks {
-    insts: Vec<bool>,
-    values: Vec<bool>,
-    states: Vec<bool>,
-    /// Marked values whose definitions have yet to be.
-    work: Vec<Value>,
+    insts: SecondaryMap<Inst, bool>,
+    values: SecondaryMap<Value, bool>,
+    states: SecondaryMap<FrameState, bool>,
+    /// How many reachable instructions are not needed.
+    pub dead_insts: usize,
 }
 
 impl Marks {
     pub fn new(function: &Function, cfg: &Cfg) -> Self {
         let mut marks = Self {
-            insts: vec![false; function.inst_count()],
-            values: vec![false; function.value_count()],
-            states: vec![false; function.state_count()],
-            work: Vec::new(),
+            insts: SecondaryMap::new(),
+            values: SecondaryMap::new(),
+            states: SecondaryMap::new(),
+            dead_insts: 0,
         };
-        let mut positions = vec![0_u32; function.value_count()];
+        marks.insts.resize(function.inst_count());
+        marks.values.resize(function.value_count());
+        marks.states.resize(function.state_count());
+        let mut chase = Chase::default();
+        chase.scanned.resize(function.block_count());
         for &block in cfg.order() {
-            for (param, position) in function[block].params.iter().zip(0..) {
-                positions[param.index()] = position;
-            }
-            marks.mark_roots(function, block);
+            marks.dead_insts += function[block].insts.len();
         }
-        while let Some(value) = marks.work.pop() {
-            match function.def(value) {
-                ValueDef::Result(inst) => marks.mark_inst(function, inst),
-                ValueDef::Param(block) => {
-                    for &(source, edge) in cfg.incoming(block) {
-                        marks.mark_value(
-                            function[source].edges[edge].args[positions[value.index()] as usize],
-                        );
-                    }
-                }
-                ValueDef::Alias(other) => marks.mark_value(other),
-                ValueDef::Const(_) => {}
-            }
+        for &block in cfg.order().iter().rev() {
+            marks.scan(function, block);
+            chase.scanned[block] = true;
+            marks.pass_to_edges(function, cfg, block, &mut chase.work, &chase.scanned);
+            chase.finish(&mut marks, function, cfg);
         }
         marks
     }
 
     pub fn has_inst(&self, inst: Inst) -> bool {
-        self.insts[inst.index()]
+        self.insts[inst]
     }
 
     pub fn has_value(&self, value: Value) -> bool {
-        self.values[value.index()]
+        self.values[value]
     }
 
     pub fn has_state(&self, state: FrameState) -> bool {
-        self.states[state.index()]
+        self.states[state]
     }
 
-    fn mark_roots(&mut self, function: &Function, block: Block) {
-        let mut makes_room = None;
-        for &inst in &function[block].insts {
-            match (function[inst].op, makes_room) {
-                (Op::Alloc(made), Some(leader)) if made.folded => self.mark_inst(function, leader),
-                (Op::Alloc(_), _) => makes_room = Some(inst),
+    fn scan(&mut self, function: &Function, block: Block) {
+        let mut needs_room = false;
+        for &inst in function[block].insts.iter().rev() {
+            let data = &function[inst];
+            let is_root = match data.op {
+                Op::Alloc(made) if made.folded => {
+                    needs_room = true;
+                    false
+                }
+                Op::Alloc(_) => std::mem::take(&mut needs_room),
                 // It is pinned only so that it does not move across a collection.
-                (Op::AddressOf, _) => {}
-                (op, _) if !op.effects().is_removable() => self.mark_inst(function, inst),
-                _ => {}
+                Op::AddressOf => false,
+                op => !op.effects().is_removable(),
+            };
+            if is_root || data.results.iter().any(|&result| self.values[result]) {
+                self.mark_inst(inst);
+                self.mark_uses(function, data);
             }
         }
     }
 
-    fn mark_value(&mut self, value: Value) {
-        if !std::mem::replace(&mut self.values[value.index()], true) {
-            self.work.push(value);
+    #[inline]
+    fn mark_inst(&mut self, inst: Inst) {
+        self.dead_insts -= usize::from(!std::mem::replace(&mut self.insts[inst], true));
+    }
+
+    #[inline]
+    fn mark_uses(&mut self, function: &Function, data: &InstData) {
+        for &arg in &data.args {
+            self.values[arg] = true;
+        }
+        if let Some(exit) = &data.exit
+            && !(exit.objects.is_empty() && self.states[exit.state])
+        {
+            self.mark_exit(function, exit);
         }
     }
 
-    fn mark_inst(&mut self, function: &Function, inst: Inst) {
-        if std::mem::replace(&mut self.insts[inst.index()], true) {
-            return;
+    fn mark_exit(&mut self, function: &Function, exit: &Exit) {
+        for value in exit.described().filter_map(Slot::value) {
+            self.values[value] = true;
         }
-        let data = &function[inst];
-        data.args.iter().for_each(|&arg| self.mark_value(arg));
-        let Some(exit) = &data.exit else { return };
-        exit.described()
-            .filter_map(Slot::value)
-            .for_each(|value| self.mark_value(value));
         for state in function.frames(exit.state) {
-            if std::mem::replace(&mut self.states[state.index()], true) {
+            if std::mem::replace(&mut self.states[state], true) {
                 break;
             }
-            function[state]
-                .slots
-                .iter()
-                .filter_map(|slot| slot.value())
-                .for_each(|value| self.mark_value(value));
+            for slot in &function[state].slots {
+                if let Slot::Value(value) = *slot {
+                    self.values[value] = true;
+                }
+            }
         }
+    }
+
+    /// Marks the arguments of the needed parameters of `block`. Those of back edges go to `late`.
+    fn pass_to_edges(
+        &mut self,
+        function: &Function,
+        cfg: &Cfg,
+        block: Block,
+        late: &mut Vec<Value>,
+        scanned: &SecondaryMap<Block, bool>,
+    ) {
+        let params = &function[block].params;
+        if params.is_empty() {
+            return;
+        }
+        for &(source, index) in cfg.incoming(block) {
+            for (&param, &arg) in params.iter().zip(&function[source].edges[index].args) {
+                if !self.values[param] {
+                    continue;
+                }
+                if scanned[source] {
+                    late.push(arg);
+                } else {
+                    self.values[arg] = true;
+                }
+            }
+        }
+    }
+}
+
+/// Follows values that turn out to be needed after the scan has passed their uses.
+#[derive(Default)]
+struct Chase {
+    work: Vec<Value>,
+    scanned: SecondaryMap<Block, bool>,
+    /// The place of each parameter in its block, once one of that block has been met.
+    places: FxHashMap<Value, usize>,
+}
+
+impl Chase {
+    fn finish(&mut self, marks: &mut Marks, function: &Function, cfg: &Cfg) {
+        while let Some(value) = self.work.pop() {
+            if std::mem::replace(&mut marks.values[value], true) {
+                continue;
+            }
+            match function.def(value) {
+                // One that has an exit is needed anyway, so the scan marks what that uses.
+                ValueDef::Result(inst) if !marks.insts[inst] => {
+                    marks.mark_inst(inst);
+                    self.work.extend(&function[inst].args);
+                }
+                ValueDef::Param(block) => {
+                    let place = self.place(function, block, value);
+                    let edges = cfg.incoming(block).iter();
+                    let args = edges.map(|&(from, index)| function[from].edges[index].args[place]);
+                    self.work.extend(args);
+                }
+                ValueDef::Result(_) | ValueDef::Const(_) | ValueDef::Alias(_) => {}
+            }
+        }
+    }
+
+    fn place(&mut self, function: &Function, block: Block, param: Value) -> usize {
+        if !self.places.contains_key(&param) {
+            self.places
+                .extend(function[block].params.iter().copied().zip(0..));
+        }
+        self.places[&param]
     }
 }

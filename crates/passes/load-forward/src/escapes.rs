@@ -48,6 +48,10 @@ pub(crate) struct Escapes {
 }
 
 impl Escapes {
+    pub fn reserve(&mut self, values: usize) {
+        self.ids.resize(values);
+    }
+
     #[inline]
     pub fn is_allocation(&self, value: Value) -> bool {
         self.ids[value].is_some()
@@ -100,20 +104,30 @@ impl Escapes {
     }
 
     /// Notes an instruction that stays.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, scope: &Scope<'_>, inst: Inst) {
+        match scope.function[inst].op {
+            Op::Guard { .. } | Op::Compare(_) | Op::IsObject | Op::IsBox(_) | Op::Same => {}
+            Op::Length | Op::ShapeOf { .. } | Op::SetShape(_) => {}
+            Op::Alloc(_) => self.allocate(scope.function[inst].result()),
+            _ if self.private == 0 => {}
+            _ => self.note_uses(scope, inst),
+        }
+    }
+
+    fn allocate(&mut self, result: Value) {
+        let id = self.objects.push(Object {
+            escape: Time::MAX,
+            headers: self.headers.len() as u32,
+            held: None.into(),
+        });
+        self.ids[result] = id.into();
+        self.private += 1;
+    }
+
+    fn note_uses(&mut self, scope: &Scope<'_>, inst: Inst) {
         let (data, now) = (&scope.function[inst], scope.now());
         match data.op {
-            Op::Alloc(_) => {
-                let id = self.objects.push(Object {
-                    escape: Time::MAX,
-                    headers: self.headers.len() as u32,
-                    held: None.into(),
-                });
-                self.ids[data.result()] = id.into();
-                self.private += 1;
-            }
-            _ if self.private == 0 => {}
             Op::Load(field) if field.ty == Type::Tagged => {
                 if let Some(holder) = self.ids[data.args[0]].expand() {
                     self.release_held(holder);
@@ -121,14 +135,7 @@ impl Escapes {
                 }
             }
             Op::Store { .. } => self.store(data.args[0], data.args[data.args.len() - 1], now),
-            Op::Load(_)
-            | Op::Length
-            | Op::ShapeOf { .. }
-            | Op::SetShape(_)
-            | Op::IsObject
-            | Op::IsBox(_)
-            | Op::Same
-            | Op::Guard { .. } => {}
+            Op::Load(_) => {}
             // Nothing runs after these, whatever is emitted next.
             Op::Return | Op::TailCall | Op::TailInvoke(_) | Op::Deopt(_) => {}
             op => {
@@ -162,14 +169,14 @@ impl Escapes {
     fn expose(&mut self, scope: &Scope<'_>, exit: &Exit) {
         let (function, now) = (&scope.function, scope.now());
         for value in exit.described().filter_map(Slot::value) {
-            self.escape(function.resolve(value), now);
+            self.escape(value, now);
         }
         for state in function.frames(exit.state) {
             if std::mem::replace(&mut self.exposed_states[state], true) {
                 break;
             }
             for value in function[state].slots.iter().filter_map(|slot| slot.value()) {
-                self.escape(function.resolve(value), now);
+                self.escape(value, now);
             }
         }
     }

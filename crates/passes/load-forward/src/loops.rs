@@ -11,6 +11,7 @@ pub(crate) fn summarize(function: &Function, tree: &DominatorTree) -> SecondaryM
     let mut written = vec![Writes::NONE; loops.len()];
     // The header of the innermost loop around each allocation.
     let mut made_in = SecondaryMap::<Value, PackedOption<Block>>::new();
+    made_in.resize(function.value_count());
     for &block in tree.preorder() {
         let Some(id) = loops.innermost(block) else {
             continue;
@@ -19,18 +20,22 @@ pub(crate) fn summarize(function: &Function, tree: &DominatorTree) -> SecondaryM
         let mut writes = written[id.index()];
         for &inst in &function[Block::from(block)].insts {
             let data = &function[inst];
-            match access(data.op, &data.args) {
-                Some((kind, field, true)) if made_in[data.args[0]] != header.into() => {
-                    writes = writes | Writes::class(class_of(kind, field));
+            match data.op {
+                Op::Alloc(_) => made_in[data.result()] = header.into(),
+                Op::Store { .. } | Op::StoreRaw(_) | Op::SetShape(_) => {
+                    if let Some((kind, field, _)) = access(data.op, &data.args)
+                        && made_in[data.args[0]] != header.into()
+                    {
+                        writes = writes | Writes::class(class_of(kind, field));
+                    }
                 }
-                Some(_) => {}
-                None if matches!(data.op, Op::Alloc(_)) => made_in[data.result()] = header.into(),
-                None => writes = writes | Writes::regions(data.op.effects().writes),
+                op => writes = writes | Writes::regions(op.effects().writes),
             }
         }
         written[id.index()] = writes;
     }
     let mut summaries = SecondaryMap::with_default(Writes::ALL);
+    summaries.resize(function.block_count());
     for id in loops.loops().rev() {
         if let Some(parent) = loops.parent(id) {
             written[parent.index()] = written[parent.index()] | written[id.index()];

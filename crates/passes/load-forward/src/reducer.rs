@@ -76,6 +76,7 @@ impl Reducer for Forwarder {
         if block == scope.function.entry() {
             let function = &scope.function;
             self.memory.ends.resize(function.block_count());
+            self.memory.escapes.reserve(function.value_count());
             let facts = function.inst_count() / 8;
             self.memory.contents.reserve(function.value_count(), facts);
             return;
@@ -106,7 +107,7 @@ impl Reducer for Forwarder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn reduce(&mut self, scope: &mut Scope<'_>, operation: &mut Operation) -> Reduction {
         self.pending = None;
         match operation.op {
@@ -120,7 +121,7 @@ impl Reducer for Forwarder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, scope: &mut Scope<'_>, inst: Inst) {
         self.memory.escapes.record(scope, inst);
         let op = scope.function[inst].op;

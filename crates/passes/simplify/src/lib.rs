@@ -11,7 +11,10 @@ mod states;
 mod subsumption;
 
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, PassContext, emit};
+use scuttle_ir::{
+    Function, PassContext,
+    emit::{Reducer, rewrite},
+};
 
 pub use reducer::Simplifier;
 
@@ -59,6 +62,19 @@ pub struct Options {}
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
     let Options {} = options;
+    run_with(function, || (), context)
+}
+
+/// As [`run`], but each instruction that stays goes on to a reducer that `next` makes, in the same
+/// walk. What either finds then helps the other at once.
+///
+/// # Panics
+/// It may if the function is not [valid](scuttle_ir::verify()).
+pub fn run_with<R: Reducer>(
+    function: &mut Function,
+    mut next: impl FnMut() -> R,
+    context: &mut PassContext,
+) -> bool {
     let before = context.fuel.used();
     let mut tree = DominatorTree::default();
     let mut sweep_again = true;
@@ -67,15 +83,9 @@ pub fn run(function: &mut Function, options: &Options, context: &mut PassContext
         if !(params::remove_redundant(function, &tree, context) || sweep_again) {
             break;
         }
-        let before_sweep = context.fuel.used();
-        emit::rewrite(function, &tree, Simplifier::new(), context);
-        let has_loop_params = tree
-            .preorder()
-            .iter()
-            .any(|&block| tree.is_header(block) && !function[Block::from(block)].params.is_empty());
-        let may_free_params = has_loop_params && context.fuel.used() != before_sweep;
-        sweep_again = blocks::tidy(function, context);
-        if !sweep_again && !may_free_params {
+        let rewritten = rewrite(function, &tree, (Simplifier::new(), next()), context);
+        sweep_again = blocks::tidy(function, context) || rewritten.visited_code;
+        if !sweep_again && !rewritten.loop_arguments {
             break;
         }
     }

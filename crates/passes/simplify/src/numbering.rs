@@ -65,7 +65,7 @@ impl Numbering {
     }
 
     /// The number of `op` on `args`, unless it can give different results each time.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, op: &Op, args: &[Value]) -> Option<Number> {
         let key = self.key(op, args)?;
         Some(*self.numbers.entry(key).or_insert_with(|| {
@@ -80,7 +80,7 @@ impl Numbering {
         self.result(scope, *self.numbers.get(&key)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn result(&self, scope: &Scope<'_>, number: Number) -> Option<Value> {
         let (value, block) = self.results[number.0 as usize]?;
         scope.dominates(block, scope.block()).then_some(value)

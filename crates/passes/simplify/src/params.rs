@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, PassContext, Value};
+use scuttle_ir::{Block, Function, PassContext, Value, ValueDef};
 use scuttle_traits::{BlockId, ControlFlow};
 use std::hash::BuildHasher;
 
@@ -15,7 +15,11 @@ pub(crate) fn remove_redundant(
     let merges = || tree.preorder()[1..].iter().map(|&block| Block::from(block));
     let before = context.fuel.used();
     // Without a cycle among the parameters, the sweep finds all that have a single source.
-    if merges().any(|block| !function[block].params.is_empty() && tree.is_header(block.into())) {
+    let may_be_invariant = |block: Block| {
+        let mut positions = 0..function[block].params.len();
+        positions.any(|position| may_be_invariant(function, tree, block, position))
+    };
+    if merges().any(|block| tree.is_header(block.into()) && may_be_invariant(block)) {
         let flow = ValueFlow::new(function, tree, merges());
         flow.replace_by_sources(function, context);
     }
@@ -39,6 +43,40 @@ fn inputs(
 ) -> impl Iterator<Item = Value> {
     let edges = tree.incoming(block.into()).iter();
     edges.map(move |&edge| function.resolve(function.edge(edge).args[index]))
+}
+
+/// Whether a parameter of the loop `header` may always hold what it gets first. A short search
+/// nearly always finds another source, which saves building the whole [`ValueFlow`].
+fn may_be_invariant(
+    function: &Function,
+    tree: &DominatorTree,
+    header: Block,
+    position: usize,
+) -> bool {
+    const STEPS: usize = 32;
+    let first = inputs(function, tree, header, position).next();
+    let mut seen = vec![(header, position)];
+    let (mut next, mut steps) = (0, 0);
+    while let Some(&(block, position)) = seen.get(next) {
+        next += 1;
+        for input in inputs(function, tree, block, position) {
+            steps += 1;
+            match function.def(input) {
+                _ if steps > STEPS => return true,
+                _ if Some(input) == first => {}
+                ValueDef::Param(block) if block != function.entry() => {
+                    let mut params = function[block].params.iter().take(STEPS);
+                    match params.position(|&param| param == input) {
+                        Some(position) if seen.contains(&(block, position)) => {}
+                        Some(position) => seen.push((block, position)),
+                        None => return true,
+                    }
+                }
+                _ => return false,
+            }
+        }
+    }
+    true
 }
 
 /// A graph that leads from a root to each value that is not a parameter, and from each argument

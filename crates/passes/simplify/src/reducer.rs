@@ -49,6 +49,7 @@ impl Reducer for Simplifier {
         }
         if scope.block() == scope.function.entry() {
             self.numbering.reserve(scope.function.inst_count() / 4);
+            self.stripper.reserve(scope.function.state_count());
             self.harmless_at_end.resize(scope.function.block_count());
         }
         arguments::simplify(scope, &mut self.edges);
@@ -57,7 +58,7 @@ impl Reducer for Simplifier {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn reduce(&mut self, scope: &mut Scope<'_>, operation: &mut Operation) -> Reduction {
         self.number = None;
         simplify_operands(scope, operation);
@@ -76,13 +77,11 @@ impl Reducer for Simplifier {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, scope: &mut Scope<'_>, inst: Inst) {
         let last_guard = self.last_guard.take();
-        if scope.function[inst].exit.is_some() {
-            self.stripper
-                .strip_boxes(&mut scope.function, inst, scope.context);
-        }
+        self.stripper
+            .strip_boxes(&mut scope.function, inst, scope.context);
         let data = &scope.function[inst];
         if let (Some(number), &[result]) = (self.number.take(), &data.results[..]) {
             self.numbering.define(scope, number, result);
@@ -119,7 +118,7 @@ impl Reducer for Simplifier {
 
 impl Simplifier {
     /// An earlier result of the same computation.
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, scope: &mut Scope<'_>, operation: &Operation) -> Option<Value> {
         let number = self.numbering.number(&operation.op, &operation.args)?;
         let earlier = self
@@ -137,7 +136,7 @@ impl Simplifier {
     }
 
     /// The result of a comparison whose opposite has been decided.
-    #[inline]
+    #[inline(always)]
     fn by_opposite(&mut self, scope: &Scope<'_>, operation: &Operation) -> Option<Value> {
         let (Op::Compare(cond), &[a, b]) = (operation.op, &operation.args[..]) else {
             return None;
@@ -152,6 +151,7 @@ impl Simplifier {
         (truth || is_exact).then(|| scope.boolean(!truth))
     }
 
+    #[inline(always)]
     fn guard(
         &mut self,
         scope: &mut Scope<'_>,
@@ -163,7 +163,7 @@ impl Simplifier {
             expect = !expect;
             operation.op = Op::Guard { expect, reason };
         }
-        match scope.decide(operation.args[0]) {
+        match truth(scope, operation.args[0]) {
             Some(truth) if truth == expect && scope.context.fire("simplify.guard_holds") => {
                 self.harmless = operation.original;
                 return Reduction::Remove;
@@ -182,7 +182,7 @@ impl Simplifier {
             let block = scope.block();
             scope.function[block].edges.swap(0, 1);
         }
-        if let Some(truth) = scope.decide(operation.args[0]) {
+        if let Some(truth) = truth(scope, operation.args[0]) {
             if scope.context.fire("simplify.branch") {
                 return Reduction::Take(usize::from(!truth));
             }
@@ -207,7 +207,7 @@ impl Simplifier {
 }
 
 /// Replaces each operand by the constant or the box that it is known to equal.
-#[inline]
+#[inline(always)]
 fn simplify_operands(scope: &mut Scope<'_>, operation: &mut Operation) {
     for arg in &mut operation.args {
         if let Some(simpler) = scope.equal(*arg)
@@ -219,7 +219,7 @@ fn simplify_operands(scope: &mut Scope<'_>, operation: &mut Operation) {
 }
 
 /// Rewrites `operation` until no rule applies, or gives the value that replaces it.
-#[inline]
+#[inline(always)]
 fn fold(scope: &mut Scope<'_>, operation: &mut Operation) -> Option<Value> {
     for _ in 0..STEPS {
         let (name, folded) = Folder { scope }.fold(operation.op, &operation.args)?;
@@ -239,7 +239,7 @@ fn fold(scope: &mut Scope<'_>, operation: &mut Operation) -> Option<Value> {
 }
 
 /// Makes `operation` test what its condition negates, if it is a negation.
-#[inline]
+#[inline(always)]
 fn strip_negation(scope: &mut Scope<'_>, operation: &mut Operation) -> bool {
     if let Some(data) = scope.function.producer(operation.args[0])
         && matches!(data.op, Op::Unary(UnaryOp::Not))
@@ -252,6 +252,13 @@ fn strip_negation(scope: &mut Scope<'_>, operation: &mut Operation) -> bool {
     false
 }
 
+#[inline(always)]
+fn truth(scope: &Scope<'_>, condition: Value) -> Option<bool> {
+    [false, true]
+        .into_iter()
+        .find(|&truth| condition == scope.boolean(truth))
+}
+
 fn switch(scope: &mut Scope<'_>, operation: &Operation) -> Reduction {
     let last = scope.function[scope.block()].edges.len() - 1;
     match scope.function.as_int(operation.args[0]) {
@@ -262,6 +269,7 @@ fn switch(scope: &mut Scope<'_>, operation: &Operation) -> Reduction {
     }
 }
 
+#[inline]
 fn remove_if_subsumed(scope: &mut Scope<'_>, earlier: Inst, later: Inst) {
     if subsumes(&scope.function, later, earlier) && scope.context.fire("simplify.guard_holds") {
         scope.remove(earlier);

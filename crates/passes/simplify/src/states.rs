@@ -10,43 +10,61 @@ pub(crate) struct Stripper {
 }
 
 impl Stripper {
+    pub fn reserve(&mut self, states: usize) {
+        self.done.resize(states);
+    }
+
     /// Replaces each box in a frame or a described tagged field of `inst` by its content. The
     /// content is defined before the box, so this is right for every exit that shares the state.
-    /// Replaced values are resolved on the way.
+    #[inline(always)]
     pub fn strip_boxes(&mut self, function: &mut Function, inst: Inst, context: &mut PassContext) {
-        let Some(mut exit) = function[inst].exit.take() else {
+        let Some(exit) = &function[inst].exit else {
             return;
         };
-        for (place, slot) in exit
-            .objects
-            .iter_mut()
-            .flat_map(|object| &mut object.fields)
-        {
-            match slot {
-                _ if place.field.ty == Type::Tagged => strip(function, slot, context),
-                Slot::Value(value) => *value = function.resolve(*value),
-                _ => {}
-            }
+        let state = exit.state;
+        if !exit.objects.is_empty() {
+            strip_descriptions(function, inst, context);
         }
-        let mut next = Some(exit.state);
-        while let Some(state) =
-            next.filter(|state| !std::mem::replace(&mut self.done[*state], true))
+        if !self.done[state] {
+            self.strip_frames(function, state, context);
+        }
+    }
+
+    fn strip_frames(
+        &mut self,
+        function: &mut Function,
+        innermost: FrameState,
+        context: &mut PassContext,
+    ) {
+        let mut next = Some(innermost);
+        while let Some(state) = next
+            && !std::mem::replace(&mut self.done[state], true)
         {
             let mut slots = std::mem::take(&mut function[state].slots);
-            slots
-                .iter_mut()
-                .for_each(|slot| strip(function, slot, context));
+            for slot in &mut slots {
+                strip(function, slot, context);
+            }
             function[state].slots = slots;
             next = function[state].parent;
         }
-        function[inst].exit = Some(exit);
     }
 }
 
+fn strip_descriptions(function: &mut Function, inst: Inst, context: &mut PassContext) {
+    let mut exit = function[inst].exit.take();
+    for object in exit.iter_mut().flat_map(|exit| &mut exit.objects) {
+        for (place, slot) in &mut object.fields {
+            if place.field.ty == Type::Tagged {
+                strip(function, slot, context);
+            }
+        }
+    }
+    function[inst].exit = exit;
+}
+
+#[inline(always)]
 fn strip(function: &Function, slot: &mut Slot, context: &mut PassContext) {
-    let Slot::Value(value) = slot else { return };
-    *value = function.resolve(*value);
-    if function.ty(*value) == Type::Tagged
+    if let Slot::Value(value) = slot
         && let Some(content) = function.boxed(*value)
         && context.fire("simplify.exit_box")
     {

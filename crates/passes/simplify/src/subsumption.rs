@@ -4,12 +4,14 @@ use scuttle_ir::{Function, Inst, Kinds, Op, Reason, Value};
 
 /// Whether every value that fails the guard `earlier` also fails `later`, to the same effect.
 pub(crate) fn subsumes(function: &Function, later: Inst, earlier: Inst) -> bool {
+    if function[later].exit != function[earlier].exit {
+        return false;
+    }
     let Some((strict, lax)) = Check::of(function, later).zip(Check::of(function, earlier)) else {
         return false;
     };
     (strict.tested, strict.reason) == (lax.tested, lax.reason)
         && strict.may_pass.is_within(lax.must_pass)
-        && function[later].exit == function[earlier].exit
 }
 
 /// A guard on the kind or identity of a tagged value.

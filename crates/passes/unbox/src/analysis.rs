@@ -1,7 +1,7 @@
 //! The kinds of value that reach each tagged parameter.
 
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, Kinds, Op, Type, Value, ValueDef, pass::ScopedFacts};
+use scuttle_ir::{Block, Function, Inst, Kinds, Op, Type, Value, ValueDef, pass::ScopedFacts};
 
 /// What is known of one value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,8 +25,15 @@ struct Flow {
     kinds: Kinds,
 }
 
-/// A row for each value. Only the rows of tagged parameters, other than the entry's, say anything.
-pub(crate) fn analyze(function: &Function, tree: &DominatorTree) -> Vec<Merge> {
+pub(crate) struct Analysis {
+    /// A row for each value. Only those of tagged parameters, other than the entry's, say anything.
+    pub merges: Vec<Merge>,
+    /// Each test of such a parameter, in the order of the blocks.
+    pub tests: Vec<(Block, Inst)>,
+}
+
+pub(crate) fn analyze(function: &Function, tree: &DominatorTree) -> Analysis {
+    let mut tests = Vec::new();
     let mut merges = vec![
         Merge {
             kinds: Kinds::NONE,
@@ -40,11 +47,17 @@ pub(crate) fn analyze(function: &Function, tree: &DominatorTree) -> Vec<Merge> {
         let block = Block::from(id);
         facts.enter(tree.depth(id) as usize);
         if let Some((condition, truth)) = function.entry_condition(tree, block) {
-            facts.learn(function, condition, truth);
+            learn(&mut facts, function, condition, truth);
         }
-        for data in function[block].insts.iter().map(|&inst| &function[inst]) {
+        for &inst in &function[block].insts {
+            let data = &function[inst];
             match data.op {
-                Op::Guard { expect, .. } => facts.learn(function, data.args[0], expect),
+                Op::Guard { expect, .. } => learn(&mut facts, function, data.args[0], expect),
+                Op::IsBox(_) | Op::IsObject | Op::Same
+                    if data.args.iter().any(|&arg| is_merge(function, arg)) =>
+                {
+                    tests.push((block, inst));
+                }
                 Op::Unbox(ty) => {
                     facts.narrow(data.args[0], Kinds::box_of(ty));
                     merges[data.args[0].index()].worth_unboxing = true;
@@ -72,10 +85,23 @@ pub(crate) fn analyze(function: &Function, tree: &DominatorTree) -> Vec<Merge> {
         }
     }
     propagate(&mut merges, flows);
-    merges
+    Analysis { merges, tests }
+}
+
+#[inline]
+fn learn(facts: &mut ScopedFacts<Kinds>, function: &Function, condition: Value, truth: bool) {
+    match function.producer(condition).map(|data| &data.op) {
+        // Most conditions compare numbers, which says nothing of kinds.
+        Some(Op::Compare(_)) | None => {}
+        Some(Op::IsBox(_) | Op::IsObject | Op::Same) => {
+            facts.learn_test(function, condition, truth)
+        }
+        Some(_) => facts.learn(function, condition, truth),
+    }
 }
 
 /// Whether `value` is a tagged parameter that edges supply.
+#[inline]
 pub(crate) fn is_merge(function: &Function, value: Value) -> bool {
     function.ty(value) == Type::Tagged
         && matches!(function.def(value), ValueDef::Param(block) if block != function.entry())

@@ -31,9 +31,9 @@ pub fn run(function: &mut Function, options: &Options, context: &mut PassContext
         return false;
     }
     let tree = DominatorTree::new(function);
-    let merges = analysis::analyze(function, &tree);
+    let analysis = analysis::analyze(function, &tree);
     let order: Vec<Block> = tree.preorder().iter().map(|&block| block.into()).collect();
     let before = context.fuel.used();
-    rewrite::apply(function, &order, &merges, context);
+    rewrite::apply(function, &order, &analysis, context);
     context.fuel.used() != before
 }

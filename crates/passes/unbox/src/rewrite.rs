@@ -1,28 +1,20 @@
 //! Changing parameters, their arguments and their users.
 
-use crate::analysis::{Merge, is_merge};
+use crate::analysis::{Analysis, Merge, is_merge};
 use scuttle_ir::{Block, Const, Function, Inst, Kinds, Op, PassContext, Type, Value};
 
 pub(crate) fn apply(
     function: &mut Function,
     order: &[Block],
-    merges: &[Merge],
+    analysis: &Analysis,
     context: &mut PassContext,
 ) {
-    let is_known =
-        |&param: &Value| is_merge(function, param) && merges[param.index()].kinds != Kinds::ANY;
-    if !order
-        .iter()
-        .flat_map(|&block| &function[block].params)
-        .any(is_known)
-    {
-        return;
-    }
+    let merges = &analysis.merges;
     let mut params = order.iter().flat_map(|&block| &function[block].params);
     let may_box = params.any(|param| merges[param.index()].unboxed_type().is_some())
         && !function.has_derived_pointer_between(order);
-    for &block in order {
-        fold_tests(function, block, merges, context);
+    for tests in analysis.tests.chunk_by(|a, b| a.0 == b.0) {
+        fold_tests(function, tests, merges, context);
     }
     let mut unboxed = vec![false; function.value_count()];
     let mut any = false;
@@ -38,18 +30,28 @@ pub(crate) fn apply(
     function.resolve_aliases();
 }
 
-fn fold_tests(function: &mut Function, block: Block, merges: &[Merge], context: &mut PassContext) {
-    let mut insts = std::mem::take(&mut function[block].insts);
-    insts.retain(|&inst| {
-        let Some(answer) = answer(function, inst, merges).filter(|_| context.fire("unbox.test"))
-        else {
-            return true;
-        };
-        let answer = function.constant(Const::Bool(answer));
-        function.replace(function[inst].result(), answer);
-        false
-    });
-    function[block].insts = insts;
+/// `tests` are those of one block.
+fn fold_tests(
+    function: &mut Function,
+    tests: &[(Block, Inst)],
+    merges: &[Merge],
+    context: &mut PassContext,
+) {
+    let mut folded = Vec::new();
+    for &(_, inst) in tests {
+        if let Some(answer) = answer(function, inst, merges)
+            && context.fire("unbox.test")
+        {
+            let answer = function.constant(Const::Bool(answer));
+            function.replace(function[inst].result(), answer);
+            folded.push(inst);
+        }
+    }
+    if !folded.is_empty() {
+        let mut folded = folded.iter().peekable();
+        let insts = &mut function[tests[0].0].insts;
+        insts.retain(|inst| folded.next_if_eq(&inst).is_none());
+    }
 }
 
 /// What `inst` gives, if it tests a parameter whose kinds decide it.

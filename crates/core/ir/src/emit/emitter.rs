@@ -304,7 +304,7 @@ impl<R: Reducer> Emitter<'_, R> {
     }
 
     /// Asks the reducers, and carries out what they decide about edges.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reduce(&mut self, operation: &mut Operation) -> Outcome {
         match self.reducer.reduce(&mut self.scope, operation) {
             Reduction::Keep => {}
@@ -344,7 +344,7 @@ impl<R: Reducer> Emitter<'_, R> {
         self.append(guard);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn append(&mut self, inst: Inst) {
         self.scope.append(inst);
         if self.function()[inst].op.is_terminator() {

@@ -5,7 +5,7 @@
 
 use super::flow::Flow;
 use crate::{Block, Kinds, Value};
-use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use cranelift_entity::SecondaryMap;
 
 /// The bits under `mask` are those of `bits`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub(super) struct KnownBits {
 }
 
 impl KnownBits {
+    #[inline]
     pub fn all(bits: u32) -> Self {
         Self {
             mask: u32::MAX,
@@ -38,12 +39,10 @@ impl KnownBits {
     }
 }
 
-/// All that has been learned of one value.
+/// What has been learned of a value, short of what it equals.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Known {
     pub kinds: Kinds,
-    /// The constant, or the box, that it equals.
-    pub equal: PackedOption<Value>,
     /// Some bits of an `i32`; for an object, of one shape that it has had.
     pub bits: KnownBits,
 }
@@ -53,119 +52,98 @@ impl Default for Known {
     fn default() -> Self {
         Self {
             kinds: Kinds::ANY,
-            equal: None.into(),
             bits: KnownBits::default(),
         }
     }
 }
 
-struct Fact {
-    known: Known,
+struct Fact<T> {
+    content: T,
     block: Block,
     /// The next fact to try, counted from 1.
     older: u32,
 }
 
-/// How many facts from other branches a new fact keeps behind it, for the merge that may follow.
+/// How many of a value's facts are tried.
+const MOST_TRIED: usize = 16;
+/// How many facts from other branches an update keeps behind it, for the merge that may follow.
 const MOST_FOREIGN: usize = 4;
 
-pub(super) struct Facts {
+pub(super) struct Facts<T> {
     newest: SecondaryMap<Value, u32>,
-    facts: Vec<Fact>,
+    facts: Vec<Fact<T>>,
 }
 
-impl Facts {
+impl<T: Copy> Facts<T> {
     pub fn new(values: usize) -> Self {
         let mut newest = SecondaryMap::new();
         newest.resize(values);
         Self {
             newest,
-            facts: Vec::new(),
+            facts: Vec::with_capacity(values / 4),
         }
     }
 
-    /// What is known of `value` at the end of `block`, or so far if that is the current one.
-    #[inline]
-    pub fn get(&self, flow: &Flow, value: Value, block: Block) -> Known {
+    /// The fact about `value` at the end of `block`, or so far if that is the current one.
+    #[inline(always)]
+    pub fn get(&self, flow: &Flow, value: Value, block: Block) -> Option<T> {
         match self.newest[value] {
-            0 => Known::default(),
-            newest => self.known(self.find(flow, newest, block).0),
+            0 => None,
+            newest => self.content(self.find(flow, newest, block).0),
         }
     }
 
-    #[inline]
-    fn known(&self, number: u32) -> Known {
-        match number.checked_sub(1) {
-            Some(index) => self.facts[index as usize].known,
-            None => Known::default(),
-        }
+    #[inline(always)]
+    fn content(&self, number: u32) -> Option<T> {
+        Some(self.facts[number.checked_sub(1)? as usize].content)
     }
 
     /// The first fact from `number` on that holds in `block`, and how many come before it.
+    #[inline]
     fn find(&self, flow: &Flow, mut number: u32, block: Block) -> (u32, usize) {
-        let mut skipped = 0;
-        while let Some(index) = number.checked_sub(1) {
-            let fact = &self.facts[index as usize];
+        for skipped in 0..MOST_TRIED {
+            if number == 0 {
+                return (0, skipped);
+            }
+            let fact = &self.facts[number as usize - 1];
             if flow.dominates(fact.block, block) {
-                break;
+                return (number, skipped);
             }
             number = fact.older;
-            skipped += 1;
         }
-        (number, skipped)
+        (0, MOST_TRIED)
     }
 
-    /// Changes what is known of `value` in the current block and those that it dominates.
-    #[inline]
-    pub fn update(&mut self, flow: &Flow, value: Value, change: impl FnOnce(&mut Known)) {
-        let (block, newest) = (flow.current(), self.newest[value]);
-        let (holding, skipped) = match newest {
+    /// Makes `content` the fact about `value` in the current block and those that it dominates.
+    #[inline(always)]
+    pub fn set(&mut self, flow: &Flow, value: Value, content: T) {
+        let newest = &mut self.newest[value];
+        self.facts.push(Fact {
+            content,
+            block: flow.current(),
+            older: *newest,
+        });
+        *newest = self.facts.len() as u32;
+    }
+
+    /// As [`set`](Self::set), for a fact that refines the one that holds.
+    #[inline(always)]
+    pub fn update(&mut self, flow: &Flow, value: Value, change: impl FnOnce(&mut T))
+    where
+        T: Default + PartialEq,
+    {
+        let (holding, skipped) = match self.newest[value] {
             0 => (0, 0),
-            _ => self.find(flow, newest, block),
+            newest => self.find(flow, newest, flow.current()),
         };
-        let before = self.known(holding);
-        let mut known = before;
-        change(&mut known);
-        if known != before {
-            let older = if skipped < MOST_FOREIGN {
-                newest
-            } else {
-                holding
-            };
-            self.push(
-                value,
-                Fact {
-                    known,
-                    block,
-                    older,
-                },
-            );
-        }
-    }
-
-    fn push(&mut self, value: Value, mut fact: Fact) {
-        // A fact can be replaced any number of times, so the list is cut where it would grow long.
-        const LONGEST: usize = 16;
-        let mut number = fact.older;
-        if let Some(older) = number
-            .checked_sub(1)
-            .map(|index| &self.facts[index as usize])
-            && older.block == fact.block
-        {
-            number = older.older;
-            fact.older = number;
-        }
-        for length in 1..LONGEST {
-            let Some(index) = number.checked_sub(1) else {
-                break;
-            };
-            let older = &mut self.facts[index as usize];
-            if length + 1 == LONGEST {
-                older.older = 0;
+        let before = self.content(holding).unwrap_or_default();
+        let mut after = before;
+        change(&mut after);
+        if after != before {
+            if skipped >= MOST_FOREIGN {
+                self.newest[value] = holding;
             }
-            number = older.older;
+            self.set(flow, value, after);
         }
-        self.facts.push(fact);
-        self.newest[value] = self.facts.len() as u32;
     }
 }

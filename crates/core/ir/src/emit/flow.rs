@@ -72,7 +72,7 @@ impl Flow {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn current(&self) -> Block {
         self.current
     }
@@ -157,7 +157,7 @@ impl Flow {
     }
 
     /// Whether `a` dominates `b`. Both have been entered.
-    #[inline]
+    #[inline(always)]
     pub fn dominates(&self, a: Block, b: Block) -> bool {
         if a == b {
             return true;

@@ -18,5 +18,5 @@ mod scope;
 pub use emitter::Emitter;
 pub use flow::{Arrival, Time};
 pub use reducer::{Operation, Reducer, Reducers, Reduction};
-pub use rewrite::rewrite;
+pub use rewrite::{Rewritten, rewrite};
 pub use scope::Scope;

@@ -42,7 +42,7 @@ pub trait Reducer {
     fn enter(&mut self, _scope: &mut Scope<'_>, _arrival: Arrival) {}
 
     /// Decides on `operation`, and may first change it into another that does the same. A guard
-    /// may become an [`Op::Deopt`]; nothing may gain an exit. A terminator's edges are in its block.
+    /// may become an [`Op::Deopt`]; nothing may gain or lose an exit. A terminator's edges are in its block.
     ///
     /// This may be only a question, so nothing must count on the operation being emitted.
     fn reduce(&mut self, scope: &mut Scope<'_>, operation: &mut Operation) -> Reduction;
@@ -87,6 +87,14 @@ impl Reducer for Reducers {
         for reducer in self {
             reducer.finish(scope);
         }
+    }
+}
+
+/// The empty stack.
+impl Reducer for () {
+    #[inline]
+    fn reduce(&mut self, _: &mut Scope<'_>, _: &mut Operation) -> Reduction {
+        Reduction::Keep
     }
 }
 

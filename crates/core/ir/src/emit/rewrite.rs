@@ -6,8 +6,20 @@ use super::{
     reducer::{Operation, Reducer},
     scope::Scope,
 };
-use crate::{Block, Function, FunctionId, Inst, PassContext, Regions};
+use crate::{Block, FrameState, Function, FunctionId, Inst, Op, PassContext, Regions, Slot, Value};
+use cranelift_entity::SecondaryMap;
 use scuttle_dominance::DominatorTree;
+
+/// What a [`rewrite`] has changed too late to draw the conclusions itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rewritten {
+    /// A loop gets other arguments, so one of its parameters may have become redundant.
+    pub loop_arguments: bool,
+    /// A loop has lost an edge, or a value was replaced after its uses had been visited, so
+    /// another walk may find more.
+    pub visited_code: bool,
+}
 
 /// Puts each reachable instruction of `function` through `reducer`, in place. `tree` must be the
 /// function's dominator tree.
@@ -22,99 +34,198 @@ pub fn rewrite(
     tree: &DominatorTree,
     reducer: impl Reducer,
     context: &mut PassContext,
-) {
+) -> Rewritten {
     let taken = std::mem::replace(function, Function::new("", FunctionId(0), &[], &[]));
-    let mut emitter = Emitter::start(Scope::new(taken, context, Some(tree)), reducer);
-    let mut insts = Vec::new();
-    let mut replaced_params = false;
-    for &id in tree.preorder() {
-        let block = Block::from(id);
-        if block == emitter.function().entry() || enter(&mut emitter, tree, block) {
-            let function = emitter.function_mut();
-            let mut params = function[block].params.iter();
-            replaced_params |= params.any(|&param| function.resolve(param) != param);
-            insts.clear();
-            insts.append(&mut function[block].insts);
-            for &inst in &insts {
-                revisit(&mut emitter, inst);
-                if !emitter.is_reachable() {
-                    break;
-                }
-            }
-            resolve_edges(emitter.function_mut(), block);
-        }
-        emitter.scope.finished += 1;
-    }
-    *function = emitter.finish();
-    if replaced_params {
-        function.remove_replaced_params();
-    }
-    function.resolve_aliases();
-}
-
-/// Starts `block` if it is still reachable.
-fn enter(emitter: &mut Emitter<'_, impl Reducer>, tree: &DominatorTree, block: Block) -> bool {
-    let (id, flow) = (block.into(), &emitter.scope.flow);
-    if !tree.is_header(id) {
-        return emitter.bind(block);
-    }
-    let mut sources = tree.predecessors(id);
-    if sources.all(|source| !tree.is_back_edge(source, id) || tree.dominates(id, source)) {
-        let dominator = flow.dominator_of_sources(block);
-        return emitter.enter(block, dominator, Arrival::Loop(Regions::ALL));
-    }
-    // Its back edges have yet to be seen, but they all come by way of its dominator.
-    let dominator = tree.immediate_dominator(id).map(Block::from);
-    let dominator = dominator.filter(|&dominator| flow.is_entered(dominator));
-    emitter.enter(block, dominator, Arrival::Irreducible)
-}
-
-#[inline]
-fn revisit(emitter: &mut Emitter<'_, impl Reducer>, inst: Inst) {
-    let function = emitter.function();
-    let data = &function[inst];
-    if data.deferred {
-        return emitter.scope.append(inst);
-    }
-    let mut operation = Operation {
-        op: data.op,
-        args: data.args.clone(),
-        result: match data.results[..] {
-            [result] => Some(function.ty(result)),
-            _ => None,
-        },
-        original: Some(inst),
+    let mut resolved = SecondaryMap::new();
+    resolved.resize(taken.state_count());
+    let mut walk = Walk {
+        emitter: Emitter::start(Scope::new(taken, context, Some(tree)), reducer),
+        tree,
+        resolved,
+        insts: Vec::new(),
+        replaced_params: false,
+        outcome: Rewritten::default(),
     };
-    for arg in &mut operation.args {
-        *arg = function.resolve(*arg);
+    for &block in tree.preorder() {
+        if walk.enter(block.into()) {
+            walk.block(block.into());
+        }
+        walk.emitter.scope.finished += 1;
     }
-    match emitter.reduce(&mut operation) {
-        Outcome::Keep => {
-            let data = &mut emitter.function_mut()[inst];
-            data.op = operation.op;
-            data.args = operation.args;
-            if data.exit.is_some() && !data.op.has_exit() {
-                data.exit = None;
+    let outcome;
+    (*function, outcome) = walk.finish();
+    outcome
+}
+
+struct Walk<'c, R> {
+    emitter: Emitter<'c, R>,
+    tree: &'c DominatorTree,
+    /// The frame states that no longer name a replaced value.
+    resolved: SecondaryMap<FrameState, bool>,
+    /// The instructions that the current block had.
+    insts: Vec<Inst>,
+    replaced_params: bool,
+    outcome: Rewritten,
+}
+
+impl<R: Reducer> Walk<'_, R> {
+    /// Starts `block` if it is still reachable.
+    fn enter(&mut self, block: Block) -> bool {
+        let (id, tree, emitter) = (block.into(), self.tree, &mut self.emitter);
+        if block == emitter.function().entry() {
+            return true;
+        }
+        if !tree.is_header(id) {
+            return emitter.bind(block);
+        }
+        let flow = &emitter.scope.flow;
+        let mut sources = tree.predecessors(id);
+        if sources.all(|source| !tree.is_back_edge(source, id) || tree.dominates(id, source)) {
+            let dominator = flow.dominator_of_sources(block);
+            return emitter.enter(block, dominator, Arrival::Loop(Regions::ALL));
+        }
+        // Its back edges have yet to be seen, but they all come by way of its dominator.
+        let dominator = tree.immediate_dominator(id).map(Block::from);
+        let dominator = dominator.filter(|&dominator| flow.is_entered(dominator));
+        emitter.enter(block, dominator, Arrival::Irreducible)
+    }
+
+    fn block(&mut self, block: Block) {
+        let function = self.emitter.function_mut();
+        let mut params = function[block].params.iter();
+        self.replaced_params |= params.any(|&param| function.resolve(param) != param);
+        let mut insts = std::mem::take(&mut self.insts);
+        insts.append(&mut function[block].insts);
+        for &inst in &insts {
+            self.inst(inst);
+            if !self.emitter.is_reachable() {
+                break;
             }
-            emitter.append(inst);
         }
-        Outcome::Replace(value) => {
-            let function = emitter.function_mut();
-            function.replace(function[inst].result(), value);
+        insts.clear();
+        self.insts = insts;
+        self.resolve_edges(block);
+    }
+
+    #[inline(always)]
+    fn inst(&mut self, inst: Inst) {
+        let function = self.emitter.function_mut();
+        let data = &mut function[inst];
+        let (op, mut args) = (data.op, std::mem::take(&mut data.args));
+        let function = &*function;
+        let data = &function[inst];
+        resolve_all(function, &mut args);
+        let mut operation = Operation {
+            op,
+            args,
+            result: match data.results[..] {
+                [result] => Some(function.ty(result)),
+                _ => None,
+            },
+            original: Some(inst),
+        };
+        if data.deferred {
+            self.emitter.function_mut()[inst].args = operation.args;
+            return self.emitter.scope.append(inst);
         }
-        Outcome::Remove => {}
+        match self.emitter.reduce(&mut operation) {
+            Outcome::Keep => {
+                let data = &mut self.emitter.function_mut()[inst];
+                data.op = operation.op;
+                data.args = operation.args;
+                if let Some(exit) = &data.exit
+                    && !(exit.objects.is_empty() && self.resolved[exit.state])
+                {
+                    self.resolve_exit(inst);
+                }
+                if matches!((op, operation.op), (Op::Branch, Op::Jump)) {
+                    self.resolve_last_exit();
+                }
+                self.emitter.append(inst);
+            }
+            Outcome::Replace(value) => {
+                let function = self.emitter.function_mut();
+                function.replace(function[inst].result(), value);
+            }
+            Outcome::Remove => {}
+        }
+    }
+
+    /// A branch may have left a guard behind, whose exit comes from a block that is not visited.
+    fn resolve_last_exit(&mut self) {
+        let block = self.emitter.scope.block();
+        if let Some(&last) = self.emitter.function()[block].insts.last() {
+            self.resolve_exit(last);
+        }
+    }
+
+    fn resolve_exit(&mut self, inst: Inst) {
+        let function = self.emitter.function_mut();
+        let Some(mut exit) = function[inst].exit.take() else {
+            return;
+        };
+        if !exit.objects.is_empty() {
+            exit.described_mut()
+                .for_each(|slot| resolve_slot(function, slot));
+        }
+        let mut next = Some(exit.state);
+        function[inst].exit = Some(exit);
+        while let Some(state) = next
+            && !std::mem::replace(&mut self.resolved[state], true)
+        {
+            let mut slots = std::mem::take(&mut function[state].slots);
+            for slot in &mut slots {
+                resolve_slot(function, slot);
+            }
+            function[state].slots = slots;
+            next = function[state].parent;
+        }
+    }
+
+    fn resolve_edges(&mut self, block: Block) {
+        let function = self.emitter.function_mut();
+        for index in 0..function[block].edges.len() {
+            let edge = &function[block].edges[index];
+            if edge.args.iter().any(|&arg| function.resolve(arg) != arg) {
+                self.outcome.loop_arguments |= self.tree.is_header(edge.target.into());
+                let mut args = std::mem::take(&mut function[block].edges[index].args);
+                resolve_all(function, &mut args);
+                function[block].edges[index].args = args;
+            }
+        }
+    }
+
+    fn finish(mut self) -> (Function, Rewritten) {
+        let Emitter { scope, reducer, .. } = &mut self.emitter;
+        for &id in self.tree.preorder() {
+            if scope.flow.is_open(id.into()) {
+                let edges = scope.incoming(id.into()).count();
+                self.outcome.visited_code |= edges != self.tree.incoming(id).len();
+            }
+        }
+        scope.function.forget_aliases();
+        let before = scope.context.fuel.used();
+        reducer.finish(scope);
+        self.outcome.visited_code |= scope.context.fuel.used() != before;
+        let mut function = self.emitter.scope.function;
+        if self.replaced_params {
+            function.remove_replaced_params();
+        }
+        function.resolve_aliases();
+        (function, self.outcome)
     }
 }
 
-fn resolve_edges(function: &mut Function, block: Block) {
-    for index in 0..function[block].edges.len() {
-        if function[block].edges[index].args.is_empty() {
-            continue;
-        }
-        let mut args = std::mem::take(&mut function[block].edges[index].args);
-        for arg in &mut args {
-            *arg = function.resolve(*arg);
-        }
-        function[block].edges[index].args = args;
+#[inline(always)]
+fn resolve_all(function: &Function, values: &mut [Value]) {
+    for value in values {
+        *value = function.resolve(*value);
+    }
+}
+
+#[inline(always)]
+fn resolve_slot(function: &Function, slot: &mut Slot) {
+    if let Slot::Value(value) = slot {
+        *value = function.resolve(*value);
     }
 }

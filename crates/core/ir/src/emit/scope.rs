@@ -24,7 +24,9 @@ pub struct Scope<'c> {
     original: Option<&'c DominatorTree>,
     /// How many blocks of the original's preorder are finished.
     pub(super) finished: usize,
-    facts: Facts,
+    facts: Facts<Known>,
+    /// The constant, or the box, that a value equals.
+    equals: Facts<Value>,
     times: SecondaryMap<Inst, Time>,
     now: Time,
     booleans: [Value; 2],
@@ -44,6 +46,7 @@ impl<'c> Scope<'c> {
         Self {
             now: flow.start(function.entry()),
             facts: Facts::new(function.value_count()),
+            equals: Facts::new(function.value_count()),
             function,
             context,
             flow,
@@ -143,7 +146,13 @@ impl<'c> Scope<'c> {
 impl Scope<'_> {
     #[inline]
     fn known(&self, value: Value) -> Known {
-        self.facts.get(&self.flow, value, self.block())
+        self.known_in(value, self.block())
+    }
+
+    #[inline(always)]
+    fn known_in(&self, value: Value, block: Block) -> Known {
+        let known = self.facts.get(&self.flow, value, block);
+        known.unwrap_or_default()
     }
 
     /// The kinds that the tagged `value` can have here.
@@ -153,15 +162,15 @@ impl Scope<'_> {
     }
 
     /// The constant, or the box, that `value` has been shown to equal here.
-    #[inline]
+    #[inline(always)]
     pub fn equal(&self, value: Value) -> Option<Value> {
-        self.known(value).equal.expand()
+        self.equals.get(&self.flow, value, self.block())
     }
 
     /// As [`equal`](Self::equal), at the end of the finished `block`.
     #[inline]
     pub fn equal_at_end(&self, value: Value, block: Block) -> Option<Value> {
-        self.facts.get(&self.flow, value, block).equal.expand()
+        self.equals.get(&self.flow, value, block)
     }
 
     /// The constant that `value` is, or has been shown to equal here.
@@ -196,7 +205,7 @@ impl Scope<'_> {
     fn shape_bits(&self, object: Value, block: Block) -> KnownBits {
         match self.function.producer(object).map(|data| &data.op) {
             Some(Op::Alloc(made)) => KnownBits::all(made.shape.0),
-            _ => self.facts.get(&self.flow, object, block).bits,
+            _ => self.known_in(object, block).bits,
         }
     }
 
@@ -263,7 +272,7 @@ impl Scope<'_> {
         let mut shape = None::<KnownBits>;
         for (source, index) in self.flow.incoming(block) {
             let arg = self.function[source].edges[index].args[position];
-            let known = self.facts.get(&self.flow, arg, source);
+            let known = self.known_in(arg, source);
             kinds = kinds | known.kinds & Kinds::of(&self.function, arg);
             if kinds == Kinds::ANY {
                 return;
@@ -280,7 +289,7 @@ impl Scope<'_> {
     }
 
     /// Appends `inst` to the current block, and learns what its running shows.
-    #[inline]
+    #[inline(always)]
     pub(super) fn append(&mut self, inst: Inst) {
         let block = self.block();
         self.now += 1;
@@ -299,6 +308,7 @@ impl Scope<'_> {
         }
     }
 
+    #[inline]
     fn narrow(&mut self, value: Value, kinds: Kinds) {
         if kinds != Kinds::ANY {
             let narrow = |known: &mut Known| known.kinds = known.kinds & kinds;
@@ -306,14 +316,17 @@ impl Scope<'_> {
         }
     }
 
+    #[inline]
     fn learn(&mut self, condition: Value, truth: bool) {
         match self.function.producer(condition).map(|data| &data.op) {
-            Some(Op::Unary(_) | Op::Binary(_)) => {
-                for (test, truth) in self.function.implied_by(condition, truth) {
-                    self.learn_test(test, truth);
-                }
-            }
+            Some(Op::Unary(_) | Op::Binary(_)) => self.learn_compound(condition, truth),
             _ => self.learn_test(condition, truth),
+        }
+    }
+
+    fn learn_compound(&mut self, condition: Value, truth: bool) {
+        for (test, truth) in self.function.implied_by(condition, truth) {
+            self.learn_test(test, truth);
         }
     }
 
@@ -359,10 +372,10 @@ impl Scope<'_> {
         }
     }
 
+    #[inline(always)]
     fn set_equal(&mut self, value: Value, simpler: Value) {
         if self.function.as_const(value).is_none() {
-            let set = |known: &mut Known| known.equal = simpler.into();
-            self.facts.update(&self.flow, value, set);
+            self.equals.set(&self.flow, value, simpler);
         }
     }
 
