@@ -17,6 +17,14 @@ pub struct Args {
 /// What keeps the examples that take options short.
 const OPTIONS: [(&str, &[&str]); 1] = [("fuzz", &["--programs", "10"])];
 
+/// The upgrade steps in `CHANGELOG.md` that the last release's examples need: a file, and the text
+/// that is there before and after.
+const UPGRADE_STEPS: [(&str, &str, &str); 1] = [(
+    "crates/scuttle/examples/tutorial/heap.rs",
+    "runtime.free_retired(frames);",
+    "unsafe { runtime.free_retired(frames) };",
+)];
+
 pub fn run(args: &Args) -> Result<()> {
     if args.rev.is_none() && history::resolve(history::RELEASE).is_none() {
         eprintln!("skipping the released examples: this copy has no history of the last release");
@@ -24,7 +32,11 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let rev = args.rev.as_deref().unwrap_or(history::RELEASE);
     let dir = workspace::output_dir("examples")?;
-    let released = workspace::published(&history::export(rev, &dir)?)?;
+    let tree = history::export(rev, &dir)?;
+    if args.rev.is_none() {
+        upgrade(&tree)?;
+    }
+    let released = workspace::published(&tree)?;
     // With the examples, the dependencies have the features that they have for the tests.
     let mut cargo = workspace::cargo();
     let built = workspace::artifacts(cargo.args(["build", "--workspace", "--lib", "--examples"]))?;
@@ -43,6 +55,19 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     ensure!(failures == 0, "{failures} examples of {rev} no longer work");
+    Ok(())
+}
+
+fn upgrade(tree: &Path) -> Result<()> {
+    for (file, before, after) in UPGRADE_STEPS {
+        let text = files::read(&tree.join(file))?;
+        ensure!(
+            text.contains(before),
+            "the released {file} has no `{before}`"
+        );
+        eprintln!("following the changelog in {file}: `{after}`");
+        files::write(&tree.join(file), &text.replace(before, after))?;
+    }
     Ok(())
 }
 

@@ -225,7 +225,13 @@ impl Runner<'_> {
 
     /// The output of the fastest implementation that is not ours or, failing that, our interpreter's.
     fn reference_output(&self, program: &Program, variants: &[Variant]) -> Result<String> {
-        let reference = variants.iter().find(|variant| !variant.is_ours());
+        let reference = match program.group {
+            // They were not written to print the same in LuaJIT, which rounds some ties another way.
+            Group::Application => self.has_lua.then_some(&Variant::Lua),
+            Group::Sinking | Group::Tenure | Group::Awfy | Group::Library => {
+                variants.iter().find(|variant| !variant.is_ours())
+            }
+        };
         let reference = reference.unwrap_or(&Variant::NoJit);
         process::output(&mut self.command(program, reference, &[]))
             .with_context(|| format!("{} has no reference output", program.name))
