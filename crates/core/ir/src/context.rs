@@ -20,6 +20,20 @@ pub struct SourceRemark {
     pub cause: Option<Origin>,
 }
 
+impl SourceRemark {
+    /// The `remark` that `pass` has made about `function`.
+    pub fn new(pass: &'static str, function: &Function, remark: &Remark<impl Display>) -> Self {
+        let origin = |inst| function[Inst::from(inst)].origin;
+        Self {
+            pass,
+            subject: origin(remark.subject),
+            fate: remark.fate,
+            reason: remark.reason.to_string(),
+            cause: remark.cause.map(origin),
+        }
+    }
+}
+
 /// Fuel, counts of rewrites and remarks, shared by the passes of one or more compilations.
 ///
 /// The default has unlimited fuel, records nothing and knows nothing of the heap.
@@ -94,14 +108,7 @@ impl PassContext {
         remark: &Remark<impl Display>,
     ) {
         if let Some(remarks) = &mut self.remarks {
-            let origin = |inst| function[Inst::from(inst)].origin;
-            remarks.push(SourceRemark {
-                pass,
-                subject: origin(remark.subject),
-                fate: remark.fate,
-                reason: remark.reason.to_string(),
-                cause: remark.cause.map(origin),
-            });
+            remarks.push(SourceRemark::new(pass, function, remark));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin,
-    Position, Resume, Shapes, Slot, Type, Value, ValueList, VirtualId, pass::Growth,
+    Position, Resume, Shapes, Slot, Type, Value, ValueList, VirtualId,
 };
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -46,8 +46,6 @@ pub struct Function {
     pub default_tagged: u64,
     /// The fields that its objects are known to have.
     pub shapes: Shapes,
-    /// How much of it has been copied. It is only a hint, and is not printed.
-    pub growth: Growth,
     blocks: PrimaryMap<Block, BlockData>,
     insts: PrimaryMap<Inst, InstData>,
     values: PrimaryMap<Value, ValueData>,
@@ -104,8 +102,6 @@ pub struct BlockData {
     pub insts: Vec<Inst>,
     /// Where the terminator can go.
     pub edges: SmallVec<[Edge; 2]>,
-    /// How often the loop that it heads has been peeled. It is only a hint, and is not printed.
-    pub peels: u8,
 }
 
 /// A way from one block to another.
@@ -227,7 +223,6 @@ impl Function {
             results: results.to_vec(),
             default_tagged: 0,
             shapes: Shapes::default(),
-            growth: Growth::default(),
             blocks: PrimaryMap::new(),
             insts: PrimaryMap::new(),
             values: PrimaryMap::new(),
@@ -300,6 +295,11 @@ impl Function {
     /// How many names of removed objects have been made.
     pub fn virtual_count(&self) -> usize {
         self.virtual_bound as usize
+    }
+
+    /// Whether an instruction has been made, reachable or not, for whose operation `test` holds.
+    pub fn has_made(&self, test: impl Fn(Op) -> bool) -> bool {
+        self.insts.values().any(|data| test(data.op))
     }
 
     /// Makes an empty block.

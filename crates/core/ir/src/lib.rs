@@ -42,4 +42,4 @@ pub use shapes::{Member, Shapes};
 pub use state::{Exit, FrameStateData, Place, Resume, Slot, VirtualObject};
 pub use text::{FORMAT_VERSION, Location, ParseError, SourceMap, parse, parse_located, print};
 pub use types::Type;
-pub use verify::{Fault, VerifyError, verify};
+pub use verify::{Fault, VerifyError, verify, verify_structure};

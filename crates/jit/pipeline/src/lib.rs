@@ -3,10 +3,12 @@
 
 mod clock;
 mod error;
+mod job;
 #[cfg(feature = "native")]
 mod native;
 mod optimizer;
 mod options;
+pub mod pass_options;
 mod passes;
 mod pipeline;
 

@@ -1,18 +1,16 @@
-//! Running passes: only this file disables, verifies, traces and times them.
+//! The optimizer as its users see it.
 
 use crate::{
-    Error, Options, Pass, Verify,
     clock::Clock,
-    passes::{Obstacles, Runner, settle_remarks},
-    pipeline::{FOR_OBJECTS, INLINING_ROUNDS, MAIN, PROVE_CALLEES, REVEAL_CALLEES, Step},
+    error::Error,
+    job::{Instruments, Job},
+    options::Options,
+    passes::{Pass, final_verdicts},
+    pipeline::PHASES,
 };
-use scuttle_inline::{Callees, Inliner, Round, Scope, expand};
-use scuttle_ir::{Fate, Fuel, Function, PassContext, SourceRemark, verify};
-use std::{fmt, time::Duration};
-
-const PASSES: usize = Pass::ALL.len();
-
-type Observer = Box<dyn FnMut(Pass, &Function) + Send>;
+use scuttle_inline::Callees;
+use scuttle_ir::{Fuel, Function, PassContext, SourceRemark};
+use std::{fmt, mem::take, time::Duration};
 
 /// Runs passes, and keeps their fuel, remarks and times from one function to the next.
 ///
@@ -20,29 +18,20 @@ type Observer = Box<dyn FnMut(Pass, &Function) + Send>;
 /// elsewhere. Windows counts it in ticks of the scheduler, so only large sums mean much there.
 ///
 /// # Panics
-/// With [`Verify::EachPass`], its methods panic if a pass leaves invalid IR, which is a bug here.
+/// With [`Verify::EachPass`](crate::Verify::EachPass), its methods panic if a pass leaves invalid IR, which is a bug here.
 pub struct Optimizer {
-    options: Options,
-    context: PassContext,
-    observer: Option<Observer>,
-    times: [Duration; PASSES],
+    pub(crate) options: Options,
+    pub(crate) context: PassContext,
+    instruments: Instruments,
     total_time: Duration,
 }
 
-/// A valid function that needs nothing more from the client, so any thread can optimize it.
+/// A function that needs nothing more from the client, so any thread can optimize it.
 #[derive(Clone, Debug)]
 pub struct Prepared {
     function: Function,
-    progress: Progress,
-}
-
-/// What has been done to one function.
-#[derive(Clone, Debug)]
-struct Progress {
-    /// For each pass, whether the function has changed since it ran.
-    due: [bool; PASSES],
-    /// How many of the context's remarks are about earlier functions.
-    earlier_remarks: usize,
+    is_verified: bool,
+    provisional_remarks: Vec<SourceRemark>,
 }
 
 impl Prepared {
@@ -78,15 +67,14 @@ impl Optimizer {
         Self {
             options,
             context,
-            observer: None,
-            times: [Duration::ZERO; PASSES],
+            instruments: Instruments::default(),
             total_time: Duration::ZERO,
         }
     }
 
     /// Shows `observer` the function after each pass that changes it.
     pub fn observe(&mut self, observer: impl FnMut(Pass, &Function) + Send + 'static) {
-        self.observer = Some(Box::new(observer));
+        self.instruments.observer = Some(Box::new(observer));
     }
 
     /// The first half of the pipeline, for the client's thread: verifies `function`, inlines, and
@@ -96,36 +84,74 @@ impl Optimizer {
     /// If the client's IR is invalid or too large.
     pub fn prepare(
         &mut self,
-        mut function: Function,
+        function: Function,
         callees: Option<&mut dyn Callees>,
     ) -> Result<Prepared, Error> {
-        let progress = self.job(&mut function, None, |job| {
-            let Some(callees) = callees else {
-                return Ok(());
-            };
-            if job.optimizer.options.is_enabled(Pass::Inline) {
-                job.inline_in_rounds(callees)?;
+        self.prepare_with(function, callees, |job| job.verify())
+    }
+
+    /// As [`prepare`](Self::prepare), but leaves as much of the verifying as it can to
+    /// [`try_optimize`](Self::try_optimize).
+    #[cfg(feature = "native")]
+    pub(crate) fn prepare_unverified(
+        &mut self,
+        function: Function,
+        callees: Option<&mut dyn Callees>,
+    ) -> Result<Prepared, Error> {
+        self.prepare_with(function, callees, |_| Ok(()))
+    }
+
+    /// Does `check` before and after the calls are resolved.
+    fn prepare_with(
+        &mut self,
+        mut function: Function,
+        callees: Option<&mut dyn Callees>,
+        check: fn(&mut Job<'_>) -> Result<(), Error>,
+    ) -> Result<Prepared, Error> {
+        let (is_verified, provisional_remarks) = self.job(&mut function, |job| {
+            job.check_size()?;
+            check(job)?;
+            if let Some(callees) = callees {
+                job.resolve_calls(callees)?;
+                check(job)?;
             }
-            job.expand(callees)
+            Ok((
+                job.is_verified,
+                take(&mut job.workspace.provisional_remarks),
+            ))
         })?;
-        Ok(Prepared { function, progress })
+        Ok(Prepared {
+            function,
+            is_verified,
+            provisional_remarks,
+        })
     }
 
     /// The second half of the pipeline, for any thread.
+    ///
+    /// # Panics
+    /// If the function is invalid, which only one that a `Compiler` has prepared can be.
     pub fn optimize(&mut self, prepared: Prepared) -> Function {
-        let Prepared {
-            mut function,
-            progress,
-        } = prepared;
-        let outcome = self.job(&mut function, Some(progress), |job| {
-            job.steps(MAIN);
-            if let Some(remarks) = &mut job.optimizer.context.remarks {
-                settle_remarks(remarks, job.progress.earlier_remarks);
+        self.try_optimize(prepared)
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// As [`optimize`](Self::optimize), but a function that turns out to be invalid is an error.
+    pub(crate) fn try_optimize(&mut self, prepared: Prepared) -> Result<Function, Error> {
+        let mut function = prepared.function;
+        self.job(&mut function, |job| {
+            job.is_verified = prepared.is_verified;
+            job.workspace.provisional_remarks = prepared.provisional_remarks;
+            job.verify()?;
+            for phase in PHASES {
+                job.run_phase(phase);
+            }
+            if let Some(remarks) = &mut job.context.remarks {
+                remarks.extend(final_verdicts(take(&mut job.workspace.provisional_remarks)));
             }
             Ok(())
-        });
-        outcome.expect("only the client's work is refused");
-        function
+        })?;
+        Ok(function)
     }
 
     /// Verifies `function` and runs each of `passes` that is enabled, once and in order.
@@ -139,44 +165,35 @@ impl Optimizer {
         passes: &[Pass],
         mut callees: Option<&mut dyn Callees>,
     ) -> Result<(), Error> {
-        let outcome = self.job(function, None, |job| {
+        self.job(function, |job| {
+            job.check_size()?;
+            job.verify()?;
             for &pass in passes {
-                job.progress.due[pass as usize] = true;
                 match (pass, &mut callees) {
                     (Pass::Inline, Some(callees)) => job.inline_once(*callees)?,
-                    _ => drop(job.pass(pass)),
+                    _ => job.run_alone(pass),
                 }
             }
             Ok(())
-        });
-        outcome.map(drop)
+        })
     }
 
-    /// Does `work` on a function, which is checked first if it has no `progress` yet.
-    fn job(
+    fn job<T>(
         &mut self,
         function: &mut Function,
-        progress: Option<Progress>,
-        work: impl FnOnce(&mut Job<'_>) -> Result<(), Error>,
-    ) -> Result<Progress, Error> {
+        work: impl FnOnce(&mut Job<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let _span = tracing::debug_span!("optimize", function = function.name).entered();
         let start = Clock::now();
-        let is_new = progress.is_none();
-        let progress = progress.unwrap_or(Progress {
-            due: [true; PASSES],
-            earlier_remarks: self.context.remarks.as_ref().map_or(0, Vec::len),
-        });
-        let mut job = Job {
-            optimizer: self,
+        let mut job = Job::new(
+            &self.options,
+            &mut self.context,
+            &mut self.instruments,
             function,
-            progress,
-            obstacles: None,
-        };
-        let admitted = if is_new { job.admit() } else { Ok(()) };
-        let outcome = admitted.and_then(|()| work(&mut job));
-        let progress = job.progress;
+        );
+        let outcome = work(&mut job);
         self.total_time += start.elapsed();
-        outcome.map(|()| progress)
+        outcome
     }
 
     /// The options.
@@ -188,7 +205,7 @@ impl Optimizer {
     /// to the caller-id table of the function that they were made about.
     pub fn take_remarks(&mut self) -> Vec<SourceRemark> {
         let remarks = self.context.remarks.as_mut();
-        remarks.map(std::mem::take).unwrap_or_default()
+        remarks.map(take).unwrap_or_default()
     }
 
     /// How often each kind of rewrite has been made, if [`Options::with_rewrite_counts`] asked for it.
@@ -204,215 +221,11 @@ impl Optimizer {
 
     /// The CPU time spent in `pass`. That of inlining includes the client's building of bodies.
     pub fn time_in(&self, pass: Pass) -> Duration {
-        self.times[pass as usize]
+        self.instruments.times[pass as usize]
     }
 
     /// The CPU time spent in passes, verification and expansion together.
     pub fn total_time(&self) -> Duration {
         self.total_time
-    }
-}
-
-/// An optimizer at work on one function.
-struct Job<'a> {
-    optimizer: &'a mut Optimizer,
-    function: &'a mut Function,
-    progress: Progress,
-    obstacles: Option<Obstacles>,
-}
-
-impl Job<'_> {
-    fn admit(&self) -> Result<(), Error> {
-        let (size, limit) = (self.function.inst_count(), self.optimizer.options.max_size);
-        if size > limit {
-            return Err(Error::TooLarge { size, limit });
-        }
-        self.verify_input()
-    }
-
-    fn verify_input(&self) -> Result<(), Error> {
-        if self.optimizer.options.verify == Verify::Never {
-            return Ok(());
-        }
-        verify(self.function).map_err(|error| Error::Invalid {
-            function: self.function.name.clone(),
-            error: Box::new(error),
-        })
-    }
-
-    fn inliner(&self) -> Inliner {
-        let options = &self.optimizer.options;
-        let verifies = options.verify != Verify::Never;
-        Inliner::new(options.inlining.clone().with_verification(verifies))
-    }
-
-    fn inline_once(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {
-        if self.optimizer.options.is_enabled(Pass::Inline) {
-            let mut inliner = self.inliner();
-            self.round(&mut inliner, callees, Scope::All)?;
-            inliner.finish(self.function, &mut self.optimizer.context);
-        }
-        Ok(())
-    }
-
-    /// Alternates inlining with the passes that prove callees, cheapest first, and turns to
-    /// polymorphic feedback when they have no more to offer.
-    fn inline_in_rounds(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {
-        let mut inliner = self.inliner();
-        let mut last = self.round(&mut inliner, callees, Scope::Certain)?;
-        for _ in 0..INLINING_ROUNDS {
-            if !last.waiting {
-                break;
-            }
-            for steps in [PROVE_CALLEES, REVEAL_CALLEES] {
-                last.changed = false;
-                if self.steps(steps) {
-                    last = self.round(&mut inliner, callees, Scope::Certain)?;
-                }
-                if last.changed || !last.waiting {
-                    break;
-                }
-            }
-            if last.waiting && !last.changed {
-                last = self.round(&mut inliner, callees, Scope::Waiting)?;
-            }
-        }
-        if last.waiting {
-            self.round(&mut inliner, callees, Scope::All)?;
-        }
-        inliner.finish(self.function, &mut self.optimizer.context);
-        Ok(())
-    }
-
-    fn round(
-        &mut self,
-        inliner: &mut Inliner,
-        callees: &mut dyn Callees,
-        scope: Scope,
-    ) -> Result<Round, Error> {
-        let round = self.timed(Pass::Inline, |function, context| {
-            inliner.round(function, callees, context, scope)
-        })?;
-        if round.changed {
-            self.changed_by(Pass::Inline);
-        }
-        Ok(round)
-    }
-
-    fn expand(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {
-        if expand(self.function, callees)? {
-            self.progress.due.fill(true);
-            self.obstacles = None;
-            self.verify_input()?;
-        }
-        Ok(())
-    }
-
-    /// Says whether anything changed.
-    fn steps(&mut self, steps: &[Step]) -> bool {
-        let mut any_changed = false;
-        for step in steps {
-            any_changed |= match *step {
-                Step::Run(pass) => self.pass(pass),
-                Step::When(pass, then) => self.pass(pass).then(|| self.steps(then)).is_some(),
-                Step::WhenAny(passes, then) => {
-                    let changed = passes.iter().filter(|&&pass| self.pass(pass)).count() > 0;
-                    changed.then(|| self.steps(then)).is_some()
-                }
-                Step::Copy {
-                    pass,
-                    for_objects,
-                    otherwise,
-                } => {
-                    let (changed, frees_objects) = self.copy(pass);
-                    if changed {
-                        self.steps(if frees_objects {
-                            for_objects
-                        } else {
-                            otherwise
-                        });
-                    }
-                    frees_objects
-                }
-                Step::Repeat(times, body) => {
-                    (0..times).take_while(|_| self.steps(body)).count() > 0
-                }
-            };
-        }
-        any_changed
-    }
-
-    /// Says whether anything changed.
-    fn pass(&mut self, pass: Pass) -> bool {
-        let wanted = self.progress.due[pass as usize] && self.optimizer.options.is_enabled(pass);
-        if !wanted {
-            return false;
-        }
-        let changed = match pass.run() {
-            Runner::Client => return false,
-            Runner::Plain(run) => {
-                self.forget_kept(pass);
-                self.timed(pass, run)
-            }
-            Runner::Surveying(run) => {
-                self.forget_kept(pass);
-                let mut known = self.obstacles.take();
-                let changed =
-                    self.timed(pass, |function, context| run(function, context, &mut known));
-                self.obstacles = known;
-                changed
-            }
-        };
-        if changed {
-            self.changed_by(pass);
-        }
-        self.progress.due[pass as usize] = false;
-        changed
-    }
-
-    /// Says whether anything changed, and whether any of it was done for the sake of an object.
-    fn copy(&mut self, pass: Pass) -> (bool, bool) {
-        let earlier = self.optimizer.context.fired.replace(Default::default());
-        let changed = self.pass(pass);
-        let context = &mut self.optimizer.context;
-        let fired = std::mem::replace(&mut context.fired, earlier).unwrap_or_default();
-        fired
-            .iter()
-            .for_each(|(name, &times)| context.count(name, times as usize));
-        (changed, fired.keys().any(|name| FOR_OBJECTS.contains(name)))
-    }
-
-    /// A pass that runs again gives a new verdict on what it has kept so far.
-    fn forget_kept(&mut self, pass: Pass) {
-        if let Some(remarks) = &mut self.optimizer.context.remarks {
-            let own = self.progress.earlier_remarks.min(remarks.len())..;
-            let stale = |it: &mut SourceRemark| it.pass == pass.name() && it.fate == Fate::Kept;
-            remarks.extract_if(own, stale).for_each(drop);
-        }
-    }
-
-    fn timed<T>(
-        &mut self,
-        pass: Pass,
-        run: impl FnOnce(&mut Function, &mut PassContext) -> T,
-    ) -> T {
-        let _span = tracing::debug_span!("pass", name = pass.name()).entered();
-        let start = Clock::now();
-        let outcome = run(self.function, &mut self.optimizer.context);
-        self.optimizer.times[pass as usize] += start.elapsed();
-        outcome
-    }
-
-    fn changed_by(&mut self, pass: Pass) {
-        self.obstacles = None;
-        self.progress.due.fill(true);
-        if let Some(observer) = &mut self.optimizer.observer {
-            observer(pass, self.function);
-        }
-        if self.optimizer.options.verify == Verify::EachPass
-            && let Err(error) = verify(self.function)
-        {
-            panic!("`{pass}` broke `{}`: {error}", self.function.name);
-        }
     }
 }

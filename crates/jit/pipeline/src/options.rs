@@ -1,6 +1,6 @@
 //! The optimizer's switches.
 
-use crate::Pass;
+use crate::passes::{AllocSink, CodeSink, Pass, Pretenure, Transforms};
 use scuttle_ir::HeapFacts;
 
 /// When IR is verified.
@@ -34,6 +34,7 @@ pub struct Options {
     pub(crate) remarks: bool,
     pub(crate) counts: bool,
     pub(crate) inlining: scuttle_inline::Options,
+    pub(crate) transforms: Transforms,
     pub(crate) max_size: usize,
     pub(crate) heap: HeapFacts,
 }
@@ -51,6 +52,7 @@ impl Default for Options {
             remarks: false,
             counts: false,
             inlining: scuttle_inline::Options::default(),
+            transforms: Transforms::default(),
             max_size: 200_000,
             heap: HeapFacts::default(),
         }
@@ -98,6 +100,62 @@ impl Options {
     #[must_use]
     pub fn with_inlining(mut self, limits: scuttle_inline::Options) -> Self {
         self.inlining = limits;
+        self
+    }
+
+    /// Sets the options of [`Pass::AllocSink`].
+    #[must_use]
+    pub fn with_alloc_sink(mut self, options: scuttle_alloc_sink::Options) -> Self {
+        self.transforms.alloc_sink = AllocSink(options);
+        self
+    }
+
+    /// Sets the options of [`Pass::TailDup`].
+    #[must_use]
+    pub fn with_tail_dup(mut self, options: scuttle_tail_dup::Options) -> Self {
+        self.transforms.tail_dup = options;
+        self
+    }
+
+    /// Sets the options of [`Pass::Peel`].
+    #[must_use]
+    pub fn with_peel(mut self, options: scuttle_peel::Options) -> Self {
+        self.transforms.peel = options;
+        self
+    }
+
+    /// Sets the options of [`Pass::Range`].
+    #[must_use]
+    pub fn with_range(mut self, options: scuttle_range::Options) -> Self {
+        self.transforms.range = options;
+        self
+    }
+
+    /// Sets the options of [`Pass::Hoist`].
+    #[must_use]
+    pub fn with_hoist(mut self, options: scuttle_hoist::Options) -> Self {
+        self.transforms.hoist = options;
+        self
+    }
+
+    /// Sets the options of [`Pass::Pretenure`].
+    #[must_use]
+    pub fn with_pretenure(mut self, options: scuttle_pretenure::Options) -> Self {
+        self.transforms.pretenure = Pretenure(options);
+        self
+    }
+
+    /// Sets the options of [`Pass::CodeSink`].
+    #[must_use]
+    pub fn with_code_sink(mut self, options: scuttle_code_sink::Options) -> Self {
+        self.transforms.code_sink = CodeSink(options);
+        self
+    }
+
+    /// Sets the options of [`Pass::Barriers`].
+    #[must_use]
+    pub fn with_barriers(mut self, options: scuttle_barriers::Options) -> Self {
+        self.transforms.barriers = options;
         self
     }
 

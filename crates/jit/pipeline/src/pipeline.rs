@@ -1,92 +1,100 @@
 //! The order of the passes, as data.
 
-use crate::Pass::{
+use crate::passes::Pass::{
     self, AllocSink, Barriers, CodeSink, DeadCode, Hoist, LoadForward, Peel, Pretenure, Range,
     Simplify, TailDup, Unbox,
 };
-use Step::{Repeat, Run, When, WhenAny};
 
-/// A part of a pipeline. A pass is skipped if nothing has changed since it last ran.
-pub(crate) enum Step {
-    Run(Pass),
-    /// Runs the pass and then, if it changed something, the steps.
-    When(Pass, &'static [Step]),
-    /// Runs each of the passes and then, if any changed something, the steps.
-    WhenAny(&'static [Pass], &'static [Step]),
-    /// Runs a pass that copies code and then, if it did, one of two lists. Only a copy that is made
-    /// [for objects](FOR_OBJECTS) counts as a change: others are not worth a further round.
-    Copy {
-        pass: Pass,
-        for_objects: &'static [Step],
-        otherwise: &'static [Step],
-    },
-    /// Runs the steps until they change nothing, at most this often.
-    Repeat(usize, &'static [Step]),
+/// A pass, and what cleans up after it if it changes anything.
+pub(crate) struct Step {
+    pub pass: Pass,
+    pub cleanup: &'static [Step],
 }
 
-/// The rewrites that copy code so that an object can be removed.
-pub(crate) const FOR_OBJECTS: &[&str] = &[
-    "tail-dup.separate",
-    "peel.objects",
-    "peel.escapes",
-    "peel.unroll",
+const fn run(pass: Pass) -> Step {
+    then(pass, &[])
+}
+
+const fn then(pass: Pass, cleanup: &'static [Step]) -> Step {
+    Step { pass, cleanup }
+}
+
+pub(crate) struct Phase {
+    pub name: &'static str,
+    pub schedule: Schedule,
+    pub steps: &'static [Step],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Schedule {
+    /// Each step runs once.
+    Once,
+    /// A step that changes the function starts the phase again, at most `rounds` times, of which
+    /// `copies` may copy code. That is done only while something keeps an object from being removed.
+    ForObjects { rounds: usize, copies: usize },
+}
+
+/// Everything after inlining.
+pub(crate) const PHASES: &[Phase] = &[
+    Phase {
+        name: "clean",
+        schedule: Schedule::Once,
+        steps: CLEAN,
+    },
+    Phase {
+        name: "objects",
+        schedule: Schedule::ForObjects {
+            rounds: 32,
+            copies: 12,
+        },
+        steps: &[
+            then(AllocSink, CLEAN),
+            then(TailDup, CLEAN),
+            then(Peel, CLEAN),
+        ],
+    },
+    Phase {
+        name: "copy",
+        schedule: Schedule::Once,
+        steps: &[
+            then(TailDup, &[run(Simplify), run(DeadCode)]),
+            then(Peel, CLEAN),
+            then(TailDup, &[run(Simplify), run(DeadCode)]),
+        ],
+    },
+    Phase {
+        name: "arithmetic",
+        schedule: Schedule::Once,
+        steps: &[
+            then(Unbox, &[run(Simplify)]),
+            then(Range, &[run(Simplify)]),
+            run(Hoist),
+            run(DeadCode),
+        ],
+    },
+    Phase {
+        name: "place",
+        schedule: Schedule::Once,
+        steps: &[run(Pretenure), run(CodeSink), run(Barriers)],
+    },
+];
+
+const CLEAN: &[Step] = &[
+    run(Simplify),
+    run(LoadForward),
+    run(Unbox),
+    run(Simplify),
+    run(DeadCode),
 ];
 
 /// How many rounds of inlining wait for proofs before feedback decides all that is left.
 pub(crate) const INLINING_ROUNDS: usize = 8;
 
 /// Between rounds of inlining, turns callees into constants and allocations.
-pub(crate) const PROVE_CALLEES: &[Step] = &[Run(Simplify), When(LoadForward, &[Run(Simplify)])];
+pub(crate) const PROVE_CALLEES: &[Step] = &[run(Simplify), then(LoadForward, &[run(Simplify)])];
 
 /// The same, for callees that are hidden in objects which can be removed.
-pub(crate) const REVEAL_CALLEES: &[Step] = &[Run(DeadCode), When(AllocSink, PROVE_CALLEES)];
-
-/// Everything after inlining.
-pub(crate) const MAIN: &[Step] = &[
-    Run(Simplify),
-    Run(DeadCode),
-    WhenAny(&[LoadForward, Unbox], &[Run(Simplify), Run(DeadCode)]),
-    When(AllocSink, TIDY),
-    Repeat(4, &[SINK_AGAIN, DUPLICATE]),
-    Repeat(4, &[SINK_AGAIN, PEEL, Repeat(4, &[SINK_AGAIN, DUPLICATE])]),
-    When(Unbox, &[Run(Simplify)]),
-    When(Range, &[Run(Simplify)]),
-    Run(Hoist),
-    Run(DeadCode),
-    Run(Pretenure),
-    Run(CodeSink),
-    Run(Barriers),
-];
-
-/// When it finds nothing to remove, its plan is the survey that the next copy needs anyway.
-const SINK_AGAIN: Step = When(AllocSink, TIDY);
-
-const DUPLICATE: Step = Step::Copy {
-    pass: TailDup,
-    for_objects: SINK,
-    otherwise: &[Run(Simplify), Run(DeadCode)],
-};
-
-const PEEL: Step = Step::Copy {
-    pass: Peel,
-    for_objects: SINK,
-    otherwise: TIDY,
-};
-
-/// Follows a copy that was made for objects.
-const SINK: &[Step] = &[
-    Run(Simplify),
-    WhenAny(&[LoadForward, Unbox], &[Run(Simplify)]),
-    Run(DeadCode),
-    When(AllocSink, TIDY),
-];
-
-/// Follows a pass that has brought definitions and their uses together.
-const TIDY: &[Step] = &[
-    Run(Simplify),
-    WhenAny(&[LoadForward, Unbox], &[Run(Simplify)]),
-    Run(DeadCode),
-];
+pub(crate) const REVEAL_CALLEES: &[Step] = &[run(DeadCode), then(AllocSink, PROVE_CALLEES)];
 
 #[cfg(test)]
 mod tests {
@@ -114,23 +122,24 @@ mod tests {
     ];
 
     fn flatten(steps: &[Step]) -> Vec<Pass> {
-        let passes = steps.iter().flat_map(|step| match *step {
-            Run(pass) => vec![pass],
-            When(pass, then) => [vec![pass], flatten(then)].concat(),
-            WhenAny(passes, then) => [passes.to_vec(), flatten(then)].concat(),
-            Step::Copy {
-                pass,
-                for_objects,
-                otherwise,
-            } => [vec![pass], flatten(for_objects), flatten(otherwise)].concat(),
-            Repeat(times, body) => flatten(body).repeat(times),
+        let passes = steps
+            .iter()
+            .flat_map(|step| [vec![step.pass], flatten(step.cleanup)].concat());
+        passes.collect()
+    }
+
+    /// A phase that starts again is listed twice.
+    fn order() -> Vec<Pass> {
+        let passes = PHASES.iter().flat_map(|phase| match phase.schedule {
+            Schedule::Once => flatten(phase.steps),
+            Schedule::ForObjects { .. } => flatten(phase.steps).repeat(2),
         });
         passes.collect()
     }
 
     #[test]
     fn the_order_meets_its_constraints() {
-        let order = flatten(MAIN);
+        let order = order();
         let first = |pass| order.iter().position(|&it| it == pass).unwrap();
         let last = |pass| order.iter().rposition(|&it| it == pass).unwrap();
         for &(early, late, why) in ALWAYS_BEFORE {
@@ -143,14 +152,8 @@ mod tests {
     }
 
     #[test]
-    fn the_rewrites_for_objects_exist() {
-        let rewrites = [TailDup.rewrites(), Peel.rewrites()].concat();
-        assert!(FOR_OBJECTS.iter().all(|name| rewrites.contains(name)));
-    }
-
-    #[test]
     fn every_pass_is_in_the_pipeline() {
-        let order = flatten(MAIN);
+        let order = order();
         for pass in Pass::ALL {
             assert_eq!(order.contains(pass), *pass != Pass::Inline, "{pass}");
         }

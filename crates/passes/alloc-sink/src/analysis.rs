@@ -1,17 +1,20 @@
-//! The working state of the analysis, and one sweep over the function.
+//! The state that every part of the analysis shares.
 
 use crate::{
-    Ir, Options, Reason,
     edits::{Edits, Made, Position},
+    fields::Fields,
     heap::Heap,
+    lessons::Lessons,
     liveness::Liveness,
-    loops::{Header, Level},
-    model::{Anchor, Cause, FieldId, Interner, Map, Obj, Place, Set, ShapeId, State, Val, Virtual},
+    model::{Anchor, Cause, Ir, Map, Obj, Set, State, Val},
+    options::Options,
+    reason::Reason,
+    values::Values,
 };
-use alloc::{collections::BTreeMap, vec, vec::Vec};
+use alloc::{vec, vec::Vec};
 use index_vec::{IndexVec, index_vec};
 use scuttle_dominance::{DominatorTree, Edge, LoopForest};
-use scuttle_traits::{BlockId, Budget, InstId, OverBudget, ValueId};
+use scuttle_traits::{BlockId, Budget, InstId, ValueId};
 use smallvec::SmallVec;
 
 /// What is known about an object wherever it is.
@@ -74,30 +77,22 @@ pub(crate) struct Analysis<'a, I: Ir> {
     pub budget: Budget,
     terminators: IndexVec<BlockId, Option<InstId>>,
     pub liveness: Option<Liveness>,
-    pub fields: Interner<FieldId, I::Field>,
-    pub shapes: Interner<ShapeId, I::Shape>,
+    pub fields: Fields<'a, I>,
     /// An object keeps its id from sweep to sweep, so that loops can remember it.
     pub objects: IndexVec<Obj, Object>,
     pub by_allocation: Map<InstId, Obj>,
     pub by_anchor: Map<(BlockId, Anchor), Obj>,
     pub held: Set<(Obj, Obj)>,
-    /// What the back edges have shown about each loop header. It only grows.
-    pub learned: BTreeMap<(BlockId, Anchor), Level>,
-    /// How many sweeps have ended unstable.
-    pub retries: u32,
+    pub lessons: Lessons,
     /// The source of round and search numbers.
     pub clock: u64,
     /// Cutting an edge could leave an irreducible loop with no way in but a back edge.
     pub folds_branches: bool,
 
-    /// What each value stands for, where that is not itself.
-    pub values: IndexVec<ValueId, Option<Val>>,
-    pub boxes: IndexVec<ValueId, Option<ValueId>>,
-    pub arrivals: IndexVec<BlockId, Vec<Arrival>>,
-    pub headers: Map<BlockId, Header>,
+    pub values: Values,
+    pub boxes: Map<ValueId, ValueId>,
     pub edits: Edits,
     pub findings: Findings,
-    pub exits: Option<crate::exits::Exits>,
 }
 
 impl<'a, I: Ir> Analysis<'a, I> {
@@ -120,60 +115,30 @@ impl<'a, I: Ir> Analysis<'a, I> {
             budget,
             terminators,
             liveness: None,
-            fields: Interner::new(),
-            shapes: Interner::new(),
+            fields: Fields::new(ir, options.max_fields),
             objects: IndexVec::new(),
             by_allocation: Map::default(),
             by_anchor: Map::default(),
             held: Set::default(),
-            learned: BTreeMap::new(),
-            retries: 0,
+            lessons: Lessons::default(),
             clock: 0,
             folds_branches: loops.loops().all(|id| loops.is_reducible(id)),
-            values: index_vec![None; ir.value_bound()],
-            boxes: index_vec![None; ir.value_bound()],
-            arrivals: (0..ir.block_bound()).map(|_| Vec::new()).collect(),
-            headers: Map::default(),
+            values: Values::new(ir.value_bound()),
+            boxes: Map::default(),
             edits: Edits::default(),
             findings: Findings::default(),
-            exits: None,
         }
     }
 
-    /// Runs the function once on abstract objects, with what is known about its loops.
-    pub fn sweep(&mut self) -> Result<(), OverBudget> {
-        self.values.raw.fill(None);
-        self.headers.clear();
+    /// Forgets all that the last sweep has found, but what it has learned about loops.
+    pub fn begin_sweep(&mut self) {
+        self.values.begin_sweep();
         self.edits = Edits::default();
         self.findings = Findings::default();
         for object in &mut self.objects {
             object.aliases.clear();
             object.is_oversized = false;
         }
-        for &block in self.loops.order() {
-            let arrivals = core::mem::take(&mut self.arrivals[block]);
-            let mut heap = match arrivals.is_empty() {
-                true if block == self.ir.entry() => self.enter_function(block),
-                true => continue,
-                false => self.enter(block, arrivals)?,
-            };
-            let taken = self.run_block(block, &mut heap)?;
-            for (index, &target) in (0..).zip(self.tree.successors(block)) {
-                if taken.is_some_and(|taken| taken != index as usize) {
-                    continue;
-                }
-                let arrival = Arrival {
-                    edge: Edge { from: block, index },
-                    heap: heap.clone(),
-                };
-                if self.tree.is_back_edge(block, target) {
-                    self.close_loop(target, arrival)?;
-                } else {
-                    self.arrivals[target].push(arrival);
-                }
-            }
-        }
-        Ok(())
     }
 
     pub fn tick(&mut self) -> u64 {
@@ -202,12 +167,12 @@ impl<'a, I: Ir> Analysis<'a, I> {
     }
 
     pub fn value(&self, value: ValueId) -> Val {
-        self.values[value].unwrap_or(Val::Old(value))
+        self.values.get(value).unwrap_or(Val::Old(value))
     }
 
     /// Makes `value`, whose definition goes away, stand for `meaning`.
     pub fn define(&mut self, value: ValueId, meaning: Val) {
-        self.values[value] = Some(meaning);
+        self.values.set(value, meaning);
         match meaning {
             Val::Object(object) => self.objects[object].aliases.push(value),
             _ => self.edits.replaced.push((value, meaning)),
@@ -226,7 +191,7 @@ impl<'a, I: Ir> Analysis<'a, I> {
     pub fn integer(&self, value: Val) -> Option<i64> {
         match value {
             Val::Old(value) => self.ir.integer(value),
-            Val::Default(field) => self.ir.default_integer(self.fields.items[field]),
+            Val::Default(field) => self.ir.default_integer(self.fields.names.items[field]),
             Val::Integer { value, .. } => Some(value),
             _ => None,
         }
@@ -237,25 +202,13 @@ impl<'a, I: Ir> Analysis<'a, I> {
         a == b || self.integer(a).is_some_and(|a| self.integer(b) == Some(a))
     }
 
-    /// Whether two places may share memory without being one.
-    pub fn overlap(&self, a: Place, b: Place) -> bool {
-        if a.field == b.field {
-            return a.index.is_some() != b.index.is_some();
+    /// Lets `object` track a field that it may lack, unless it is built.
+    pub fn try_unbuildable(&mut self, object: Obj) -> bool {
+        if self.objects[object].is_built {
+            return false;
         }
-        let fields = &self.fields.items;
-        self.ir.fields_overlap(fields[a.field], fields[b.field])
-    }
-
-    /// Why `content` cannot gain `place`, if it cannot.
-    pub fn refuses(&self, content: &Virtual, place: Place) -> Option<Reason> {
-        if content.has(place) {
-            None
-        } else if content.places().any(|other| self.overlap(place, other)) {
-            Some(Reason::Overlap)
-        } else {
-            let limit = self.options.max_fields as usize + content.length.unwrap_or(0) as usize;
-            (content.fields.len() >= limit).then_some(Reason::TooManyFields)
-        }
+        self.findings.unbuildable.push(object);
+        true
     }
 
     /// The instruction at `position`, or the one that leads there.

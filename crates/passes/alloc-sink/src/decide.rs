@@ -5,11 +5,12 @@
 //! nearly every path gains nothing from a copy of its allocation on each, and so it is kept.
 
 use crate::{
-    Ir, Reason,
     analysis::Analysis,
     exits::Exits,
-    model::{Cause, Obj, Set, related},
-    obstacle::Obstacles,
+    model::{Cause, Ir, Obj, Set, related},
+    obstacle::{Obstacles, note_rare_escapes, obstacles},
+    reason::Reason,
+    sweep::Sweeper,
 };
 use alloc::{vec, vec::Vec};
 use index_vec::{IndexVec, index_vec};
@@ -75,13 +76,14 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
     /// Whether the analysis ends with edits worth making.
     pub fn run(&mut self, fuel: &mut Fuel, size: usize) -> Result<bool, OverBudget> {
         let (mut weighings, mut has_fuel, mut describes) = (0, false, false);
+        let mut sweeper = Sweeper::new(self.analysis.ir);
         for _ in 0..MAX_SWEEPS {
             let states = self.analysis.ir.state_bound();
             let allowance = DESCRIPTIONS_PER_INST * size;
-            self.analysis.exits = describes.then(|| Exits::new(states, allowance));
-            self.analysis.sweep()?;
+            let exits = describes.then(|| Exits::new(states, allowance));
+            sweeper.sweep(self.analysis, exits)?;
             let is_stable = !self.analysis.findings.is_unstable;
-            self.analysis.retries += u32::from(!is_stable);
+            self.analysis.lessons.retries += u32::from(!is_stable);
             if is_stable && self.builds_unbuildable() {
                 describes = false;
                 continue;
@@ -118,7 +120,7 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
             return false;
         }
         let families = self.families();
-        if !self.analysis.mark_built(&families) {
+        if !mark_built(self.analysis, &families) {
             return false;
         }
         // Allocating those objects builds the ones that they hold, which could take a sweep each.
@@ -133,12 +135,12 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
     fn note_obstacles(&mut self) {
         let analysis = &*self.analysis;
         if !analysis.findings.is_unstable {
-            self.obstacles.merges.extend(analysis.obstacles(|_| true));
+            self.obstacles.merges.extend(obstacles(analysis, |_| true));
         } else if !analysis.findings.escaped.is_empty() {
             let frequencies = self
                 .frequencies
-                .get_or_insert_with(|| analysis.frequencies());
-            analysis.note_rare_escapes(frequencies, &mut self.obstacles);
+                .get_or_insert_with(|| frequencies(analysis));
+            note_rare_escapes(analysis, frequencies, &mut self.obstacles);
         }
     }
 
@@ -192,7 +194,7 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
         let tree = analysis.tree;
         let frequencies = self
             .frequencies
-            .get_or_insert_with(|| analysis.frequencies());
+            .get_or_insert_with(|| frequencies(analysis));
         let mut accounts = index_vec![Account::default(); families.len()];
         for &(object, block) in &analysis.findings.allocated {
             let account = &mut accounts[families[object]];
@@ -257,32 +259,44 @@ impl<'d, 'a, I: Ir> Decision<'d, 'a, I> {
     }
 }
 
-impl<I: Ir> Analysis<'_, I> {
-    /// A block that only deoptimizes counts as never run: no allocation is worth saving on it.
-    fn frequencies(&self) -> Frequencies {
-        Frequencies::new(self.tree, self.loops, |edge| {
-            let target = self.tree.successors(edge.from)[edge.index as usize];
-            let last = self
-                .terminator(target)
-                .filter(|_| self.tree.successors(target).is_empty());
-            match last.and_then(|last| self.ir.exit_state(last)) {
-                Some(_) => 0,
-                None => self.ir.edge_weight(edge.from, edge.index as usize),
-            }
-        })
-    }
+/// A block that only deoptimizes counts as never run: no allocation is worth saving on it.
+fn frequencies(analysis: &Analysis<'_, impl Ir>) -> Frequencies {
+    Frequencies::new(analysis.tree, analysis.loops, |edge| {
+        let target = analysis.tree.successors(edge.from)[edge.index as usize];
+        let last = analysis
+            .terminator(target)
+            .filter(|_| analysis.tree.successors(target).is_empty());
+        match last.and_then(|last| analysis.ir.exit_state(last)) {
+            Some(_) => 0,
+            None => analysis.ir.edge_weight(edge.from, edge.index as usize),
+        }
+    })
+}
 
-    /// Drops the parameters that nothing reads, since some of them have lost their arguments.
-    pub fn drop_unused_params(&mut self) {
-        let Some(liveness) = &self.liveness else {
-            return;
-        };
-        let joins = self
-            .edits
-            .joins
-            .iter()
-            .filter(|join| join.block != self.ir.entry());
-        let params = joins.flat_map(|join| self.ir.params(join.block));
-        (self.edits.dropped_params).extend(params.filter(|&param| !liveness.is_used(param)));
+/// Drops the parameters that nothing reads, since some of them have lost their arguments.
+pub(crate) fn drop_unused_params(analysis: &mut Analysis<'_, impl Ir>) {
+    let Some(liveness) = &analysis.liveness else {
+        return;
+    };
+    let joins = analysis
+        .edits
+        .joins
+        .iter()
+        .filter(|join| join.block != analysis.ir.entry());
+    let params = joins.flat_map(|join| analysis.ir.params(join.block));
+    (analysis.edits.dropped_params).extend(params.filter(|&param| !liveness.is_used(param)));
+}
+
+/// Marks the families that this sweep builds, and returns whether one has an unbuildable object.
+fn mark_built(analysis: &mut Analysis<'_, impl Ir>, families: &IndexVec<Obj, Obj>) -> bool {
+    let mut is_built = index_vec![false; families.len()];
+    let made = analysis.edits.made.iter().map(|made| made.object);
+    for object in made.chain(analysis.edits.described.iter().map(|pair| pair.0)) {
+        is_built[families[object]] = true;
     }
+    for (object, known) in analysis.objects.iter_mut_enumerated() {
+        known.is_built |= is_built[families[object]];
+    }
+    let mut unbuildable = analysis.findings.unbuildable.iter();
+    unbuildable.any(|&object| is_built[families[object]])
 }

@@ -6,6 +6,7 @@ use core::ops::Range;
 use index_vec::{IndexVec, index_vec};
 use scuttle_dominance::{DominatorTree, Edge, Frequencies};
 use scuttle_traits::{BlockId, InstId, StateId, ValueId};
+use smallvec::SmallVec;
 
 /// Where an object is materialized.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +48,7 @@ pub(crate) struct Phi {
 #[derive(Debug)]
 pub(crate) struct Join {
     pub block: BlockId,
-    pub edges: Vec<Edge>,
+    pub edges: SmallVec<[Edge; 2]>,
     pub phis: Range<usize>,
     /// An index into `edges`, the position of a parameter, and its new argument. Sorted.
     pub args: Vec<(usize, usize, Val)>,

@@ -1,11 +1,11 @@
 //! Describing removed objects at exits. Exits force nothing, so only the last sweep looks at them.
 
 use crate::{
-    Ir, Reason,
     analysis::Analysis,
     edits::{NewExit, NewState, StateRef},
     heap::Heap,
-    model::{Cause, Obj},
+    model::{Cause, Ir, Obj, Val},
+    reason::Reason,
 };
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
@@ -45,49 +45,41 @@ impl Exits {
     fn reaches_objects(&self, state: StateId) -> bool {
         (self.frames[state].as_ref()).is_some_and(|frame| frame.reaches_objects)
     }
-}
 
-impl<I: Ir> Analysis<'_, I> {
-    #[inline]
-    pub fn describe_exit(&mut self, heap: &Heap, inst: InstId) -> Result<(), OverBudget> {
-        let Some(state) = self.exits.as_ref().and_then(|_| self.ir.exit_state(inst)) else {
-            return Ok(());
-        };
-        if let Some(mut exits) = self.exits.take() {
-            self.describe(&mut exits, heap, inst, state)?;
-            self.exits = Some(exits);
-        }
-        Ok(())
-    }
-
-    fn describe(
+    /// Describes the removed objects that `inst`, which exits to `state`, reaches.
+    pub fn describe(
         &mut self,
-        exits: &mut Exits,
+        analysis: &mut Analysis<'_, impl Ir>,
         heap: &Heap,
         inst: InstId,
         state: StateId,
     ) -> Result<(), OverBudget> {
-        self.scan_frames(exits, state);
-        let described = self.references(self.ir.described_values(inst));
-        if described.is_empty() && !exits.reaches_objects(state) {
+        self.scan_frames(analysis, state);
+        let described = references(analysis, analysis.ir.described_values(inst));
+        if described.is_empty() && !self.reaches_objects(state) {
             return Ok(());
         }
         let mut reached = SmallVec::new();
-        let state = self.copy_frames(exits, heap, state, &mut reached);
-        let slots = self.add_slots(heap, &described, &mut reached);
-        self.budget.spend(reached.len() / 8)?;
-        let objects = self.add_descriptions(heap, reached);
+        let state = self.copy_frames(analysis, heap, state, &mut reached);
+        let slots = add_slots(analysis, heap, &described, &mut reached);
+        analysis.budget.spend(reached.len() / 8)?;
+        let objects = add_descriptions(analysis, heap, reached);
         let excess = objects.len().saturating_sub(FREE_OBJECTS);
-        if excess > exits.allowance {
+        if excess > self.allowance {
             let cause = Cause::at(Reason::TooManyDescriptions, inst);
-            for (object, _) in self.edits.described.drain(objects) {
-                self.objects[object].is_oversized = true;
-                self.findings.vetoed.push((object, cause));
+            for (object, _) in analysis.edits.described.drain(objects) {
+                analysis.objects[object].is_oversized = true;
+                analysis.findings.vetoed.push((object, cause));
             }
             return Ok(());
         }
-        exits.allowance -= excess;
-        self.edits.exits.push(NewExit {
+        self.allowance -= excess;
+        if !analysis.findings.vetoed.is_empty() {
+            // There will be another sweep, so these descriptions would only take memory.
+            analysis.edits.described.truncate(objects.start);
+            return Ok(());
+        }
+        analysis.edits.exits.push(NewExit {
             inst,
             state,
             slots,
@@ -96,34 +88,21 @@ impl<I: Ir> Analysis<'_, I> {
         Ok(())
     }
 
-    /// Those of `values` that refer to objects, sorted.
-    fn references(&self, values: impl Iterator<Item = ValueId>) -> SmallVec<[ValueId; 8]> {
-        let mut references: SmallVec<[ValueId; 8]> =
-            (values.filter(|&value| self.value(value).object().is_some())).collect();
-        references.sort_unstable();
-        references.dedup();
-        references
-    }
-
-    fn chain(&self, state: StateId) -> impl Iterator<Item = StateId> {
-        core::iter::successors(Some(state), |&state| self.ir.parent_state(state))
-    }
-
-    fn scan_frames(&self, exits: &mut Exits, state: StateId) {
-        let unseen = self
-            .chain(state)
-            .take_while(|&it| exits.frames[it].is_none());
+    fn scan_frames(&mut self, analysis: &Analysis<'_, impl Ir>, state: StateId) {
+        if self.frames[state].is_some() {
+            return;
+        }
+        let unseen = chain(analysis, state).take_while(|&it| self.frames[it].is_none());
         let unseen: SmallVec<[StateId; 8]> = unseen.collect();
         for &state in unseen.iter().rev() {
-            let first = exits.references.len();
-            exits
-                .references
-                .extend(self.references(self.ir.state_values(state)));
-            let references = first..exits.references.len();
-            let parent = self.ir.parent_state(state);
-            exits.frames[state] = Some(Frame {
+            let first = self.references.len();
+            self.references
+                .extend(references(analysis, analysis.ir.state_values(state)));
+            let references = first..self.references.len();
+            let parent = analysis.ir.parent_state(state);
+            self.frames[state] = Some(Frame {
                 reaches_objects: !references.is_empty()
-                    || parent.is_some_and(|parent| exits.reaches_objects(parent)),
+                    || parent.is_some_and(|parent| self.reaches_objects(parent)),
                 references,
                 copy: None,
             });
@@ -133,25 +112,28 @@ impl<I: Ir> Analysis<'_, I> {
     /// `state` as it must be with this heap. The original is left to its other users.
     fn copy_frames(
         &mut self,
-        exits: &mut Exits,
+        analysis: &mut Analysis<'_, impl Ir>,
         heap: &Heap,
         state: StateId,
         reached: &mut SmallVec<[Obj; 16]>,
     ) -> StateRef {
-        let affected = self
-            .chain(state)
-            .take_while(|&it| exits.reaches_objects(it));
+        let affected = chain(analysis, state).take_while(|&it| self.reaches_objects(it));
         let affected: SmallVec<[StateId; 8]> = affected.collect();
         let unaffected = affected
             .last()
-            .and_then(|&outermost| self.ir.parent_state(outermost));
+            .and_then(|&outermost| analysis.ir.parent_state(outermost));
         let mut parent = unaffected.map(StateRef::Old);
         for &like in affected.iter().rev() {
-            let frame = exits.frames[like]
+            let frame = self.frames[like]
                 .as_mut()
                 .expect("the chain has been scanned");
-            let slots = self.add_slots(heap, &exits.references[frame.references.clone()], reached);
-            let edits = &mut self.edits;
+            let slots = add_slots(
+                analysis,
+                heap,
+                &self.references[frame.references.clone()],
+                reached,
+            );
+            let edits = &mut analysis.edits;
             frame.copy = frame.copy.filter(|&copy| {
                 let copy = &edits.states[copy];
                 copy.parent == parent
@@ -171,38 +153,64 @@ impl<I: Ir> Analysis<'_, I> {
         }
         parent.unwrap_or(StateRef::Old(state))
     }
+}
 
-    fn add_slots(
-        &mut self,
-        heap: &Heap,
-        references: &[ValueId],
-        reached: &mut SmallVec<[Obj; 16]>,
-    ) -> Range<usize> {
-        let first = self.edits.slots.len();
-        for &reference in references {
-            let value = heap.resolve(self.value(reference));
-            reached.extend(value.object());
-            self.edits.slots.push((reference, value));
+/// Those of `values` that refer to objects, sorted.
+fn references(
+    analysis: &Analysis<'_, impl Ir>,
+    values: impl Iterator<Item = ValueId>,
+) -> SmallVec<[ValueId; 8]> {
+    let mut references = SmallVec::<[ValueId; 8]>::new();
+    values.for_each(|value| {
+        if let Some(Val::Object(_)) = analysis.values.get(value) {
+            references.push(value);
         }
-        first..self.edits.slots.len()
+    });
+    if references.len() > 1 {
+        references.sort_unstable();
+        references.dedup();
     }
+    references
+}
 
-    /// Describes, once each, the objects in `reached` and those that they hold.
-    fn add_descriptions(&mut self, heap: &Heap, mut reached: SmallVec<[Obj; 16]>) -> Range<usize> {
-        let (first, search) = (self.edits.described.len(), self.tick());
-        let mut next = 0;
-        while let Some(&object) = reached.get(next) {
-            next += 1;
-            let known = &mut self.objects[object];
-            // An oversized object is vetoed, so this sweep is only a search for more of them.
-            if core::mem::replace(&mut known.visit, search) == search || known.is_oversized {
-                continue;
-            }
-            let mut content = heap.content(object).expect("it is removed").clone();
-            heap.resolve_fields(&mut content);
-            reached.extend(content.children());
-            self.edits.described.push((object, content));
-        }
-        first..self.edits.described.len()
+fn chain(analysis: &Analysis<'_, impl Ir>, state: StateId) -> impl Iterator<Item = StateId> {
+    core::iter::successors(Some(state), |&state| analysis.ir.parent_state(state))
+}
+
+fn add_slots(
+    analysis: &mut Analysis<'_, impl Ir>,
+    heap: &Heap,
+    references: &[ValueId],
+    reached: &mut SmallVec<[Obj; 16]>,
+) -> Range<usize> {
+    let first = analysis.edits.slots.len();
+    for &reference in references {
+        let value = heap.resolve(analysis.value(reference));
+        reached.extend(value.object());
+        analysis.edits.slots.push((reference, value));
     }
+    first..analysis.edits.slots.len()
+}
+
+/// Describes, once each, the objects in `reached` and those that they hold.
+fn add_descriptions(
+    analysis: &mut Analysis<'_, impl Ir>,
+    heap: &Heap,
+    mut reached: SmallVec<[Obj; 16]>,
+) -> Range<usize> {
+    let (first, search) = (analysis.edits.described.len(), analysis.tick());
+    let mut next = 0;
+    while let Some(&object) = reached.get(next) {
+        next += 1;
+        let known = &mut analysis.objects[object];
+        // An oversized object is vetoed, so this sweep is only a search for more of them.
+        if core::mem::replace(&mut known.visit, search) == search || known.is_oversized {
+            continue;
+        }
+        let mut content = heap.content(object).expect("it is removed").clone();
+        heap.resolve_fields(&mut content);
+        reached.extend(content.children());
+        analysis.edits.described.push((object, content));
+    }
+    first..analysis.edits.described.len()
 }

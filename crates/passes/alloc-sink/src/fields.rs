@@ -10,17 +10,31 @@
 //! 3. The next sweep allocates them before they would get the field.
 
 use crate::{
-    Ir,
-    analysis::Analysis,
-    model::{Obj, Place, ShapeId, Virtual},
+    model::{FieldId, Interner, Ir, Place, ShapeId, Virtual},
+    reason::Reason,
 };
-use alloc::vec;
-use index_vec::{IndexVec, index_vec};
 
-impl<I: Ir> Analysis<'_, I> {
+/// The fields and shapes that the analysis has met.
+pub(crate) struct Fields<'a, I: Ir> {
+    ir: &'a I,
+    max_fields: u32,
+    pub names: Interner<FieldId, I::Field>,
+    pub shapes: Interner<ShapeId, I::Shape>,
+}
+
+impl<'a, I: Ir> Fields<'a, I> {
+    pub fn new(ir: &'a I, max_fields: u32) -> Self {
+        Self {
+            ir,
+            max_fields,
+            names: Interner::new(),
+            shapes: Interner::new(),
+        }
+    }
+
     /// Whether the IR says that objects of `shape` have `place`, if they are long enough.
     pub fn is_declared(&self, shape: ShapeId, place: Place) -> bool {
-        let (shape, field) = (self.shapes.items[shape], self.fields.items[place.field]);
+        let (shape, field) = (self.shapes.items[shape], self.names.items[place.field]);
         match place.index {
             None => self.ir.has_field(shape, field),
             Some(_) => self.ir.has_elements(shape, field),
@@ -36,26 +50,24 @@ impl<I: Ir> Analysis<'_, I> {
         })
     }
 
-    /// Lets `object` track a field that it may lack, unless it is built.
-    pub fn try_unbuildable(&mut self, object: Obj) -> bool {
-        if self.objects[object].is_built {
-            return false;
+    /// Whether two places may share memory without being one.
+    fn overlap(&self, a: Place, b: Place) -> bool {
+        if a.field == b.field {
+            return a.index.is_some() != b.index.is_some();
         }
-        self.findings.unbuildable.push(object);
-        true
+        let fields = &self.names.items;
+        self.ir.fields_overlap(fields[a.field], fields[b.field])
     }
 
-    /// Marks the families that this sweep builds, and returns whether one has an unbuildable object.
-    pub fn mark_built(&mut self, families: &IndexVec<Obj, Obj>) -> bool {
-        let mut is_built = index_vec![false; families.len()];
-        let made = self.edits.made.iter().map(|made| made.object);
-        for object in made.chain(self.edits.described.iter().map(|pair| pair.0)) {
-            is_built[families[object]] = true;
+    /// Why `content` cannot gain `place`, if it cannot.
+    pub fn refuses(&self, content: &Virtual, place: Place) -> Option<Reason> {
+        if content.has(place) {
+            None
+        } else if content.places().any(|other| self.overlap(place, other)) {
+            Some(Reason::Overlap)
+        } else {
+            let limit = self.max_fields as usize + content.length.unwrap_or(0) as usize;
+            (content.fields.len() >= limit).then_some(Reason::TooManyFields)
         }
-        for (object, known) in self.objects.iter_mut_enumerated() {
-            known.is_built |= is_built[families[object]];
-        }
-        let mut unbuildable = self.findings.unbuildable.iter();
-        unbuildable.any(|&object| is_built[families[object]])
     }
 }

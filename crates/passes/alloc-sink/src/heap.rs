@@ -32,6 +32,12 @@ impl Heap {
         u64::from(object.raw()) >> (self.height * BITS) == 0
     }
 
+    /// Whether one is an unchanged copy of the other.
+    #[inline]
+    pub fn is_same(&self, other: &Self) -> bool {
+        is_same(&self.root, &other.root)
+    }
+
     fn grow(&mut self) {
         if let Some(root) = self.root.take() {
             let mut children = <[Link; WIDTH]>::default();
@@ -84,10 +90,11 @@ impl Heap {
 
     /// The content of `object`, which has not been allocated.
     pub fn content_mut(&mut self, object: Obj) -> &mut Virtual {
-        match self.link(object).as_mut().map(Rc::make_mut) {
-            Some(Node::Leaf(State::Virtual(content))) => content,
-            _ => panic!("alloc-sink: {object:?} is not virtual"),
-        }
+        let leaf = self.link(object).as_mut().map(Rc::make_mut);
+        let Some(Node::Leaf(State::Virtual(content))) = leaf else {
+            panic!("alloc-sink: {object:?} is not virtual");
+        };
+        content
     }
 
     /// `value` in a form that names an object only if that has not been allocated.

@@ -18,7 +18,8 @@
 //!
 //! # Cost
 //!
-//! A few sweeps over the function: two without loops, typically four with them, at most 32. A merge
+//! A few sweeps over the function: two without loops, typically four with them, at most 32. Those
+//! after the first read only the instructions that a removed object has touched. A merge
 //! costs as much as the objects that differ on its edges. Past a budget that is linear in the size
 //! of the function, the plan changes nothing.
 //!
@@ -44,16 +45,22 @@ mod edits;
 mod exits;
 mod fields;
 mod heap;
+mod lessons;
 mod liveness;
 mod loops;
 mod merge;
 mod model;
 mod obstacle;
+mod options;
 mod reason;
+mod remarks;
 mod roots;
+mod sweep;
 mod transfer;
+mod values;
 
 pub use obstacle::Obstacle;
+pub use options::Options;
 pub use reason::Reason;
 
 use alloc::vec::Vec;
@@ -96,12 +103,33 @@ where
     I: Layout + FrameStates + RemovableObjects,
 {
     let tree = DominatorTree::new(ir);
+    plan_with(ir, &tree, &LoopForest::new(&tree), options, fuel)
+}
+
+/// As [`plan`], for a caller that already has the dominator `tree` and the `loops` of `ir`.
+///
+/// # Panics
+/// Perhaps, as [`plan`] does, or if they are not those of `ir` as it is.
+pub fn plan_with<I>(
+    ir: &I,
+    tree: &DominatorTree,
+    loops: &LoopForest,
+    options: &Options,
+    fuel: &mut Fuel,
+) -> Plan<I::Shape, I::Field>
+where
+    I: Layout + FrameStates + RemovableObjects,
+{
     let mut size = MIN_SIZE + tree.edge_count();
-    let allocations: Vec<_> = (tree.reverse_postorder().iter())
-        .flat_map(|&block| ir.insts(block))
-        .inspect(|_| size += 1)
-        .filter(|&inst| matches!(ir.classify(inst), ObjectOp::Allocate { .. }))
-        .collect();
+    let mut allocations = Vec::new();
+    for &block in tree.reverse_postorder() {
+        for inst in ir.insts(block) {
+            size += 1;
+            if matches!(ir.classify(inst), ObjectOp::Allocate { .. }) {
+                allocations.push(inst);
+            }
+        }
+    }
     if allocations.is_empty() {
         return Plan {
             rewrite: None,
@@ -109,63 +137,28 @@ where
             obstacles: Obstacles::default(),
         };
     }
-    let loops = LoopForest::new(&tree);
     let budget = Budget::new(u64::from(options.steps_per_inst) * size as u64);
-    let mut analysis = Analysis::new(ir, options, &tree, &loops, budget);
+    let mut analysis = Analysis::new(ir, options, tree, loops, budget);
     let mut decision = Decision::new(&mut analysis, &allocations);
     let outcome = decision.run(fuel, size);
     let obstacles = decision.obstacles;
-    let remarks = analysis.remarks(outcome.err().map(|OverBudget| Reason::OverBudget));
+    let remarks = remarks::remarks(
+        &mut analysis,
+        outcome.err().map(|OverBudget| Reason::OverBudget),
+    );
     let rewrite = (outcome == Ok(true)).then(|| {
-        analysis.drop_unused_params();
+        decide::drop_unused_params(&mut analysis);
         Rewrite {
             allocations: analysis.objects.iter().map(|it| it.allocation).collect(),
             edits: analysis.edits,
-            shapes: analysis.shapes.items,
-            fields: analysis.fields.items,
+            shapes: analysis.fields.shapes.items,
+            fields: analysis.fields.names.items,
         }
     });
     Plan {
         rewrite,
         remarks,
         obstacles,
-    }
-}
-
-/// Everything that the analysis asks for.
-trait Ir: Layout + FrameStates + RemovableObjects {}
-
-impl<I: Layout + FrameStates + RemovableObjects> Ir for I {}
-
-/// Limits on what [`plan`] attempts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
-    max_fields: u32,
-    steps_per_inst: u32,
-}
-
-impl Options {
-    /// The most fields, and the most elements, that a removed object may have. By default 32.
-    #[must_use]
-    pub const fn with_max_fields(mut self, count: u32) -> Self {
-        self.max_fields = count;
-        self
-    }
-
-    /// The work that the analysis may do for each instruction. By default 200.
-    #[must_use]
-    pub const fn with_steps_per_inst(mut self, steps: u32) -> Self {
-        self.steps_per_inst = steps;
-        self
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            max_fields: 32,
-            steps_per_inst: 200,
-        }
     }
 }
 

@@ -4,18 +4,16 @@
 //! found on the first question. A range that is too costly to find is taken to be every block
 //! that the definition dominates, which can only make an object real sooner.
 
-use crate::{
-    Ir,
-    model::{Map, Set},
-};
+use crate::model::{Ir, Map};
 use alloc::{vec, vec::Vec};
+use core::num::NonZeroU32;
 use index_vec::{IndexVec, index_vec};
 use scuttle_dominance::DominatorTree;
-use scuttle_traits::{BlockId, StateId, ValueId};
+use scuttle_traits::{BlockId, ObjectOp, StateId, ValueId};
 
 /// The steps that any value's search may take before it draws on the shared allowance.
 const FREE_STEPS: usize = 32;
-/// The shared allowance, for each use and block of the function.
+/// The shared allowance, for each instruction and use of the function.
 const SHARED_STEPS: usize = 16;
 
 /// What needs a value or a frame state.
@@ -29,8 +27,9 @@ enum User {
 
 /// For each key, a list in one shared vector.
 struct Lists<T> {
-    last: Vec<Option<u32>>,
-    links: Vec<(T, Option<u32>)>,
+    /// Links are numbered from one.
+    last: Vec<Option<NonZeroU32>>,
+    links: Vec<(T, Option<NonZeroU32>)>,
 }
 
 impl<T: Copy> Lists<T> {
@@ -42,31 +41,33 @@ impl<T: Copy> Lists<T> {
     }
 
     fn push(&mut self, key: usize, item: T) {
-        let previous = self.last[key].replace(self.links.len() as u32);
-        self.links.push((item, previous));
+        self.links.push((item, self.last[key]));
+        self.last[key] = NonZeroU32::new(self.links.len() as u32);
     }
 
     fn get(&self, key: usize) -> impl Iterator<Item = T> {
-        let link = |at: Option<u32>| at.map(|at| self.links[at as usize]);
+        let link = |at: Option<NonZeroU32>| at.map(|at| self.links[at.get() as usize - 1]);
         core::iter::successors(link(self.last[key]), move |&(_, next)| link(next))
             .map(|(item, _)| item)
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Range {
-    Exact,
+    /// The blocks at whose start it is live, sorted.
+    Exact(Vec<BlockId>),
     Dominated,
 }
 
 pub(crate) struct Liveness {
     value_users: Lists<User>,
     state_users: Lists<User>,
+    /// Where each value that may refer to a removed object is defined. Only those have users.
     homes: IndexVec<ValueId, Option<BlockId>>,
     /// Something but a chain of unused parameters reads the value.
     used: IndexVec<ValueId, bool>,
     ranges: Map<ValueId, Range>,
-    live_in: Set<(ValueId, BlockId)>,
+    /// The last value whose search has met each block and state.
+    seen_blocks: IndexVec<BlockId, Option<ValueId>>,
     seen_states: IndexVec<StateId, Option<ValueId>>,
     allowance: usize,
 }
@@ -79,16 +80,21 @@ impl Liveness {
             homes: index_vec![None; ir.value_bound()],
             used: index_vec![false; ir.value_bound()],
             ranges: Map::default(),
-            live_in: Set::default(),
+            seen_blocks: index_vec![None; ir.block_bound()],
             seen_states: index_vec![None; ir.state_bound()],
             allowance: 0,
         };
+        // The arguments of each parameter.
         let mut sources = Lists::new(ir.value_bound());
+        let mut size = 0;
         for &block in tree.preorder() {
-            this.scan(ir, block);
+            size += this.scan(ir, block);
             for (edge, &target) in tree.successors(block).iter().enumerate() {
                 for (arg, param) in ir.edge_args(block, edge).zip(ir.params(target)) {
-                    this.value_users.push(arg.index(), User::Edge(block, param));
+                    if this.homes[arg].is_some() {
+                        this.value_users.push(arg.index(), User::Edge(block, param));
+                        this.homes[param] = Some(target);
+                    }
                     sources.push(param.index(), arg);
                 }
             }
@@ -99,30 +105,54 @@ impl Liveness {
             let args = sources.get(param.index());
             work.extend(args.filter(|&arg| !core::mem::replace(&mut this.used[arg], true)));
         }
-        this.allowance = SHARED_STEPS * (this.value_users.links.len() + tree.preorder().len());
+        this.allowance = SHARED_STEPS * (size + this.value_users.links.len());
         this
     }
 
-    fn scan(&mut self, ir: &impl Ir, block: BlockId) {
-        for param in ir.params(block) {
-            self.homes[param] = Some(block);
-        }
+    /// Returns the number of instructions.
+    fn scan(&mut self, ir: &impl Ir, block: BlockId) -> usize {
         let mut previous = None;
+        let mut size = 0;
         for inst in ir.insts(block) {
-            for value in ir.operands(inst).chain(ir.described_values(inst)) {
-                self.used[value] = true;
-                if self.homes[value].is_some_and(|home| home != block) {
-                    self.value_users.push(value.index(), User::Block(block));
+            size += 1;
+            let mut has_reference = false;
+            for value in ir.operands(inst) {
+                has_reference |= self.add_use(value, block);
+            }
+            let gives_reference = match ir.classify(inst) {
+                ObjectOp::Allocate { .. } => true,
+                ObjectOp::Load { .. } | ObjectOp::Alias { .. } | ObjectOp::Unbox { .. } => {
+                    has_reference
+                }
+                _ => false,
+            };
+            if gives_reference {
+                for result in ir.results(inst) {
+                    self.homes[result] = Some(block);
                 }
             }
-            for result in ir.results(inst) {
-                self.homes[result] = Some(block);
-            }
-            let is_another = |&state: &StateId| previous.replace(state) != Some(state);
-            if let Some(state) = ir.exit_state(inst).filter(is_another) {
+            let Some(state) = ir.exit_state(inst) else {
+                continue;
+            };
+            ir.described_values(inst).for_each(|value| {
+                self.add_use(value, block);
+            });
+            if previous.replace(state) != Some(state) {
                 self.scan_state(ir, state, User::Block(block));
             }
         }
+        size
+    }
+
+    /// Returns whether `value` may refer to a removed object.
+    #[inline]
+    fn add_use(&mut self, value: ValueId, block: BlockId) -> bool {
+        self.used[value] = true;
+        let home = self.homes[value];
+        if home.is_some_and(|home| home != block) {
+            self.value_users.push(value.index(), User::Block(block));
+        }
+        home.is_some()
     }
 
     fn scan_state(&mut self, ir: &impl Ir, mut state: StateId, mut user: User) {
@@ -135,7 +165,9 @@ impl Liveness {
             user = User::State(state);
             for value in ir.state_values(state) {
                 self.used[value] = true;
-                self.value_users.push(value.index(), user);
+                if self.homes[value].is_some() {
+                    self.value_users.push(value.index(), user);
+                }
             }
             match ir.parent_state(state) {
                 Some(parent) => state = parent,
@@ -154,27 +186,30 @@ impl Liveness {
         if self.value_users.last[value.index()].is_none() || !tree.strictly_dominates(home, block) {
             return false;
         }
-        let range = match self.ranges.get(&value) {
-            Some(&range) => range,
-            None => {
-                let range = self.search(tree, value, home);
-                self.ranges.insert(value, range);
-                range
-            }
-        };
-        range == Range::Dominated || self.live_in.contains(&(value, block))
+        if !self.ranges.contains_key(&value) {
+            let range = self.search(tree, value, home);
+            self.ranges.insert(value, range);
+        }
+        match &self.ranges[&value] {
+            Range::Exact(live_in) => live_in.binary_search(&block).is_ok(),
+            Range::Dominated => true,
+        }
     }
 
     fn search(&mut self, tree: &DominatorTree, value: ValueId, home: BlockId) -> Range {
         let mut work: Vec<User> = self.value_users.get(value.index()).collect();
+        let mut live_in = Vec::new();
         let mut free = FREE_STEPS + work.len();
         while let Some(user) = work.pop() {
             let before = work.len();
             match user {
                 User::Edge(_, param) if !self.used[param] => {}
                 User::Block(block) | User::Edge(block, _) => {
-                    if block != home && self.live_in.insert((value, block)) {
-                        work.extend(tree.predecessors(block).map(User::Block));
+                    if block != home && self.seen_blocks[block].replace(value) != Some(value) {
+                        live_in.push(block);
+                        for source in tree.predecessors(block) {
+                            work.push(User::Block(source));
+                        }
                     }
                 }
                 User::State(state) => {
@@ -192,6 +227,7 @@ impl Liveness {
             }
             self.allowance -= shared;
         }
-        Range::Exact
+        live_in.sort_unstable();
+        Range::Exact(live_in)
     }
 }

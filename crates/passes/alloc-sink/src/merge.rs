@@ -11,12 +11,12 @@
 //! Materializing changes other tuples, so the walk repeats until it forces nothing.
 
 use crate::{
-    Ir, Reason,
     analysis::{Analysis, Arrival},
     edits::{Join, Phi, Position},
     heap::Heap,
-    loops::{Header, Level},
-    model::{Anchor, Cause, Map, Obj, Place, State, Val, Virtual},
+    lessons::{HURRY_AFTER, Level},
+    model::{Anchor, Cause, Ir, Map, Obj, Place, State, Val, Virtual},
+    reason::Reason,
     roots::Round,
 };
 use alloc::vec::Vec;
@@ -33,6 +33,28 @@ pub(crate) enum Param {
     Stays,
     Becomes(Val),
 }
+
+/// What a loop's header assumed in this sweep.
+#[derive(Default)]
+pub(crate) struct Header {
+    pub heap: Heap,
+    pub join: usize,
+    pub params: Vec<Param>,
+    /// The anchor of each new parameter.
+    pub phis: Vec<Anchor>,
+    /// The rooted objects whose state was merged.
+    pub merged: Vec<Obj>,
+    /// Sorted.
+    carried: Vec<Obj>,
+}
+
+impl Header {
+    pub fn carries(&self, object: Obj) -> bool {
+        self.carried.binary_search(&object).is_ok()
+    }
+}
+
+pub(crate) type Headers = Map<BlockId, Header>;
 
 /// The result of one round, which counts only if nothing is `forced`.
 #[derive(Default)]
@@ -51,99 +73,143 @@ struct Walk {
     phis: Vec<(Anchor, Tuple)>,
 }
 
-impl<I: Ir> Analysis<'_, I> {
-    /// The heap at the start of the function, whose first block may head a loop.
-    pub fn enter_function(&mut self, block: BlockId) -> Heap {
-        if self.loops.headed_by(block).is_some() {
-            let params = self.ir.params(block).map(|_| Param::Stays).collect();
-            let join = self.add_join(block, Vec::new(), Vec::new(), Vec::new());
-            let header = Header::new(Heap::default(), join, params, Vec::new(), Vec::new());
-            self.headers.insert(block, header);
-        }
-        Heap::default()
+/// The heap at the start of the function, whose first block may head a loop.
+pub(crate) fn enter_function(
+    analysis: &mut Analysis<'_, impl Ir>,
+    headers: &mut Headers,
+    block: BlockId,
+) -> Heap {
+    if analysis.loops.headed_by(block).is_some() {
+        let header = Header {
+            params: analysis.ir.params(block).map(|_| Param::Stays).collect(),
+            join: add_join(analysis, block, SmallVec::new(), Vec::new(), Vec::new()),
+            ..Header::default()
+        };
+        headers.insert(block, header);
     }
+    Heap::default()
+}
 
-    /// The heap at the start of `block`, which also decides its parameters.
-    pub fn enter(
-        &mut self,
-        block: BlockId,
-        mut arrivals: Vec<Arrival>,
-    ) -> Result<Heap, OverBudget> {
-        let ir = self.ir;
-        let is_header = self.loops.headed_by(block).is_some();
-        let params: SmallVec<[ValueId; 8]> = ir.params(block).collect();
-        if params.is_empty() && !is_header && arrivals.len() == 1 {
-            return Ok(arrivals.swap_remove(0).heap);
-        }
-        let edges: Vec<Edge> = arrivals.iter().map(|arrival| arrival.edge).collect();
-        let args = (edges.iter()).flat_map(|edge| ir.edge_args(edge.from, edge.index as usize));
-        let args: SmallVec<[ValueId; 16]> = args.collect();
-        loop {
-            let round = self.begin_round(block, &arrivals)?;
-            let mut walk = Walk {
+/// The heap at the start of `block`, which also decides its parameters.
+#[inline]
+pub(crate) fn enter(
+    analysis: &mut Analysis<'_, impl Ir>,
+    headers: &mut Headers,
+    block: BlockId,
+    arrivals: &mut [Arrival],
+) -> Result<Heap, OverBudget> {
+    let ir = analysis.ir;
+    let is_untouched = |arrival: &Arrival| {
+        let mut args = ir.edge_args(arrival.edge.from, arrival.edge.index as usize);
+        arrival.heap.is_same(&arrivals[0].heap) && args.all(|it| analysis.values.get(it).is_none())
+    };
+    if analysis.loops.headed_by(block).is_some() || !arrivals.iter().all(is_untouched) {
+        return merge(analysis, headers, block, arrivals);
+    }
+    if ir.params(block).next().is_some() {
+        let edges = arrivals.iter().map(|arrival| arrival.edge).collect();
+        add_join(analysis, block, edges, Vec::new(), Vec::new());
+    }
+    Ok(core::mem::take(&mut arrivals[0].heap))
+}
+
+fn merge(
+    analysis: &mut Analysis<'_, impl Ir>,
+    headers: &mut Headers,
+    block: BlockId,
+    arrivals: &mut [Arrival],
+) -> Result<Heap, OverBudget> {
+    let ir = analysis.ir;
+    let is_header = analysis.loops.headed_by(block).is_some();
+    let params: SmallVec<[ValueId; 8]> = ir.params(block).collect();
+    let edges: SmallVec<[Edge; 2]> = arrivals.iter().map(|arrival| arrival.edge).collect();
+    let mut args = SmallVec::<[ValueId; 16]>::new();
+    for edge in &edges {
+        args.extend(ir.edge_args(edge.from, edge.index as usize));
+    }
+    loop {
+        let round = Round::new(analysis, block, arrivals)?;
+        let mut walker = Walker {
+            analysis,
+            round: &round,
+            walk: Walk {
                 is_header,
                 ..Walk::default()
-            };
-            self.walk(&round, &mut walk, &params, &args)?;
-            if walk.forced.is_empty() {
-                return Ok(self.commit(block, round.common, walk, &params, edges));
-            }
-            for (at, object, cause) in walk.forced {
-                let Arrival { edge, heap } = &mut arrivals[at];
-                self.materialize(heap, Val::Object(object), Position::On(*edge), cause);
-            }
+            },
+        };
+        walker.run(&params, &args)?;
+        let walk = walker.walk;
+        if walk.forced.is_empty() {
+            return Ok(commit(
+                analysis,
+                headers,
+                block,
+                round.common,
+                walk,
+                &params,
+                edges,
+            ));
+        }
+        for (at, object, cause) in walk.forced {
+            let Arrival { edge, heap } = &mut arrivals[at];
+            analysis.materialize(heap, Val::Object(object), Position::On(*edge), cause);
         }
     }
+}
 
-    fn walk(
-        &mut self,
-        round: &Round<'_>,
-        walk: &mut Walk,
-        params: &[ValueId],
-        args: &[ValueId],
-    ) -> Result<(), OverBudget> {
-        self.budget.spend(args.len())?;
-        let mut differing = round.changed.clone();
-        if walk.is_header {
-            differing.extend(self.changed_by_loop(round.block));
+struct Walker<'w, 'a, I: Ir> {
+    analysis: &'w mut Analysis<'a, I>,
+    round: &'w Round<'w>,
+    walk: Walk,
+}
+
+impl<I: Ir> Walker<'_, '_, I> {
+    fn run(&mut self, params: &[ValueId], args: &[ValueId]) -> Result<(), OverBudget> {
+        self.analysis.budget.spend(args.len())?;
+        let mut differing = self.round.changed.clone();
+        if self.walk.is_header {
+            differing.extend(self.analysis.lessons.changed_by_loop(self.round.block));
         }
         for object in differing {
-            if self.is_rooted(round, object)? {
-                self.stay(round, walk, object);
+            if self.round.is_rooted(self.analysis, object)? {
+                self.stay(object);
             }
         }
         for (at, &param) in params.iter().enumerate() {
             let written = args[at..].iter().step_by(params.len()).copied();
-            let fate = self.merge_param(round, walk, at, param, written)?;
-            walk.params.push(fate);
+            let fate = self.merge_param(at, param, written)?;
+            self.walk.params.push(fate);
         }
-        while let Some((object, sources)) = walk.work.pop() {
-            self.merge_state(round, walk, object, &sources)?;
+        while let Some((object, sources)) = self.walk.work.pop() {
+            self.merge_state(object, &sources)?;
         }
         Ok(())
     }
 
     fn merge_param(
         &mut self,
-        round: &Round<'_>,
-        walk: &mut Walk,
         at: usize,
         param: ValueId,
         written: impl Iterator<Item = ValueId> + Clone,
     ) -> Result<Param, OverBudget> {
-        if written.clone().all(|arg| self.values[arg].is_none()) {
+        if written
+            .clone()
+            .all(|arg| self.analysis.values.get(arg).is_none())
+        {
             return Ok(Param::Stays);
         }
-        let tuple: Tuple = written.map(|arg| self.value(arg)).collect();
-        if tuple.iter().any(|value| value.object().is_some()) && !self.liveness().is_used(param) {
+        let tuple: Tuple = written.map(|arg| self.analysis.value(arg)).collect();
+        if tuple.iter().any(|value| value.object().is_some())
+            && !self.analysis.liveness().is_used(param)
+        {
             return Ok(Param::Unused);
         }
-        match self.merge_tuple(round, walk, Anchor::Param(at), &tuple)? {
+        match self.merge_tuple(Anchor::Param(at), &tuple)? {
             Some(value) => Ok(Param::Becomes(value)),
             None => {
-                for (edge, (&value, heap)) in tuple.iter().zip(round.heaps()).enumerate() {
+                for (edge, (&value, heap)) in tuple.iter().zip(self.round.heaps()).enumerate() {
                     if value.object().is_some() {
-                        walk.args.push((edge, at, heap.resolve(value)));
+                        self.walk.args.push((edge, at, heap.resolve(value)));
                     }
                 }
                 Ok(Param::Stays)
@@ -152,66 +218,67 @@ impl<I: Ir> Analysis<'_, I> {
     }
 
     /// What `anchor` holds after the merge, unless that takes a parameter.
-    fn merge_tuple(
-        &mut self,
-        round: &Round<'_>,
-        walk: &mut Walk,
-        anchor: Anchor,
-        tuple: &[Val],
-    ) -> Result<Option<Val>, OverBudget> {
-        let level = (walk.is_header.then(|| self.level(round.block, anchor))).flatten();
+    fn merge_tuple(&mut self, anchor: Anchor, tuple: &[Val]) -> Result<Option<Val>, OverBudget> {
+        let level = (self
+            .walk
+            .is_header
+            .then(|| self.analysis.lessons.level(self.round.block, anchor)))
+        .flatten();
+        let round = self.round;
         let resolved = || (tuple.iter().zip(round.heaps())).map(|(&it, heap)| heap.resolve(it));
-        let first = round.arrivals[0].heap.resolve(tuple[0]);
+        let first = self.round.arrivals[0].heap.resolve(tuple[0]);
         let is_unchanged = |_: &Obj| level.is_none() && tuple.iter().all(|&it| it == tuple[0]);
         if let Some(object) = tuple[0].object().filter(is_unchanged) {
             // An object that only this anchor brings into a loop is probably replaced there.
-            let is_rooted = self.is_rooted(round, object)?;
-            if is_rooted || !walk.is_header {
-                if !is_rooted || round.is_changed(object) {
-                    self.stay(round, walk, object);
+            let is_rooted = self.round.is_rooted(self.analysis, object)?;
+            if is_rooted || !self.walk.is_header {
+                if !is_rooted || self.round.is_changed(object) {
+                    self.stay(object);
                 }
                 return Ok(Some(tuple[0]));
             }
         }
         let sources: SmallVec<[Obj; 2]> = resolved().filter_map(Val::object).collect();
         if sources.is_empty() {
-            let varies = walk.is_header && (level.is_some() || self.presumed_to_vary(anchor));
-            let is_one = !varies && resolved().all(|value| self.agree(first, value));
+            let varies = self.walk.is_header && (level.is_some() || self.presumed_to_vary(anchor));
+            let is_one = !varies && resolved().all(|value| self.analysis.agree(first, value));
             return Ok(is_one.then_some(first));
         }
         let cause = match level {
             Some(Level::Real(cause)) => cause,
             _ if sources.len() < tuple.len() => Cause::plain(Reason::MergesWithOther),
-            _ => match self.combine(round, walk, anchor, sources)? {
+            _ => match self.combine(anchor, sources)? {
                 Ok(object) => return Ok(Some(Val::Object(object))),
                 Err(reason) => Cause::plain(reason),
             },
         };
         let removed = resolved().enumerate();
-        (walk.forced).extend(removed.filter_map(|(at, value)| Some((at, value.object()?, cause))));
+        (self.walk.forced)
+            .extend(removed.filter_map(|(at, value)| Some((at, value.object()?, cause))));
         Ok(None)
     }
 
     /// Lets `object` keep its identity across the merge.
-    fn stay(&mut self, round: &Round<'_>, walk: &mut Walk, object: Obj) {
-        let known = &mut self.objects[object];
-        if known.consumed.0 == round.number {
+    fn stay(&mut self, object: Obj) {
+        let known = &mut self.analysis.objects[object];
+        if known.consumed.0 == self.round.number {
             let cause = Cause::plain(Reason::MergesWithAlias);
-            walk.forced.push((known.consumed.1, object, cause));
-        } else if core::mem::replace(&mut known.stays, round.number) != round.number {
-            (walk.work).push((object, SmallVec::from_elem(object, round.arrivals.len())));
+            self.walk.forced.push((known.consumed.1, object, cause));
+        } else if core::mem::replace(&mut known.stays, self.round.number) != self.round.number {
+            (self.walk.work).push((
+                object,
+                SmallVec::from_elem(object, self.round.arrivals.len()),
+            ));
         }
     }
 
     /// The one object that stands for `sources`, a removed object for each edge.
     fn combine(
         &mut self,
-        round: &Round<'_>,
-        walk: &mut Walk,
         anchor: Anchor,
         sources: SmallVec<[Obj; 2]>,
     ) -> Result<Result<Obj, Reason>, OverBudget> {
-        let claim = |at: usize| walk.claims.get(&(at, sources[at])).copied();
+        let claim = |at: usize| self.walk.claims.get(&(at, sources[at])).copied();
         let earlier = claim(0);
         if (1..sources.len()).any(|at| claim(at) != earlier) {
             return Ok(Err(Reason::MergesWithAlias));
@@ -220,66 +287,71 @@ impl<I: Ir> Analysis<'_, I> {
             return Ok(Ok(object));
         }
         for &source in &sources {
-            if self.objects[source].stays == round.number || self.is_rooted(round, source)? {
+            if self.analysis.objects[source].stays == self.round.number
+                || self.round.is_rooted(self.analysis, source)?
+            {
                 return Ok(Err(Reason::MergesWithAlias));
             }
         }
-        let allocation = self.objects[sources[0]].allocation;
-        let object = match self.by_anchor.get(&(round.block, anchor)) {
+        let allocation = self.analysis.objects[sources[0]].allocation;
+        let object = match self.analysis.by_anchor.get(&(self.round.block, anchor)) {
             Some(&object) => object,
-            None => self.add_object(allocation, true),
+            None => self.analysis.add_object(allocation, true),
         };
-        self.by_anchor.insert((round.block, anchor), object);
-        self.objects[object].allocation = allocation;
+        self.analysis
+            .by_anchor
+            .insert((self.round.block, anchor), object);
+        self.analysis.objects[object].allocation = allocation;
         for (at, &source) in sources.iter().enumerate() {
-            walk.claims.insert((at, source), object);
-            walk.sources.push((object, source));
-            self.objects[source].consumed = (round.number, at);
-            self.objects[object].is_built |= self.objects[source].is_built;
+            self.walk.claims.insert((at, source), object);
+            self.walk.sources.push((object, source));
+            self.analysis.objects[source].consumed = (self.round.number, at);
+            self.analysis.objects[object].is_built |= self.analysis.objects[source].is_built;
         }
-        walk.work.push((object, sources));
+        self.walk.work.push((object, sources));
         Ok(Ok(object))
     }
 
     /// Finds the state of `object` from those of what it is on each edge.
-    fn merge_state(
-        &mut self,
-        round: &Round<'_>,
-        walk: &mut Walk,
-        object: Obj,
-        sources: &[Obj],
-    ) -> Result<(), OverBudget> {
+    fn merge_state(&mut self, object: Obj, sources: &[Obj]) -> Result<(), OverBudget> {
+        let round = self.round;
         let edges = || sources.iter().copied().zip(round.heaps());
         let contents: SmallVec<[&Virtual; 2]> = edges()
             .filter_map(|(source, heap)| heap.content(source))
             .collect();
         if contents.is_empty() {
             let real = edges().map(|(source, heap)| heap.resolve(Val::Object(source)));
-            let real = self.merge_field(round, walk, Anchor::Address(object), real.collect())?;
-            walk.states.push((object, State::Real(real)));
+            let real = self.merge_field(Anchor::Address(object), real.collect())?;
+            self.walk.states.push((object, State::Real(real)));
             return Ok(());
         }
-        let outline = match self.level(round.block, Anchor::Existence(object)) {
+        let outline = match self
+            .analysis
+            .lessons
+            .level(self.round.block, Anchor::Existence(object))
+        {
             Some(Level::Real(cause)) => Err(cause),
             _ if contents.len() < sources.len() => Err(Cause::plain(Reason::EscapedOnOtherPath)),
-            _ => (self.outline(round.block, object, &contents)).map_err(Cause::plain),
+            _ => (self.outline(self.round.block, object, &contents)).map_err(Cause::plain),
         };
         let mut merged = match outline {
             Ok(outline) => outline,
             Err(cause) => {
                 let sources = sources.iter().enumerate();
-                walk.forced
+                self.walk
+                    .forced
                     .extend(sources.map(|(at, &source)| (at, source, cause)));
                 return Ok(());
             }
         };
-        self.budget
+        self.analysis
+            .budget
             .spend(sources.len() * (1 + merged.fields.len() / 4))?;
         for (place, value) in &mut merged.fields {
             let tuple = contents.iter().map(|content| content.get(*place)).collect();
-            *value = self.merge_field(round, walk, Anchor::Field(object, *place), tuple)?;
+            *value = self.merge_field(Anchor::Field(object, *place), tuple)?;
         }
-        walk.states.push((object, State::Virtual(merged)));
+        self.walk.states.push((object, State::Virtual(merged)));
         Ok(())
     }
 
@@ -295,100 +367,116 @@ impl<I: Ir> Analysis<'_, I> {
             return Err(Reason::MergesWithOtherShape);
         }
         let others = contents[1..].iter().flat_map(|content| content.places());
-        for place in others.chain(self.written_by_loop(block, object)) {
-            if let Some(reason) = self.refuses(&outline, place) {
+        for place in others.chain(self.analysis.lessons.written_by_loop(block, object)) {
+            if let Some(reason) = self.analysis.fields.refuses(&outline, place) {
                 return Err(reason);
             }
             outline.set(place, Val::Default(place.field));
         }
-        let is_complete = (contents.iter()).all(|content| self.has_places_of(content, &outline));
-        if !is_complete && !self.try_unbuildable(object) {
+        let is_complete =
+            (contents.iter()).all(|content| self.analysis.fields.has_places_of(content, &outline));
+        if !is_complete && !self.analysis.try_unbuildable(object) {
             return Err(Reason::UndeclaredField);
         }
         Ok(outline)
     }
 
-    fn merge_field(
-        &mut self,
-        round: &Round<'_>,
-        walk: &mut Walk,
-        anchor: Anchor,
-        mut tuple: Tuple,
-    ) -> Result<Val, OverBudget> {
-        if let Some(value) = self.merge_tuple(round, walk, anchor, &tuple)? {
+    fn merge_field(&mut self, anchor: Anchor, mut tuple: Tuple) -> Result<Val, OverBudget> {
+        if let Some(value) = self.merge_tuple(anchor, &tuple)? {
             return Ok(value);
         }
-        for (value, heap) in tuple.iter_mut().zip(round.heaps()) {
+        for (value, heap) in tuple.iter_mut().zip(self.round.heaps()) {
             *value = heap.resolve(*value);
         }
-        let phi = self.edits.phis.next_idx() + walk.phis.len();
-        walk.phis.push((anchor, tuple));
+        let phi = self.analysis.edits.phis.next_idx() + self.walk.phis.len();
+        self.walk.phis.push((anchor, tuple));
         Ok(Val::Phi(phi))
     }
 
-    fn commit(
-        &mut self,
-        block: BlockId,
-        mut heap: Heap,
-        walk: Walk,
-        params: &[ValueId],
-        edges: Vec<Edge>,
-    ) -> Heap {
-        for (&param, &fate) in params.iter().zip(&walk.params) {
-            if let Param::Becomes(value) = fate {
-                self.define(param, value);
-                self.edits.dropped_params.push(param);
+    /// Whether a header gives `anchor` a parameter without having seen it change.
+    fn presumed_to_vary(&self, anchor: Anchor) -> bool {
+        match anchor {
+            Anchor::Param(_) => true,
+            Anchor::Field(holder, _) => {
+                self.analysis.lessons.retries >= HURRY_AFTER
+                    && self.analysis.objects[holder].is_merged
             }
+            Anchor::Existence(_) | Anchor::Address(_) => false,
         }
-        let mut merged = Vec::new();
-        for (object, state) in walk.states {
-            if let State::Virtual(content) = &state {
-                for &(_, value) in &content.fields {
-                    self.note_holder(object, value);
-                }
-            }
-            if heap.get(object) != Some(&state) {
-                heap.set(object, state);
-            }
-            merged.push(object);
-        }
-        let mut carried: Vec<Obj> = walk.sources.iter().map(|pair| pair.0).collect();
-        self.findings.sources.extend(walk.sources);
-        let anchors = walk.phis.iter().map(|phi| phi.0).collect();
-        let join = self.add_join(block, edges, walk.phis, walk.args);
-        if walk.is_header {
-            carried.sort_unstable();
-            merged.retain(|object| carried.binary_search(object).is_err());
-            let header = Header::new(heap.clone(), join, walk.params, anchors, merged);
-            self.headers.insert(block, header.carrying(carried));
-        }
-        heap
     }
+}
 
-    fn add_join(
-        &mut self,
-        block: BlockId,
-        edges: Vec<Edge>,
-        phis: Vec<(Anchor, Tuple)>,
-        mut args: Vec<(usize, usize, Val)>,
-    ) -> usize {
-        let first = self.edits.phis.len();
-        self.edits
-            .phis
-            .extend(phis.into_iter().map(|(anchor, args)| Phi {
-                field: match anchor {
-                    Anchor::Field(_, Place { field, .. }) => Some(field),
-                    _ => None,
-                },
-                args: args.into_vec(),
-            }));
-        args.sort_unstable_by_key(|&(edge, param, _)| (edge, param));
-        self.edits.joins.push(Join {
-            block,
-            edges,
-            phis: first..self.edits.phis.len(),
-            args,
-        });
-        self.edits.joins.len() - 1
+fn commit(
+    analysis: &mut Analysis<'_, impl Ir>,
+    headers: &mut Headers,
+    block: BlockId,
+    mut heap: Heap,
+    walk: Walk,
+    params: &[ValueId],
+    edges: SmallVec<[Edge; 2]>,
+) -> Heap {
+    for (&param, &fate) in params.iter().zip(&walk.params) {
+        if let Param::Becomes(value) = fate {
+            analysis.define(param, value);
+            analysis.edits.dropped_params.push(param);
+        }
     }
+    let mut merged = Vec::new();
+    for (object, state) in walk.states {
+        if let State::Virtual(content) = &state {
+            for &(_, value) in &content.fields {
+                analysis.note_holder(object, value);
+            }
+        }
+        if heap.get(object) != Some(&state) {
+            heap.set(object, state);
+        }
+        merged.push(object);
+    }
+    let mut carried: Vec<Obj> = walk.sources.iter().map(|pair| pair.0).collect();
+    analysis.findings.sources.extend(walk.sources);
+    let anchors = walk.phis.iter().map(|phi| phi.0).collect();
+    let join = add_join(analysis, block, edges, walk.phis, walk.args);
+    if walk.is_header {
+        carried.sort_unstable();
+        merged.retain(|object| carried.binary_search(object).is_err());
+        let header = Header {
+            heap: heap.clone(),
+            join,
+            params: walk.params,
+            phis: anchors,
+            merged,
+            carried,
+        };
+        headers.insert(block, header);
+    }
+    heap
+}
+
+fn add_join(
+    analysis: &mut Analysis<'_, impl Ir>,
+    block: BlockId,
+    edges: SmallVec<[Edge; 2]>,
+    phis: Vec<(Anchor, Tuple)>,
+    mut args: Vec<(usize, usize, Val)>,
+) -> usize {
+    let first = analysis.edits.phis.len();
+    analysis
+        .edits
+        .phis
+        .extend(phis.into_iter().map(|(anchor, args)| Phi {
+            field: match anchor {
+                Anchor::Field(_, Place { field, .. }) => Some(field),
+                _ => None,
+            },
+            args: args.into_vec(),
+        }));
+    args.sort_unstable_by_key(|&(edge, param, _)| (edge, param));
+    analysis.edits.joins.push(Join {
+        block,
+        edges,
+        phis: first..analysis.edits.phis.len(),
+        args,
+    });
+    analysis.edits.joins.len() - 1
 }

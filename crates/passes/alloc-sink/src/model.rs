@@ -1,10 +1,15 @@
 //! The abstract values and objects that the analysis computes with.
 
-use crate::Reason;
+use crate::reason::Reason;
 use core::hash::Hash;
 use index_vec::{Idx, IndexVec};
-use scuttle_traits::{InstId, ValueId};
+use scuttle_traits::{FrameStates, InstId, Layout, RemovableObjects, ValueId};
 use smallvec::SmallVec;
+
+/// Everything that the analysis asks for.
+pub(crate) trait Ir: Layout + FrameStates + RemovableObjects {}
+
+impl<I: Layout + FrameStates + RemovableObjects> Ir for I {}
 
 pub(crate) type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
 pub(crate) type Set<K> = hashbrown::HashSet<K, rustc_hash::FxBuildHasher>;

@@ -1,10 +1,10 @@
 //! The merges that force allocations, for passes that can copy code.
 
 use crate::{
-    Ir, Reason,
     analysis::Analysis,
     edits::{Made, Position},
-    model::{Interner, Map, Obj, Set},
+    model::{Interner, Ir, Map, Obj, Set},
+    reason::Reason,
 };
 use alloc::{vec, vec::Vec};
 use scuttle_dominance::{Edge, Frequencies};
@@ -45,87 +45,92 @@ pub(crate) struct Obstacles {
     pub escaped: Vec<(BlockId, usize)>,
 }
 
-impl<I: Ir> Analysis<'_, I> {
-    /// The materializations on edges that `wanted` accepts.
-    pub fn obstacles(&self, wanted: impl Fn(&Made) -> bool) -> Vec<Obstacle> {
-        let mut classes = Interner::<ClassId, _>::new();
-        let groups = self.edits.made.raw.chunk_by(|_, next| !next.is_root);
-        let obstacles = groups.filter_map(|group| match &group[0] {
-            root @ Made {
-                position: Position::On(edge),
-                content,
-                ..
-            } if wanted(root) => Some(Obstacle {
-                from: edge.from,
-                edge: edge.index as usize,
-                reason: root.cause.reason,
-                references: self.references_to(root.object),
-                objects: group.len(),
-                class: classes.id((content.shape, content.length)).raw(),
-            }),
-            _ => None,
+/// The materializations on edges that `wanted` accepts.
+pub(crate) fn obstacles(
+    analysis: &Analysis<'_, impl Ir>,
+    wanted: impl Fn(&Made) -> bool,
+) -> Vec<Obstacle> {
+    let mut classes = Interner::<ClassId, _>::new();
+    let groups = analysis.edits.made.raw.chunk_by(|_, next| !next.is_root);
+    let obstacles = groups.filter_map(|group| match &group[0] {
+        root @ Made {
+            position: Position::On(edge),
+            content,
+            ..
+        } if wanted(root) => Some(Obstacle {
+            from: edge.from,
+            edge: edge.index as usize,
+            reason: root.cause.reason,
+            references: references_to(analysis, root.object),
+            objects: group.len(),
+            class: classes.id((content.shape, content.length)).raw(),
+        }),
+        _ => None,
+    });
+    obstacles.collect()
+}
+
+/// Notes the objects that seldom escape in a loop. Only this sweep shows them: the next will
+/// allocate them before the loop. Their escapes need back edges of their own first.
+pub(crate) fn note_rare_escapes(
+    analysis: &Analysis<'_, impl Ir>,
+    frequencies: &Frequencies,
+    found: &mut Obstacles,
+) {
+    let is_echo = |made: &Made| made.cause.reason == Reason::EscapedOnOtherPath;
+    let mut escapes = Map::<Obj, f64>::default();
+    let mut rejoining = Set::default();
+    for made in &analysis.edits.made {
+        let (Position::Before(block, _) | Position::On(Edge { from: block, .. })) = made.position;
+        match analysis.loops.innermost(block) {
+            Some(id) if is_echo(made) => drop(rejoining.insert((made.object, id))),
+            Some(_) => {
+                *escapes.entry(made.object).or_default() +=
+                    made.position.frequency(analysis.tree, frequencies)
+            }
+            None => {}
+        }
+    }
+    let (mut entries, mut unseparated) = (Map::default(), Set::default());
+    for &(object, edge) in &analysis.findings.escaped {
+        let header = analysis.tree.successors(edge.from)[edge.index as usize];
+        let id = analysis
+            .loops
+            .headed_by(header)
+            .expect("back edges lead to headers");
+        let entered = *entries.entry(id).or_insert_with(|| {
+            let edges = analysis.loops.entry_edges(analysis.tree, id).iter();
+            edges
+                .map(|&edge| frequencies.edge(analysis.tree, edge))
+                .sum::<f64>()
         });
-        obstacles.collect()
+        if escapes
+            .get(&object)
+            .is_none_or(|&escapes| escapes > RARE * entered)
+        {
+            continue;
+        }
+        if rejoining.contains(&(object, id)) {
+            unseparated.insert(object);
+        } else {
+            found.escaped.push((edge.from, edge.index as usize));
+        }
     }
+    (found.merges).extend(obstacles(analysis, |made| {
+        is_echo(made) && unseparated.contains(&made.object)
+    }));
+}
 
-    /// Notes the objects that seldom escape in a loop. Only this sweep shows them: the next will
-    /// allocate them before the loop. Their escapes need back edges of their own first.
-    pub fn note_rare_escapes(&self, frequencies: &Frequencies, found: &mut Obstacles) {
-        let is_echo = |made: &Made| made.cause.reason == Reason::EscapedOnOtherPath;
-        let mut escapes = Map::<Obj, f64>::default();
-        let mut rejoining = Set::default();
-        for made in &self.edits.made {
-            let (Position::Before(block, _) | Position::On(Edge { from: block, .. })) =
-                made.position;
-            match self.loops.innermost(block) {
-                Some(id) if is_echo(made) => drop(rejoining.insert((made.object, id))),
-                Some(_) => {
-                    *escapes.entry(made.object).or_default() +=
-                        made.position.frequency(self.tree, frequencies)
-                }
-                None => {}
+fn references_to(analysis: &Analysis<'_, impl Ir>, object: Obj) -> Vec<ValueId> {
+    let (mut objects, mut next) = (vec![object], 0);
+    while let Some(&child) = objects.get(next) {
+        for holder in analysis.objects[child].holders.iter().take(MAX_HOLDERS) {
+            if objects.len() < MAX_HOLDERS && !objects.contains(holder) {
+                objects.push(*holder);
             }
         }
-        let (mut entries, mut unseparated) = (Map::default(), Set::default());
-        for &(object, edge) in &self.findings.escaped {
-            let header = self.tree.successors(edge.from)[edge.index as usize];
-            let id = self
-                .loops
-                .headed_by(header)
-                .expect("back edges lead to headers");
-            let entered = *entries.entry(id).or_insert_with(|| {
-                let edges = self.loops.entry_edges(self.tree, id).iter();
-                edges
-                    .map(|&edge| frequencies.edge(self.tree, edge))
-                    .sum::<f64>()
-            });
-            if escapes
-                .get(&object)
-                .is_none_or(|&escapes| escapes > RARE * entered)
-            {
-                continue;
-            }
-            if rejoining.contains(&(object, id)) {
-                unseparated.insert(object);
-            } else {
-                found.escaped.push((edge.from, edge.index as usize));
-            }
-        }
-        (found.merges)
-            .extend(self.obstacles(|made| is_echo(made) && unseparated.contains(&made.object)));
+        next += 1;
     }
-
-    fn references_to(&self, object: Obj) -> Vec<ValueId> {
-        let (mut objects, mut next) = (vec![object], 0);
-        while let Some(&child) = objects.get(next) {
-            for holder in self.objects[child].holders.iter().take(MAX_HOLDERS) {
-                if objects.len() < MAX_HOLDERS && !objects.contains(holder) {
-                    objects.push(*holder);
-                }
-            }
-            next += 1;
-        }
-        let aliases = objects.iter().flat_map(|&it| &self.objects[it].aliases);
-        aliases.copied().take(MAX_REFERENCES).collect()
-    }
+    let aliases = objects.iter().flat_map(|&it| &analysis.objects[it].aliases);
+    aliases.copied().take(MAX_REFERENCES).collect()
 }

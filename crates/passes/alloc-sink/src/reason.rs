@@ -1,14 +1,6 @@
 //! Why an allocation had its fate.
 
-use crate::{
-    Ir,
-    analysis::Analysis,
-    model::{Cause, related},
-};
-use alloc::{vec, vec::Vec};
 use core::fmt;
-use index_vec::index_vec;
-use scuttle_traits::{Fate, Remark};
 
 /// Why an object has to exist, or that it need not.
 ///
@@ -75,37 +67,5 @@ impl fmt::Display for Reason {
             Self::OverBudget => "is beyond the budget of the analysis",
             Self::OutOfFuel => "was refused fuel",
         })
-    }
-}
-
-impl<I: Ir> Analysis<'_, I> {
-    /// A remark for each allocation that can run. Without `fallback`, the edits are made.
-    pub fn remarks(&mut self, fallback: Option<Reason>) -> Vec<Remark<Reason>> {
-        let mut escapes = index_vec![None; self.objects.len()];
-        let mut work = Vec::new();
-        self.findings.sources.sort_unstable();
-        for made in &self.edits.made {
-            work.push(made.object);
-            while let Some(object) = work.pop() {
-                if escapes[object].is_none() {
-                    escapes[object] = Some(made.cause);
-                    work.extend(related(&self.findings.sources, object));
-                }
-            }
-        }
-        let allocations = self.objects.iter().zip(escapes);
-        let remarks =
-            allocations
-                .filter(|(object, _)| !object.is_merged)
-                .map(|(object, escape)| {
-                    let (fate, cause) = match (object.kept.or(fallback.map(Cause::plain)), escape) {
-                        (Some(cause), _) => (Fate::Kept, cause),
-                        (None, Some(cause)) => (Fate::Moved, cause),
-                        (None, None) => (Fate::Removed, Cause::plain(Reason::NeverEscapes)),
-                    };
-                    let remark = Remark::new(object.allocation, fate, cause.reason);
-                    cause.inst.map_or(remark, |inst| remark.with_cause(inst))
-                });
-        remarks.collect()
     }
 }

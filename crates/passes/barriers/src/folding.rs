@@ -1,6 +1,6 @@
 //! Letting one allocation make room for those that follow it.
 
-use crate::may_collect;
+use crate::collection::may_collect;
 use scuttle_ir::{Block, Function, InstData, Op, PassContext, Space};
 
 /// Limits on one group, which keep it a small part of any nursery.

@@ -1,12 +1,15 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod collection;
 mod folding;
 mod loops;
 mod stores;
 
-use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Function, HeapFacts, InstData, Kinds, Op, PassContext};
+use scuttle_ir::{
+    Function, PassContext,
+    pass::{Outcome, Transform, Workspace},
+};
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
@@ -16,10 +19,37 @@ pub const REWRITES: &[&str] = &[
     "barriers.poll",
 ];
 
-/// The options of [`run`]. A later release may add some.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Options {}
+/// The options of [`run`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    folding: bool,
+    poll_removal: bool,
+}
+
+impl Options {
+    /// Whether one allocation may make room for those that follow it. By default it may.
+    #[must_use]
+    pub const fn with_folding(mut self, allow: bool) -> Self {
+        self.folding = allow;
+        self
+    }
+
+    /// Whether optional polls are removed from loops that take no memory. By default they are.
+    #[must_use]
+    pub const fn with_poll_removal(mut self, allow: bool) -> Self {
+        self.poll_removal = allow;
+        self
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            folding: true,
+            poll_removal: true,
+        }
+    }
+}
 
 /// Removes needless barriers, limit checks and polls, and tells whether there were any.
 ///
@@ -28,22 +58,30 @@ pub struct Options {}
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
-    let Options {} = options;
-    let before = context.fuel.used();
-    let tree = DominatorTree::new(function);
-    for &block in tree.preorder() {
-        folding::fold_allocations(function, block.into(), context);
-    }
-    let loops = loops::Loops::new(function, &tree, &context.heap);
-    stores::remove_barriers(function, &tree, &loops, context);
-    loops.remove_polls(function, context);
-    context.fuel.used() != before
+    options
+        .run(function, &mut Workspace::default(), context)
+        .is_change()
 }
 
-/// Whether `data` may collect in this heap.
-fn may_collect(function: &Function, data: &InstData, heap: &HeapFacts) -> bool {
-    match data.op {
-        Op::Box => !Kinds::box_of(function.ty(data.args[0])).is_within(heap.quiet_boxes),
-        op => op.effects().may_collect,
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        let before = context.fuel.used();
+        let tree = workspace.analyses.tree(function);
+        if self.folding {
+            for &block in tree.preorder() {
+                folding::fold_allocations(function, block.into(), context);
+            }
+        }
+        let loops = loops::Loops::new(function, workspace.analyses.loops(function), &context.heap);
+        stores::remove_barriers(function, tree, &loops, context);
+        if self.poll_removal {
+            loops.remove_polls(function, context);
+        }
+        Outcome::Instructions.only_if(context.fuel.used() != before)
     }
 }

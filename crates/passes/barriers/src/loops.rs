@@ -1,7 +1,7 @@
 //! What each loop does to the heap.
 
-use crate::may_collect;
-use scuttle_dominance::{DominatorTree, LoopForest};
+use crate::collection::may_collect;
+use scuttle_dominance::LoopForest;
 use scuttle_ir::{Block, Function, HeapFacts, InstData, Op, PassContext, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,8 +12,8 @@ enum Activity {
     Collects,
 }
 
-pub(crate) struct Loops {
-    forest: LoopForest,
+pub(crate) struct Loops<'a> {
+    forest: &'a LoopForest,
     activities: Vec<Activity>,
 }
 
@@ -46,9 +46,8 @@ fn activity(function: &Function, data: &InstData, heap: &HeapFacts) -> Activity 
     }
 }
 
-impl Loops {
-    pub fn new(function: &Function, tree: &DominatorTree, heap: &HeapFacts) -> Self {
-        let forest = LoopForest::new(tree);
+impl<'a> Loops<'a> {
+    pub fn new(function: &Function, forest: &'a LoopForest, heap: &HeapFacts) -> Self {
         let mut activities = vec![Activity::Idle; forest.len()];
         for &block in forest.order() {
             if let Some(id) = forest.innermost(block) {

@@ -1,6 +1,7 @@
 //! Stores that cannot put a young object in an old one.
 
-use crate::{loops::Loops, may_collect};
+use crate::{collection::may_collect, loops::Loops};
+use cranelift_entity::SecondaryMap;
 use scuttle_dominance::DominatorTree;
 use scuttle_ir::{
     Block, Const, Function, HeapFacts, Inst, Kinds, Op, PassContext, Space, Type, Value,
@@ -23,29 +24,34 @@ struct Sweep<'a> {
     tree: &'a DominatorTree,
     heap: HeapFacts,
     kinds: ScopedFacts<Kinds>,
-    ages: Vec<Age>,
+    ages: SecondaryMap<Value, Age>,
     /// For each parameter, whether all arguments so far are young, and whether none can be.
-    inputs: Vec<(bool, bool)>,
+    inputs: SecondaryMap<Value, (bool, bool)>,
     epoch: Epoch,
     epochs_made: Epoch,
-    epoch_at_end: Vec<Option<Epoch>>,
+    epoch_at_end: SecondaryMap<Block, Option<Epoch>>,
 }
 
 pub(crate) fn remove_barriers(
     function: &mut Function,
     tree: &DominatorTree,
-    loops: &Loops,
+    loops: &Loops<'_>,
     context: &mut PassContext,
 ) {
+    let insts = |&block| &function[Block::from(block)].insts;
+    let has_barrier = |&inst: &Inst| matches!(function[inst].op, Op::Store { barrier: true, .. });
+    if !tree.preorder().iter().flat_map(insts).any(has_barrier) {
+        return;
+    }
     let mut sweep = Sweep {
         tree,
         heap: context.heap,
         kinds: ScopedFacts::new(function, Kinds::ANY),
-        ages: vec![Age::Unknown; function.value_count()],
-        inputs: vec![(true, true); function.value_count()],
+        ages: SecondaryMap::with_default(Age::Unknown),
+        inputs: SecondaryMap::with_default((true, true)),
         epoch: 0,
         epochs_made: 0,
-        epoch_at_end: vec![None; function.block_count()],
+        epoch_at_end: SecondaryMap::new(),
     };
     for block in tree.preorder().iter().map(|&block| Block::from(block)) {
         sweep.enter(function, block, loops);
@@ -63,11 +69,11 @@ impl Sweep<'_> {
     }
 
     fn is_young(&self, object: Value) -> bool {
-        self.ages[object.index()] == Age::YoungIn(self.epoch)
+        self.ages[object] == Age::YoungIn(self.epoch)
     }
 
     fn is_never_young(&self, function: &Function, value: Value) -> bool {
-        self.ages[value.index()] == Age::NeverYoung
+        self.ages[value] == Age::NeverYoung
             || self
                 .kinds
                 .kinds(function, value)
@@ -75,7 +81,7 @@ impl Sweep<'_> {
             || (self.heap.old_constants && matches!(function.as_const(value), Some(Const::Heap(_))))
     }
 
-    fn enter(&mut self, function: &Function, block: Block, loops: &Loops) {
+    fn enter(&mut self, function: &Function, block: Block, loops: &Loops<'_>) {
         self.kinds.enter(self.tree.depth(block.into()) as usize);
         if let Some((condition, truth)) = function.entry_condition(self.tree, block) {
             self.kinds.learn(function, condition, truth);
@@ -83,7 +89,7 @@ impl Sweep<'_> {
         let mut epochs = self
             .tree
             .predecessors(block.into())
-            .filter_map(|source| self.epoch_at_end[source.index()]);
+            .filter_map(|source| self.epoch_at_end[source.into()]);
         match epochs
             .next()
             .filter(|&first| epochs.all(|other| other == first) && !loops.collects_before(block))
@@ -92,8 +98,8 @@ impl Sweep<'_> {
             None => self.start_epoch(),
         }
         if block != function.entry() && !loops.is_header(block) {
-            for param in &function[block].params {
-                self.ages[param.index()] = match self.inputs[param.index()] {
+            for &param in &function[block].params {
+                self.ages[param] = match self.inputs[param] {
                     (true, _) => Age::YoungIn(self.epoch),
                     (_, true) => Age::NeverYoung,
                     _ => Age::Unknown,
@@ -115,7 +121,7 @@ impl Sweep<'_> {
                         .as_int(length)
                         .is_some_and(|length| length <= self.heap.longest_young_array.into())
                 };
-                self.ages[data.result().index()] = match made.space {
+                self.ages[data.result()] = match made.space {
                     Space::Old => Age::NeverYoung,
                     Space::Young if data.args.iter().all(is_short) => Age::YoungIn(self.epoch),
                     Space::Young => Age::Unknown,
@@ -126,7 +132,7 @@ impl Sweep<'_> {
                     .iter()
                     .all(|&arm| self.is_never_young(function, arm)) =>
             {
-                self.ages[data.result().index()] = Age::NeverYoung;
+                self.ages[data.result()] = Age::NeverYoung;
             }
             Op::Store {
                 field,
@@ -148,13 +154,13 @@ impl Sweep<'_> {
     }
 
     fn leave(&mut self, function: &Function, block: Block) {
-        self.epoch_at_end[block.index()] = Some(self.epoch);
+        self.epoch_at_end[block] = Some(self.epoch);
         let edges = function[block].edges.iter();
-        for (&arg, param) in
+        for (&arg, &param) in
             edges.flat_map(|edge| edge.args.iter().zip(&function[edge.target].params))
         {
-            let (young, never_young) = self.inputs[param.index()];
-            self.inputs[param.index()] = (
+            let (young, never_young) = self.inputs[param];
+            self.inputs[param] = (
                 young && self.is_young(arg),
                 never_young && self.is_never_young(function, arg),
             );

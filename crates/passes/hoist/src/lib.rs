@@ -4,16 +4,45 @@
 mod cost;
 mod plan;
 
-use scuttle_dominance::{DominatorTree, LoopForest};
-use scuttle_ir::{Block, Function, PassContext};
+use scuttle_ir::{
+    Function, PassContext,
+    pass::{Outcome, Transform, Workspace},
+};
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &["hoist.invariant"];
 
-/// The options of [`run`]. A later release may add some.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Options {}
+/// The options of [`run`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    integer_registers: u8,
+    float_registers: u8,
+}
+
+impl Options {
+    /// How many cheap integers and references one loop may hold in registers. By default 4.
+    #[must_use]
+    pub const fn with_integer_registers(mut self, count: u8) -> Self {
+        self.integer_registers = count;
+        self
+    }
+
+    /// The same for floats and vectors. By default 6.
+    #[must_use]
+    pub const fn with_float_registers(mut self, count: u8) -> Self {
+        self.float_registers = count;
+        self
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            integer_registers: 4,
+            float_registers: 6,
+        }
+    }
+}
 
 /// Hoists the invariants of `function`, and tells whether there were any.
 ///
@@ -22,28 +51,35 @@ pub struct Options {}
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
-    let Options {} = options;
-    let tree = DominatorTree::new(function);
-    let loops = LoopForest::new(&tree);
-    if loops.is_empty() {
-        return false;
+    options
+        .run(function, &mut Workspace::default(), context)
+        .is_change()
+}
+
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        let analyses = &workspace.analyses;
+        if !analyses.has_loops(function) {
+            return Outcome::Unchanged;
+        }
+        let registers = [self.integer_registers, self.float_registers];
+        let moves = plan::plan(function, analyses, registers, context);
+        for group in moves.chunk_by(|a, b| a.from == b.from) {
+            let mut leaving = group.iter().map(|it| it.inst).peekable();
+            let insts = &mut function[group[0].from].insts;
+            insts.retain(|inst| leaving.next_if_eq(inst).is_none());
+        }
+        for &plan::Move { inst, to, .. } in &moves {
+            // What was known of the operand may have followed from a condition in the loop.
+            function[inst].small = false;
+            let insts = &mut function[to].insts;
+            insts.insert(insts.len() - 1, inst);
+        }
+        Outcome::Instructions.only_if(!moves.is_empty())
     }
-    let order: Vec<Block> = tree.preorder().iter().map(|&block| block.into()).collect();
-    let destinations = plan::plan(function, &tree, &loops, &order, context);
-    let mut moved = Vec::new();
-    for &block in &order {
-        function[block].insts.retain(|&inst| {
-            destinations[inst.index()]
-                .map(|to| moved.push((inst, to)))
-                .is_none()
-        });
-    }
-    // The original order has every operand before its users.
-    for &(inst, destination) in &moved {
-        // What was known of the operand may have followed from a condition in the loop.
-        function[inst].small = false;
-        let insts = &mut function[destination].insts;
-        insts.insert(insts.len() - 1, inst);
-    }
-    !moved.is_empty()
 }

@@ -1,11 +1,11 @@
 //! Choosing what to hoist.
 
 use crate::cost::speculative_cost;
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 use scuttle_dominance::{DominatorTree, LoopForest, LoopId};
-use scuttle_ir::{Block, Function, Inst, Op, PassContext, Type, ValueDef};
+use scuttle_ir::{Block, Function, Inst, Op, PassContext, Type, Value, ValueDef, pass::Analyses};
 
-/// How many values of each register class are hoisted out of one loop.
-const REGISTERS: [u8; 2] = [4, 6];
 /// The least saving that is worth a register, and that is worth a reload after each call.
 const LEAST_COST: u32 = 2;
 const LEAST_COST_OVER_CALLS: u32 = 6;
@@ -28,38 +28,54 @@ struct Planner<'a> {
     loops: &'a LoopForest,
     may_box: bool,
     /// For each value, the highest block in which it could be defined.
-    earliest: Vec<Block>,
-    invariants: Vec<Option<Invariant>>,
+    earliest: SecondaryMap<Value, Block>,
+    invariants: FxHashMap<Inst, Invariant>,
 }
 
-/// For each instruction, the block at whose end it goes, if it moves.
+/// An instruction that goes to the end of another block.
+pub(crate) struct Move {
+    pub inst: Inst,
+    pub from: Block,
+    pub to: Block,
+}
+
+/// The moves, in the order of the function, which has every operand before its users. Each loop has
+/// so many `registers` for integers and for floats.
 pub(crate) fn plan(
     function: &Function,
-    tree: &DominatorTree,
-    loops: &LoopForest,
-    order: &[Block],
+    analyses: &Analyses,
+    registers: [u8; 2],
     context: &mut PassContext,
-) -> Vec<Option<Block>> {
+) -> Vec<Move> {
+    let (tree, loops) = (analyses.tree(function), analyses.loops(function));
+    let order: Vec<Block> = tree.preorder().iter().map(|&block| block.into()).collect();
     let mut planner = Planner {
         function,
         tree,
         loops,
-        may_box: !function.has_derived_pointer_between(order),
-        earliest: vec![function.entry(); function.value_count()],
-        invariants: vec![None; function.inst_count()],
+        may_box: !function.has_derived_pointer_between(&order),
+        earliest: SecondaryMap::with_default(function.entry()),
+        invariants: FxHashMap::default(),
     };
-    let frequencies = function.frequencies(tree, loops);
+    planner.earliest.resize(function.value_count());
+    let frequencies = analyses.frequencies(function);
     let has_calls = loops_with_calls(function, loops);
-    let mut registers = vec![REGISTERS; loops.len()];
-    for &block in order {
+    let mut registers = vec![registers; loops.len()];
+    let mut candidates = Vec::new();
+    for &block in &order {
         function[block]
             .params
             .iter()
-            .for_each(|param| planner.earliest[param.index()] = block);
+            .for_each(|param| planner.earliest[*param] = block);
         for &inst in &function[block].insts {
             let Some(invariant) = planner.consider(block, inst) else {
                 continue;
             };
+            candidates.push(Move {
+                inst,
+                from: block,
+                to: invariant.destination,
+            });
             let ty = function.ty(function[inst].result());
             let is_hotter =
                 frequencies.block(block.into()) > frequencies.block(invariant.destination.into());
@@ -77,11 +93,8 @@ pub(crate) fn plan(
             }
         }
     }
-    planner
-        .invariants
-        .into_iter()
-        .map(|invariant| invariant.filter(|it| it.chosen).map(|it| it.destination))
-        .collect()
+    candidates.retain(|it| planner.invariants[&it.inst].chosen);
+    candidates
 }
 
 /// The least saving that is worth hoisting out of a loop that has `free` registers.
@@ -118,17 +131,16 @@ impl Planner<'_> {
             .args
             .iter()
             .filter_map(|&arg| match self.function.def(arg) {
-                ValueDef::Result(producer) => Some((producer, self.invariants[producer.index()]?)),
+                ValueDef::Result(producer) => Some((producer, *self.invariants.get(&producer)?)),
                 _ => None,
             })
     }
 
     fn consider(&mut self, block: Block, inst: Inst) -> Option<Invariant> {
         let invariant = self.invariant(block, inst);
-        self.invariants[inst.index()] = invariant;
+        self.invariants.extend(invariant.map(|it| (inst, it)));
         for result in &self.function[inst].results {
-            self.earliest[result.index()] =
-                invariant.map_or(block, |invariant| invariant.destination);
+            self.earliest[*result] = invariant.map_or(block, |invariant| invariant.destination);
         }
         invariant
     }
@@ -140,7 +152,7 @@ impl Planner<'_> {
         let latest = data
             .args
             .iter()
-            .map(|arg| self.earliest[arg.index()])
+            .map(|arg| self.earliest[*arg])
             .max_by_key(|&home| self.tree.depth(home.into()))?;
         let out_of = self
             .loops
@@ -164,8 +176,9 @@ impl Planner<'_> {
     fn choose(&mut self, root: Inst) {
         let mut work = vec![root];
         while let Some(inst) = work.pop() {
-            if let Some(invariant) = self.invariants[inst.index()]
-                .as_mut()
+            if let Some(invariant) = self
+                .invariants
+                .get_mut(&inst)
                 .filter(|invariant| !invariant.chosen)
             {
                 invariant.chosen = true;

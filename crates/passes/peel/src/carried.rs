@@ -1,9 +1,15 @@
 //! Finding loops whose back edges carry an object that the header forces to exist.
 
-use crate::{ESCAPES, Job, OBJECTS, Survey};
+use crate::{
+    job::{Job, Purpose},
+    survey::Survey,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{Edge, LoopId};
-use scuttle_ir::{Block, Op, Value, pass::ForcedEdge};
+use scuttle_ir::{
+    Block, Op, Value,
+    pass::{ForcedEdge, ObjectUse},
+};
 
 /// The most copies that one loop gets for its objects.
 const MAX_PEELS: u8 = 3;
@@ -22,7 +28,7 @@ pub(crate) fn plan(survey: &Survey<'_>, forced: &[ForcedEdge]) -> Vec<Job> {
             let header = forced.target(survey.function);
             let id = survey.loops.headed_by(header.into())?;
             let enters = !survey.loops.contains(id, forced.from.into());
-            let cold = if survey.function[header].peels == 0 {
+            let cold = if survey.peels(id) == 0 {
                 COLD
             } else {
                 COLD_AGAIN
@@ -63,7 +69,7 @@ pub(crate) fn plan_escapes(survey: &Survey<'_>, escaped: &[(Block, usize)]) -> V
         let second = vec![1; first.len()];
         first.contains(&0).then(|| Job {
             id,
-            rewrite: ESCAPES,
+            purpose: Purpose::Escapes,
             routes: vec![first, second],
             retires_original: false,
         })
@@ -72,7 +78,7 @@ pub(crate) fn plan_escapes(survey: &Survey<'_>, escaped: &[(Block, usize)]) -> V
 }
 
 fn is_open(survey: &Survey<'_>, id: LoopId) -> bool {
-    survey.is_candidate(id) && survey.function[survey.header(id)].peels < MAX_PEELS
+    survey.is_candidate(id) && survey.peels(id) < MAX_PEELS
 }
 
 fn heat(survey: &Survey<'_>, forced: &ForcedEdge) -> f64 {
@@ -98,7 +104,7 @@ fn is_hopeless(survey: &Survey<'_>, id: LoopId, forced: &ForcedEdge) -> bool {
                 if is_store && data.args[0] == arg && data.args.last() == Some(&param) {
                     return true;
                 }
-                escapes |= function.lets_escape(inst, param);
+                escapes |= ObjectUse::of(function, inst, param) == ObjectUse::Escapes;
             }
         }
         escaping += if escapes {
@@ -190,7 +196,7 @@ fn version(
         (0..order.len()).map(|from| back_edges.iter().map(|edge| route(from, edge)).collect());
     Some(Job {
         id,
-        rewrite: OBJECTS,
+        purpose: Purpose::Objects,
         routes: routes.collect(),
         retires_original: order.len() > 2,
     })

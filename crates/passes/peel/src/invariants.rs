@@ -1,10 +1,13 @@
 //! Finding innermost loops whose first iteration settles something for the others.
 
-use crate::{BOXES, INVARIANTS, Job, Survey};
+use crate::{
+    job::{Job, Purpose},
+    survey::Survey,
+};
+use cranelift_entity::EntitySet;
 use scuttle_dominance::LoopId;
 use scuttle_ir::{Block, Function, Op, Regions, Type, Value};
 
-const MAX_SIZE: usize = 400;
 /// One guard or load that goes away pays for copying so many instructions.
 const SIZE_PER_GAIN: usize = 40;
 /// Unboxing a carried value saves a test, an unbox and a box.
@@ -15,13 +18,17 @@ const MIN_TRIPS: f64 = 2.5;
 const MAX_CALLS: f64 = 0.5;
 
 pub(crate) fn plan(survey: &Survey<'_>) -> Vec<Job> {
-    let mut is_invariant = vec![false; survey.function.value_count()];
+    let mut invariant = EntitySet::new();
     let worthy = survey.loops.loops().filter(|&id| is_eligible(survey, id));
     let jobs = worthy.filter_map(|id| {
-        let invariants = count_invariants(survey, id, &mut is_invariant);
+        let invariants = count_invariants(survey, id, &mut invariant);
         let gain = invariants + GAIN_PER_BOX * count_boxes(survey, id);
-        let rewrite = if invariants > 0 { INVARIANTS } else { BOXES };
-        (gain * SIZE_PER_GAIN >= survey.size(id)).then(|| survey.peel(id, rewrite, 1))
+        let purpose = if invariants > 0 {
+            Purpose::Invariants
+        } else {
+            Purpose::Boxes
+        };
+        (gain * SIZE_PER_GAIN >= survey.size(id)).then(|| Job::peeling(survey, id, purpose, 1))
     });
     jobs.collect()
 }
@@ -34,8 +41,8 @@ fn is_eligible(survey: &Survey<'_>, id: LoopId) -> bool {
         .sum();
     survey.loops.is_innermost(id)
         && survey.is_candidate(id)
-        && survey.size(id) <= MAX_SIZE
-        && survey.function[header].peels == 0
+        && survey.size(id) <= survey.options.max_size_for_speed
+        && survey.peels(id) == 0
         && survey.frequency(header) >= MIN_TRIPS * entered
         && calls(survey, id) < MAX_CALLS * survey.frequency(header)
 }
@@ -59,7 +66,7 @@ fn calls(survey: &Survey<'_>, id: LoopId) -> f64 {
 
 /// The guards and loads that every iteration runs with the same outcome. Other invariant work can
 /// be hoisted without a copy.
-fn count_invariants(survey: &Survey<'_>, id: LoopId, is_invariant: &mut [bool]) -> usize {
+fn count_invariants(survey: &Survey<'_>, id: LoopId, invariant: &mut EntitySet<Value>) -> usize {
     let function = survey.function;
     let insts = |block: Block| function[block].insts.iter().map(|&inst| &function[inst]);
     let (mut written, mut stored) = (Regions::NONE, Vec::new());
@@ -78,7 +85,7 @@ fn count_invariants(survey: &Survey<'_>, id: LoopId, is_invariant: &mut [bool]) 
     };
     let mut count = 0;
     for data in survey.blocks(id).filter(always_runs).flat_map(insts) {
-        let is_fixed = |&arg: &Value| is_invariant[arg.index()] || !survey.defines(id, arg);
+        let is_fixed = |&arg: &Value| invariant.contains(arg) || !survey.defines(id, arg);
         let effects = data.op.effects();
         let (repeats, is_gain) = match data.op {
             Op::Guard { .. } | Op::Checked(..) => (true, true),
@@ -93,9 +100,7 @@ fn count_invariants(survey: &Survey<'_>, id: LoopId, is_invariant: &mut [bool]) 
             ),
         };
         if repeats && data.args.iter().all(is_fixed) {
-            data.results
-                .iter()
-                .for_each(|result| is_invariant[result.index()] = true);
+            invariant.extend(data.results.iter().copied());
             count += usize::from(is_gain);
         }
     }

@@ -1,20 +1,55 @@
 //! Choosing among the planned copies, and making them.
 
-use crate::{
-    BOXES, INVARIANTS, UNROLL,
-    survey::{MAX_SIZE, Survey},
-};
+use crate::{options::Options, survey::Survey};
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use scuttle_dominance::{Edge, LoopId};
 use scuttle_ir::{
     Block, Function, PassContext,
-    pass::{Duplicator, Growth, Motive},
+    pass::{Analyses, Duplicator, Growth, Motive},
 };
+
+/// The name of each kind of rewrite.
+pub const REWRITES: &[&str] = &[
+    Purpose::Invariants.name(),
+    Purpose::Boxes.name(),
+    Purpose::Objects.name(),
+    Purpose::Escapes.name(),
+    Purpose::Unroll.name(),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Invariants,
+    Boxes,
+    Objects,
+    Escapes,
+    Unroll,
+}
+
+impl Purpose {
+    const fn name(self) -> &'static str {
+        match self {
+            Self::Invariants => "peel.invariants",
+            Self::Boxes => "peel.boxes",
+            Self::Objects => "peel.objects",
+            Self::Escapes => "peel.escapes",
+            Self::Unroll => "peel.unroll",
+        }
+    }
+
+    pub fn motive(self) -> Motive {
+        match self {
+            Self::Invariants | Self::Boxes => Motive::Speed,
+            Self::Objects | Self::Escapes | Self::Unroll => Motive::Objects,
+        }
+    }
+}
 
 /// A loop to be copied. The original runs first, so the edges into it stay as they are.
 pub(crate) struct Job {
     pub id: LoopId,
-    pub rewrite: &'static str,
+    pub purpose: Purpose,
     /// For the original and each copy, the version to which each back edge leads.
     pub routes: Vec<Vec<usize>>,
     /// The original is only a way into the copies, and must not be copied again.
@@ -22,88 +57,98 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    fn copies(&self) -> usize {
-        self.routes.len() - 1
-    }
-}
-
-impl Survey<'_> {
     /// A job that runs `copies` iterations in front of the loop.
-    pub fn peel(&self, id: LoopId, rewrite: &'static str, copies: usize) -> Job {
-        let back_edges = self.loops.back_edges(self.tree, id).len();
+    pub fn peeling(survey: &Survey<'_>, id: LoopId, purpose: Purpose, copies: usize) -> Self {
+        let back_edges = survey.loops.back_edges(survey.tree, id).len();
         let routes = (1..=copies)
             .chain([copies])
             .map(|next| vec![next; back_edges]);
-        Job {
+        Self {
             id,
-            rewrite,
+            purpose,
             routes: routes.collect(),
             retires_original: false,
         }
     }
 
-    pub fn sort(&self, jobs: &mut [Job]) {
-        let heat = |job: &Job| self.frequency(self.header(job.id));
-        jobs.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
+    fn copies(&self) -> usize {
+        self.routes.len() - 1
     }
 
-    /// The first of `jobs` that do not overlap and that the budget allows.
-    pub fn choose(
+    /// Makes the copies of the loop, which has `blocks`, and leads each back edge to its version.
+    pub fn apply(
         &self,
-        mut jobs: Vec<Job>,
+        function: &mut Function,
+        duplicator: &mut Duplicator,
         growth: &mut Growth,
-        context: &mut PassContext,
-    ) -> Vec<Job> {
-        let size = self.total_size();
-        let mut is_taken = vec![false; self.function.block_count()];
-        jobs.retain(|job| {
-            let cost = self.size(job.id) * job.copies();
-            let is_free = |block: Block| {
-                !is_taken[block.index()] && Duplicator::can_copy(self.function, block)
-            };
-            let motive = match job.rewrite {
-                INVARIANTS | BOXES => Motive::Speed,
-                _ => Motive::Objects,
-            };
-            let is_chosen = cost <= MAX_SIZE
-                && self.blocks(job.id).all(is_free)
-                && growth.take(motive, cost, size)
-                && context.fire(job.rewrite);
-            if is_chosen {
-                self.blocks(job.id)
-                    .for_each(|block| is_taken[block.index()] = true);
+        blocks: &[Block],
+        back_edges: &[Edge],
+    ) {
+        let times = if self.purpose == Purpose::Unroll {
+            u8::try_from(self.copies()).unwrap_or(u8::MAX)
+        } else {
+            1
+        };
+        growth.add_peels(blocks[0], times);
+        let subgraph = duplicator.subgraph(function, blocks);
+        let mut versions = vec![blocks.to_vec()];
+        for _ in 0..self.copies() {
+            let copy = duplicator.copy(function, subgraph);
+            growth.inherit(blocks, copy);
+            versions.push(copy.to_vec());
+        }
+        if self.retires_original {
+            growth.add_peels(blocks[0], u8::MAX);
+        }
+        let positions: FxHashMap<Block, usize> = blocks.iter().copied().zip(0..).collect();
+        for (version, routes) in versions.iter().zip(&self.routes) {
+            for (edge, &next) in back_edges.iter().zip(routes) {
+                let from = version[positions[&edge.from.into()]];
+                function[from].edges[edge.index as usize].target = versions[next][0];
             }
-            is_chosen
-        });
-        jobs
+        }
     }
 }
 
-/// Makes the copies of `job`, whose loop has `blocks`, and leads each back edge to its version.
-pub(crate) fn apply(
-    function: &mut Function,
-    duplicator: &mut Duplicator,
-    blocks: &[Block],
-    back_edges: &[Edge],
-    job: &Job,
-) {
-    let peels = &mut function[blocks[0]].peels;
-    *peels = peels.saturating_add(if job.rewrite == UNROLL {
-        job.copies() as u8
-    } else {
-        1
-    });
-    let subgraph = duplicator.subgraph(function, blocks);
-    let mut versions = vec![blocks.to_vec()];
-    versions.extend((0..job.copies()).map(|_| duplicator.copy(function, subgraph).to_vec()));
-    if job.retires_original {
-        function[blocks[0]].peels = u8::MAX;
-    }
-    let positions: FxHashMap<Block, usize> = blocks.iter().copied().zip(0..).collect();
-    for (version, routes) in versions.iter().zip(&job.routes) {
-        for (edge, &next) in back_edges.iter().zip(routes) {
-            let from = version[positions[&edge.from.into()]];
-            function[from].edges[edge.index as usize].target = versions[next][0];
+pub(crate) fn sort_by_heat(survey: &Survey<'_>, jobs: &mut [Job]) {
+    let heat = |job: &Job| survey.frequency(survey.header(job.id));
+    jobs.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
+}
+
+/// The first of `jobs` that do not overlap and that the budget allows. Those for objects must come
+/// first.
+pub(crate) fn choose(
+    function: &Function,
+    analyses: &Analyses,
+    jobs: Vec<Job>,
+    growth: &mut Growth,
+    options: &Options,
+    context: &mut PassContext,
+) -> Vec<Job> {
+    let loops = analyses.loops(function);
+    let size_of = |blocks: &[_]| -> usize {
+        let length = |&block| function[Block::from(block)].insts.len();
+        blocks.iter().map(length).sum()
+    };
+    let size = size_of(loops.order());
+    let mut taken = EntitySet::<Block>::new();
+    let mut chosen = Vec::new();
+    for job in jobs {
+        let motive = job.purpose.motive();
+        if motive == Motive::Speed && growth.objects_first && chosen.is_empty() {
+            break;
+        }
+        let blocks = loops.blocks(job.id).iter().map(|&block| Block::from(block));
+        let cost = size_of(loops.blocks(job.id)) * job.copies();
+        let is_free = |block| !taken.contains(block) && Duplicator::can_copy(function, block);
+        if cost <= options.max_size
+            && blocks.clone().all(is_free)
+            && growth.take(motive, cost, size)
+            && context.fire(job.purpose.name())
+        {
+            taken.extend(blocks);
+            chosen.push(job);
         }
     }
+    chosen
 }

@@ -4,30 +4,18 @@
 mod carried;
 mod invariants;
 mod job;
+mod options;
 mod survey;
 mod unroll;
 
-use job::{Job, apply};
-use scuttle_dominance::{DominatorTree, LoopForest};
+pub use job::REWRITES;
+pub use options::Options;
+
 use scuttle_ir::{
     Block, Function, PassContext,
-    pass::{Duplicator, Hints},
+    pass::{Duplicator, Hints, Outcome, Transform, Workspace},
 };
 use survey::Survey;
-
-const INVARIANTS: &str = "peel.invariants";
-const BOXES: &str = "peel.boxes";
-const OBJECTS: &str = "peel.objects";
-const ESCAPES: &str = "peel.escapes";
-const UNROLL: &str = "peel.unroll";
-
-/// The name of each kind of rewrite.
-pub const REWRITES: &[&str] = &[INVARIANTS, BOXES, OBJECTS, ESCAPES, UNROLL];
-
-/// The options of [`run`]. A later release may add some.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Options {}
 
 /// Copies the loops that are worth it. Returns whether there were any.
 ///
@@ -41,42 +29,56 @@ pub fn run(
     options: &Options,
     context: &mut PassContext,
 ) -> bool {
-    let Options {} = options;
-    let tree = DominatorTree::new(function);
-    let loops = LoopForest::new(&tree);
-    if loops.is_empty() {
-        return false;
+    let mut workspace = Workspace::default();
+    workspace.hints = Some(hints.clone());
+    options.run(function, &mut workspace, context).is_change()
+}
+
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        let Workspace {
+            analyses,
+            hints,
+            growth,
+            ..
+        } = workspace;
+        if !analyses.has_loops(function) {
+            return Outcome::Unchanged;
+        }
+        let survey = Survey::new(function, analyses, growth, self);
+        let mut jobs = Vec::new();
+        if let Some(hints) = hints {
+            jobs = unroll::plan(&survey, hints);
+            // An escape may be on a slow path that unrolling shows never to be taken.
+            if jobs.is_empty() {
+                jobs = carried::plan_escapes(&survey, &hints.escaped);
+            }
+            jobs.extend(carried::plan(&survey, &hints.forced));
+            job::sort_by_heat(&survey, &mut jobs);
+        }
+        if !(jobs.is_empty() && growth.objects_first) {
+            let mut optional = invariants::plan(&survey);
+            job::sort_by_heat(&survey, &mut optional);
+            jobs.extend(optional);
+        }
+        let jobs = job::choose(function, analyses, jobs, growth, self, context);
+        if jobs.is_empty() {
+            return Outcome::Unchanged;
+        }
+        let (tree, loops) = (analyses.tree(function), analyses.loops(function));
+        let mut duplicator = Duplicator::new(function);
+        for job in &jobs {
+            let blocks = loops.blocks(job.id).iter();
+            let blocks: Vec<Block> = blocks.map(|&block| block.into()).collect();
+            let back_edges = loops.back_edges(tree, job.id);
+            job.apply(function, &mut duplicator, growth, &blocks, back_edges);
+        }
+        duplicator.finish(function);
+        Outcome::of_copies(jobs.iter().map(|job| job.purpose.motive()))
     }
-    let survey = Survey::new(function, &tree, &loops);
-    let mut jobs = unroll::plan(&survey, hints);
-    // An escape may be on a slow path that unrolling shows never to be taken.
-    if jobs.is_empty() {
-        jobs = carried::plan_escapes(&survey, &hints.escaped);
-    }
-    jobs.extend(carried::plan(&survey, &hints.forced));
-    survey.sort(&mut jobs);
-    let mut optional = invariants::plan(&survey);
-    survey.sort(&mut optional);
-    jobs.extend(optional);
-    let mut growth = function.growth;
-    let jobs = survey.choose(jobs, &mut growth, context);
-    function.growth = growth;
-    let mut duplicator = Duplicator::new(function);
-    let changed = !jobs.is_empty();
-    for job in jobs {
-        let blocks: Vec<Block> = loops
-            .blocks(job.id)
-            .iter()
-            .map(|&block| block.into())
-            .collect();
-        apply(
-            function,
-            &mut duplicator,
-            &blocks,
-            loops.back_edges(&tree, job.id),
-            &job,
-        );
-    }
-    duplicator.finish(function);
-    changed
 }

@@ -1,14 +1,15 @@
 //! Finding loops that count through a small new array, or follow a short chain of new objects.
 
-use crate::{Job, Survey, UNROLL};
+use crate::{
+    job::{Job, Purpose},
+    survey::Survey,
+};
 use scuttle_dominance::LoopId;
 use scuttle_ir::{
     Cond, Edge, Op, Value, ValueDef,
     pass::{ForcedEdge, Hints},
 };
 
-/// The most elements that a loop is unrolled for.
-const MAX_LENGTH: usize = 8;
 /// The most links in one run. Only the number of objects is known, and some are not links.
 const MAX_LINKS: usize = 4;
 /// A loop that has been copied more often than this is not unrolled again.
@@ -38,9 +39,9 @@ pub(crate) fn plan(survey: &Survey<'_>, hints: &Hints) -> Vec<Job> {
     }
     let mut lengths: Vec<(LoopId, usize)> = (lengths.into_iter().chain(chains))
         .filter(|&(id, length)| {
-            length <= MAX_LENGTH
+            length <= survey.options.max_unrolled_length
                 && survey.is_candidate(id)
-                && usize::from(function[survey.header(id)].peels) <= MAX_PEELS
+                && usize::from(survey.peels(id)) <= MAX_PEELS
         })
         .collect();
     lengths.sort_unstable_by(|a, b| b.cmp(a));
@@ -48,7 +49,7 @@ pub(crate) fn plan(survey: &Survey<'_>, hints: &Hints) -> Vec<Job> {
     // The last copy finds that there is no more, which leaves the loop itself unreachable.
     let jobs = lengths
         .iter()
-        .map(|&(id, length)| survey.peel(id, UNROLL, length + 1));
+        .map(|&(id, length)| Job::peeling(survey, id, Purpose::Unroll, length + 1));
     jobs.collect()
 }
 

@@ -1,7 +1,7 @@
 //! What is known of integers at the current instruction.
 
 use crate::interval::Interval;
-use scuttle_ir::{BinaryOp, Cond, Const, Function, Op, Type, Value, pass::ScopedFacts};
+use scuttle_ir::{BinaryOp, Cond, Const, Function, InstData, Op, Type, Value, pass::ScopedFacts};
 
 /// A value plus a constant, without wrapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,12 @@ struct Sum {
 
 /// The latest upper limits of a value.
 type Limits = [Option<Term>; 2];
+
+/// Whether `value` is an integer with a range. A shape is only a name, and tests of shapes are many.
+pub(crate) fn is_quantity(function: &Function, value: Value) -> bool {
+    let is_shape = |data: &InstData| matches!(data.op, Op::ShapeOf { .. });
+    function.ty(value).is_int() && !function.producer(value).is_some_and(is_shape)
+}
 
 pub(crate) struct Facts {
     intervals: ScopedFacts<Interval>,
@@ -234,7 +240,7 @@ impl Facts {
             let (Op::Compare(cond), &[a, b]) = (data.op, &data.args[..]) else {
                 continue;
             };
-            if !function.ty(a).is_int() {
+            if !is_quantity(function, a) {
                 continue;
             }
             match (cond, truth) {

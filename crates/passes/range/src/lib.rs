@@ -8,8 +8,10 @@ mod merges;
 mod rewrite;
 mod sweep;
 
-use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Function, PassContext};
+use scuttle_ir::{
+    Function, PassContext,
+    pass::{Outcome, Transform, Workspace},
+};
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
@@ -25,10 +27,29 @@ pub const REWRITES: &[&str] = &[
     "range.small_box",
 ];
 
-/// The options of [`run`]. A later release may add some.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Options {}
+/// The options of [`run`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    strength_reduction: bool,
+}
+
+impl Options {
+    /// Whether multiplying and dividing by a constant may become a sequence of cheaper
+    /// instructions. By default they may.
+    #[must_use]
+    pub const fn with_strength_reduction(mut self, allow: bool) -> Self {
+        self.strength_reduction = allow;
+        self
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            strength_reduction: true,
+        }
+    }
+}
 
 /// Optimizes the arithmetic of `function`, and tells whether that changed it.
 ///
@@ -37,18 +58,34 @@ pub struct Options {}
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
-    let Options {} = options;
-    const ANALYSES: usize = 2;
-    let tree = DominatorTree::new(function);
-    let mut merges = merges::Merges::new(function, &tree);
-    for _ in 0..ANALYSES {
-        if merges.are_settled() {
-            break;
+    options
+        .run(function, &mut Workspace::default(), context)
+        .is_change()
+}
+
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        const ANALYSES: usize = 2;
+        let tree = workspace.analyses.tree(function);
+        let mut merges = merges::Merges::new(function, tree);
+        for _ in 0..ANALYSES {
+            if merges.are_settled() {
+                break;
+            }
+            sweep::sweep(function, tree, &mut merges, None);
         }
-        sweep::sweep(function, &tree, &mut merges, None);
+        let before = context.fuel.used();
+        let rewriting = sweep::Rewriting {
+            context,
+            reduces_strength: self.strength_reduction,
+        };
+        sweep::sweep(function, tree, &mut merges, Some(rewriting));
+        function.resolve_aliases();
+        Outcome::Instructions.only_if(context.fuel.used() != before)
     }
-    let before = context.fuel.used();
-    sweep::sweep(function, &tree, &mut merges, Some(context));
-    function.resolve_aliases();
-    context.fuel.used() != before
 }

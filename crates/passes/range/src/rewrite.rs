@@ -8,6 +8,7 @@ use scuttle_ir::{
 pub(crate) struct Rewriter<'a> {
     pub function: &'a mut Function,
     pub context: &'a mut PassContext,
+    pub reduces_strength: bool,
     pub facts: &'a Facts,
     /// The block's instructions so far.
     pub insts: &'a mut Vec<Inst>,
@@ -72,7 +73,7 @@ impl Rewriter<'_> {
         }
         match op {
             Op::Binary(op) if ty.is_int() && op.divides() => self.divide(op, ty),
-            Op::Binary(BinaryOp::Mul) if ty == Type::I64 => {
+            Op::Binary(BinaryOp::Mul) if ty == Type::I64 && self.reduces_strength => {
                 let (a, factor) = (
                     self.function[self.inst].args[0],
                     self.arg(1).single()? as u64,
@@ -165,7 +166,7 @@ impl Rewriter<'_> {
         let (dividend, divisor) = (self.arg(0), self.arg(1));
         if let Some(divisor) = divisor
             .single()
-            .filter(|&divisor| Sequence::can_divide(op, divisor))
+            .filter(|&divisor| self.reduces_strength && Sequence::can_divide(op, divisor))
         {
             let a = self.function[self.inst].args[0];
             return self

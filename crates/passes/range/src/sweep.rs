@@ -1,7 +1,7 @@
 //! One sweep down the dominator tree.
 
 use crate::{
-    facts::{Facts, Term},
+    facts::{Facts, Term, is_quantity},
     interval::Interval,
     merges::Merges,
     rewrite::Rewriter,
@@ -12,14 +12,20 @@ use scuttle_ir::{BinaryOp, Block, Function, InstData, Op, PassContext, Type};
 /// No array is longer, as it would not fit in memory.
 const LONGEST_ARRAY: i64 = 1 << 56;
 
-/// Gives every integer its facts and, with a `context`, rewrites each instruction by them.
+/// What the last sweep needs.
+pub(crate) struct Rewriting<'a> {
+    pub context: &'a mut PassContext,
+    pub reduces_strength: bool,
+}
+
+/// Gives every integer its facts and, with `rewriting`, rewrites each instruction by them.
 ///
 /// Facts stay under the names that operands had at the start, so no alias is resolved on the way.
 pub(crate) fn sweep(
     function: &mut Function,
     tree: &DominatorTree,
     merges: &mut Merges,
-    mut context: Option<&mut PassContext>,
+    mut rewriting: Option<Rewriting<'_>>,
 ) {
     let mut facts = Facts::new(function);
     let mut insts = Vec::new();
@@ -39,10 +45,11 @@ pub(crate) fn sweep(
                 _ => None,
             };
             define(function, data, &mut facts);
-            if let Some(context) = &mut context {
+            if let Some(rewriting) = &mut rewriting {
                 Rewriter {
                     function,
-                    context,
+                    context: rewriting.context,
+                    reduces_strength: rewriting.reduces_strength,
                     facts: &facts,
                     insts: &mut insts,
                     inst,
@@ -53,7 +60,7 @@ pub(crate) fn sweep(
                 facts.learn(function, condition, truth);
             }
         }
-        if context.is_some() {
+        if rewriting.is_some() {
             function[block].insts.clone_from(&insts);
         }
         for (index, edge) in function[block].edges.iter().enumerate() {
@@ -82,7 +89,7 @@ fn define(function: &Function, data: &InstData, facts: &mut Facts) {
         Op::Binary(op) => arg(0).binary(op, arg(1), ty),
         Op::Checked(op, _) => Some(arg(0).checked(op, arg(1), ty)),
         Op::Convert(conversion, _) => arg(0).convert(conversion, function.ty(data.args[0]), ty),
-        Op::Compare(cond) if function.ty(data.args[0]).is_int() => facts
+        Op::Compare(cond) if is_quantity(function, data.args[0]) => facts
             .compare(function, cond, data.args[0], data.args[1])
             .map(|truth| Interval::only(truth.into())),
         Op::Select => Some(match arg(0).single() {

@@ -1,27 +1,50 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod escapes;
 mod separate;
+mod split;
 mod thread;
 mod uses;
 
-use scuttle_dominance::{DominatorTree, Edge, LoopForest};
+pub use split::REWRITES;
+
 use scuttle_ir::{
-    Block, Function, PassContext,
-    pass::{Duplicator, Hints, Motive},
+    Function, PassContext,
+    pass::{Hints, Outcome, Transform, Workspace},
 };
 
-const THREAD_BRANCH: &str = "tail-dup.thread-branch";
-const THREAD_GUARD: &str = "tail-dup.thread-guard";
-const SEPARATE: &str = "tail-dup.separate";
+/// The options of [`run`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    max_tail: usize,
+    max_threaded: usize,
+}
 
-/// The name of each kind of rewrite.
-pub const REWRITES: &[&str] = &[THREAD_BRANCH, THREAD_GUARD, SEPARATE];
+impl Options {
+    /// The most instructions that are copied to separate one group of edges. By default 600.
+    #[must_use]
+    pub const fn with_max_tail(mut self, instructions: usize) -> Self {
+        self.max_tail = instructions;
+        self
+    }
 
-/// The options of [`run`]. A later release may add some.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Options {}
+    /// The most instructions that are copied to reach a test that an edge decides. By default 12.
+    #[must_use]
+    pub const fn with_max_threaded(mut self, instructions: usize) -> Self {
+        self.max_threaded = instructions;
+        self
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            max_tail: 600,
+            max_threaded: 12,
+        }
+    }
+}
 
 /// Threads jumps, and separates the forced edges of `hints` from the others into their targets. Returns
 /// whether it changed anything.
@@ -36,115 +59,43 @@ pub fn run(
     options: &Options,
     context: &mut PassContext,
 ) -> bool {
-    let Options {} = options;
-    let tree = DominatorTree::new(function);
-    let merges = tree
-        .preorder()
-        .iter()
-        .filter(|&&block| is_plain_merge(&tree, block.into()));
-    let merges: Vec<Block> = merges.map(|&block| block.into()).collect();
-    let threads: Vec<Split> = (merges.iter())
-        .filter_map(|&merge| thread::plan(function, &tree, merge))
-        .collect();
-    let mut splits = Vec::new();
-    if hints
-        .forced
-        .iter()
-        .any(|edge| is_plain_merge(&tree, edge.target(function)))
-    {
-        let frequencies = function.frequencies(&tree, &LoopForest::new(&tree));
-        splits = separate::plan(function, &tree, &frequencies, &hints.forced);
-    }
-    splits.extend(threads);
-    let splits = choose(function, &tree, splits, context);
-    let changed = !splits.is_empty();
-    if changed {
-        apply(function, &tree, splits);
-    }
-    changed
+    let mut workspace = Workspace::default();
+    workspace.hints = Some(hints.clone());
+    options.run(function, &mut workspace, context).is_change()
 }
 
-/// Code to be copied once for each of some groups of the edges into it.
-struct Split {
-    rewrite: &'static str,
-    /// The merge, then blocks that can be reached only through these.
-    blocks: Vec<Block>,
-    /// Blocks of which only so many instructions are copied.
-    cuts: Vec<(Block, usize)>,
-    /// The instructions in one copy.
-    size: usize,
-    groups: Vec<Group>,
-}
-
-struct Group {
-    edges: Vec<Edge>,
-    /// The edge by which these always leave the merge.
-    leaves_by: Option<usize>,
-}
-
-fn is_plain_merge(tree: &DominatorTree, block: Block) -> bool {
-    tree.incoming(block.into()).len() > 1 && !tree.is_header(block.into())
-}
-
-/// The first of `splits` that do not overlap and that the budget allows.
-fn choose(
-    function: &mut Function,
-    tree: &DominatorTree,
-    mut splits: Vec<Split>,
-    context: &mut PassContext,
-) -> Vec<Split> {
-    let sizes = tree
-        .preorder()
-        .iter()
-        .map(|&block| function[Block::from(block)].insts.len());
-    let (size, mut growth) = (sizes.sum(), function.growth);
-    let mut is_taken = vec![false; function.block_count()];
-    splits.retain(|split| {
-        let edges: usize = split.groups.iter().map(|group| group.edges.len()).sum();
-        let replaces_original = edges == tree.incoming(split.blocks[0].into()).len();
-        let cost = split.size * (split.groups.len() - usize::from(replaces_original));
-        let is_free =
-            |&block: &Block| !is_taken[block.index()] && Duplicator::can_copy(function, block);
-        let motive = if split.rewrite == SEPARATE {
-            Motive::Objects
-        } else {
-            Motive::Speed
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        let Workspace {
+            analyses,
+            hints,
+            growth,
+            ..
+        } = workspace;
+        let mut splits = match hints {
+            Some(hints) => separate::plan(function, analyses, &hints.forced, self.max_tail),
+            None => Vec::new(),
         };
-        let is_chosen = split.blocks.iter().all(is_free)
-            && growth.take(motive, cost, size)
-            && context.fire(split.rewrite);
-        if is_chosen {
-            split
-                .blocks
-                .iter()
-                .for_each(|block| is_taken[block.index()] = true);
+        let tree = analyses.tree(function);
+        let threads = thread::plan(function, tree, self.max_threaded);
+        if !growth.objects_first
+            || !splits.is_empty()
+            || hints
+                .as_ref()
+                .is_some_and(|hints| thread::may_help(function, analyses, &threads, hints))
+        {
+            splits.extend(threads);
         }
-        is_chosen
-    });
-    function.growth = growth;
-    splits
-}
-
-fn apply(function: &mut Function, tree: &DominatorTree, mut splits: Vec<Split>) {
-    // For each block, the one that holds its edges.
-    let mut ends: Vec<Block> = function.blocks().collect();
-    for &(block, at) in splits.iter().flat_map(|split| &split.cuts) {
-        ends[block.index()] = function.split_block(block, at);
-    }
-    // Later merges go first, so that copies of earlier code inherit the redirected edges.
-    splits.sort_by_key(|split| std::cmp::Reverse(tree.preorder_index(split.blocks[0].into())));
-    let mut duplicator = Duplicator::new(function);
-    for split in &splits {
-        let subgraph = duplicator.subgraph(function, &split.blocks);
-        for group in &split.groups {
-            let copy = duplicator.copy(function, subgraph)[0];
-            if let Some(index) = group.leaves_by {
-                function.keep_only_edge(copy, function.terminator(copy), index);
-            }
-            for edge in &group.edges {
-                function[ends[edge.from.index()]].edges[edge.index as usize].target = copy;
-            }
+        let splits = split::choose(function, tree, splits, growth, context);
+        let outcome = Outcome::of_copies(splits.iter().map(|split| split.purpose.motive()));
+        if outcome.is_change() {
+            split::apply(function, tree, splits, growth);
         }
+        outcome
     }
-    duplicator.finish(function);
 }

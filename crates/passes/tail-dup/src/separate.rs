@@ -5,126 +5,173 @@
 //! links of a chain of merges are separated side by side, not one inside the other.
 
 use crate::{
-    Group, SEPARATE, Split, is_plain_merge,
-    uses::{Spot, Uses},
+    escapes::Escapes,
+    split::{Group, Purpose, Split, is_plain_merge},
+    uses::{ExitUses, Operands, Spot},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use scuttle_dominance::{DominatorTree, Edge, Frequencies};
-use scuttle_ir::{Block, Function, InstData, Op, Type, Value, pass::ForcedEdge};
+use scuttle_dominance::DominatorTree;
+use scuttle_ir::{
+    Block, Function, InstData, Op, Type, Value,
+    pass::{Analyses, ForcedEdge},
+};
 use scuttle_traits::{Budget, OverBudget};
 
-/// The most instructions that are copied for one group of edges.
-const MAX_SIZE: usize = 600;
 /// An edge is cold if it is taken less often than this in a call, or for a run of its target.
 const COLD: f64 = 0.002;
 /// It is also cold if it is taken less than once in so many instructions, and once in so many calls.
 const RARE_INSTS: f64 = 10_000.0;
 const RARE_CALLS: f64 = 10.0;
-/// An object that escapes on this share of the paths from the merge is not worth a copy.
-const HOPELESS: f64 = 0.9;
-/// How many merges and holders are followed to find that out.
-const ESCAPE_DEPTH: usize = 3;
 /// The end of a block is left out of the copy if it has at least so many instructions.
 const MIN_CUT: usize = 4;
 /// The steps that finding live ranges may take: for each use in the function, and at least.
 const STEPS_PER_USE: u64 = 16;
 const BASE_STEPS: u64 = 20_000;
 
-/// Splits for the `forced` edges, hottest first.
+/// Splits of at most `max_size` instructions for the `forced` edges, hottest first.
 pub(crate) fn plan(
     function: &Function,
-    tree: &DominatorTree,
-    frequencies: &Frequencies,
+    analyses: &Analyses,
     forced: &[ForcedEdge],
+    max_size: usize,
 ) -> Vec<Split> {
-    let uses = Uses::new(function, tree);
-    let run = |&block| frequencies.block(block) * function[Block::from(block)].insts.len() as f64;
-    let insts_per_call: f64 = tree.preorder().iter().map(run).sum();
-    let mut planner = Planner {
-        least_frequency: (insts_per_call / RARE_INSTS).clamp(COLD, 1.0 / RARE_CALLS),
+    let mut warm = warm_edges(function, analyses, forced);
+    if warm.is_empty() {
+        return Vec::new();
+    }
+    let (tree, frequencies) = (analyses.tree(function), analyses.frequencies(function));
+    warm.sort_by_key(|edge| (edge.target(function), edge.from, edge.index));
+    let by_merge = warm.chunk_by(|a, b| a.target(function) == b.target(function));
+    let mut merges: Vec<&[&ForcedEdge]> = by_merge.collect();
+    let heat = |edges: &[&ForcedEdge]| frequencies.block(edges[0].target(function).into());
+    merges.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
+
+    let operands = Operands::new(function, tree);
+    let mut escapes = Escapes::new(
         function,
         tree,
         frequencies,
-        budget: Budget::new(BASE_STEPS + STEPS_PER_USE * uses.count() as u64),
-        uses,
-    };
-    let mut warm: Vec<&ForcedEdge> = forced.iter().filter(|edge| planner.is_warm(edge)).collect();
-    warm.sort_by_key(|edge| (edge.target(function), edge.from, edge.index));
-    let mut merges: Vec<(f64, &[&ForcedEdge])> = warm
-        .chunk_by(|a, b| a.target(function) == b.target(function))
-        .map(|edges| (frequencies.block(edges[0].target(function).into()), edges))
-        .collect();
-    merges.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let splits = merges
+        &operands,
+        budget(operands.count()),
+    );
+    let candidates = merges
         .iter()
-        .map_while(|(_, edges)| planner.split(edges).ok());
+        .map_while(|edges| candidate(function, tree, &operands, &mut escapes, edges).ok());
+    let candidates: Vec<Candidate<'_>> = candidates.filter(|it| !it.edges.is_empty()).collect();
+    if candidates.is_empty() {
+        return Vec::new();
+    }
+
+    let exit_uses = ExitUses::new(function, tree);
+    let mut planner = Planner {
+        function,
+        tree,
+        operands: &operands,
+        budget: budget(operands.count() + exit_uses.count()),
+        exit_uses,
+        max_size,
+    };
+    let splits = candidates
+        .into_iter()
+        .map_while(|it| planner.split(it).ok());
     splits.flatten().collect()
 }
 
-/// The object in which `data` stores `value`, if it does.
-fn stored_in(data: &InstData, value: Value) -> Option<Value> {
-    let stores = matches!(data.op, Op::Store { .. }) && data.args.last() == Some(&value);
-    data.args.first().copied().filter(|_| stores)
+fn budget(uses: usize) -> Budget {
+    Budget::new(BASE_STEPS + STEPS_PER_USE * uses as u64)
+}
+
+/// Those of `forced` that lead to a plain merge and are not cold.
+fn warm_edges<'f>(
+    function: &Function,
+    analyses: &Analyses,
+    forced: &'f [ForcedEdge],
+) -> Vec<&'f ForcedEdge> {
+    let tree = analyses.tree(function);
+    let to_plain_merge = |edge: &&ForcedEdge| is_plain_merge(tree, edge.target(function));
+    let mut warm: Vec<&ForcedEdge> = forced.iter().filter(to_plain_merge).collect();
+    if warm.is_empty() {
+        return warm;
+    }
+    let frequencies = analyses.frequencies(function);
+    let run = |&block| frequencies.block(block) * function[Block::from(block)].insts.len() as f64;
+    let insts_per_call: f64 = tree.preorder().iter().map(run).sum();
+    let least = (insts_per_call / RARE_INSTS).clamp(COLD, 1.0 / RARE_CALLS);
+    warm.retain(|forced| {
+        let merge = frequencies.block(forced.target(function).into());
+        frequencies.edge(tree, forced.edge()) >= (COLD * merge).max(least)
+    });
+    warm
+}
+
+/// The edges into one merge whose objects may stay removed after it.
+struct Candidate<'f> {
+    merge: Block,
+    edges: Vec<&'f ForcedEdge>,
+    /// The values through which code below the merge can reach those objects.
+    references: Vec<Value>,
+}
+
+/// Leaves out those of `forced`, which all lead to one merge, whose objects escape anyway.
+fn candidate<'f>(
+    function: &Function,
+    tree: &DominatorTree,
+    operands: &Operands,
+    escapes: &mut Escapes<'_>,
+    forced: &[&'f ForcedEdge],
+) -> Result<Candidate<'f>, OverBudget> {
+    let merge = forced[0].target(function);
+    let is_visible = |&value: &Value| {
+        let Some(home) = operands.home(value) else {
+            return false;
+        };
+        tree.dominates(home.into(), merge.into()) || tree.dominates(merge.into(), home.into())
+    };
+    let mut candidate = Candidate {
+        merge,
+        edges: Vec::new(),
+        references: Vec::new(),
+    };
+    for &forced in forced {
+        let visible = forced.references.iter().copied().filter(is_visible);
+        let references: Vec<Value> = visible.chain(forced.receivers(function)).collect();
+        if !escapes.is_hopeless(merge, &references)? {
+            candidate.edges.push(forced);
+            candidate.references.extend(references);
+        }
+    }
+    Ok(candidate)
 }
 
 /// The new object in which `data` stores `value`, if it does.
 fn new_holder(function: &Function, data: &InstData, value: Value) -> Option<Value> {
-    let holder = stored_in(data, value)?;
+    let stores = matches!(data.op, Op::Store { .. }) && data.args.last() == Some(&value);
+    let holder = *data.args.first().filter(|_| stores)?;
     matches!(function.producer(holder)?.op, Op::Alloc(_)).then_some(holder)
 }
 
 struct Planner<'a> {
     function: &'a Function,
     tree: &'a DominatorTree,
-    frequencies: &'a Frequencies,
-    uses: Uses,
+    operands: &'a Operands,
+    exit_uses: ExitUses,
     budget: Budget,
-    /// Of a warm edge.
-    least_frequency: f64,
+    max_size: usize,
 }
 
 /// The blocks to be copied, and how many instructions of each are needed.
 type Extent = FxHashMap<Block, usize>;
 
 impl Planner<'_> {
-    fn is_warm(&self, forced: &ForcedEdge) -> bool {
-        let merge = forced.target(self.function);
-        is_plain_merge(self.tree, merge)
-            && self.frequencies.edge(self.tree, forced.edge())
-                >= (COLD * self.frequencies.block(merge.into())).max(self.least_frequency)
-    }
-
     fn is_below(&self, merge: Block, block: Block) -> bool {
         self.tree.dominates(merge.into(), block.into())
     }
 
-    /// The split for `forced`, which all lead to one merge.
-    fn split(&mut self, forced: &[&ForcedEdge]) -> Result<Option<Split>, OverBudget> {
-        let merge = forced[0].target(self.function);
-        let (mut hopeful, mut roots) = (Vec::new(), Vec::new());
-        let mut escapes = FxHashMap::default();
-        for forced in forced {
-            let references = self.references_at(merge, forced);
-            let mut escaping = 0.0;
-            for &value in &references {
-                escaping += match escapes.get(&value) {
-                    Some(&known) => known,
-                    None => {
-                        *escapes
-                            .entry(value)
-                            .or_insert(self.escapes(merge, value, ESCAPE_DEPTH)?)
-                    }
-                };
-            }
-            if escaping < HOPELESS * self.frequencies.block(merge.into()) {
-                hopeful.push(*forced);
-                roots.extend(references);
-            }
-        }
-        if hopeful.is_empty() {
+    fn split(&mut self, candidate: Candidate<'_>) -> Result<Option<Split>, OverBudget> {
+        let merge = candidate.merge;
+        let Some(extent) = self.extent(merge, candidate.references)? else {
             return Ok(None);
-        }
-        let extent = self.extent(merge, roots)?;
+        };
         let mut blocks: Vec<Block> = extent.keys().copied().collect();
         blocks.sort_unstable_by_key(|&block| self.tree.preorder_index(block.into()));
         let length = |block: Block| self.function[block].insts.len();
@@ -136,117 +183,17 @@ impl Planner<'_> {
             .map(|&(block, needed)| length(block) - needed - 1)
             .sum();
         let size = blocks.iter().map(|&block| length(block)).sum::<usize>() - left_out;
-        Ok((size <= MAX_SIZE).then(|| Split {
-            rewrite: SEPARATE,
-            groups: self.groups(merge, &hopeful),
+        Ok((size <= self.max_size).then(|| Split {
+            purpose: Purpose::Separate,
+            groups: self.groups(merge, &candidate.edges),
             blocks,
             cuts,
             size,
         }))
     }
 
-    /// The values through which code below `merge` can reach the forced object.
-    fn references_at(&self, merge: Block, forced: &ForcedEdge) -> Vec<Value> {
-        let is_visible = |&value: &Value| {
-            let home = self.uses.home(self.function, value);
-            home.is_some_and(|home| self.is_below(home, merge) || self.is_below(merge, home))
-        };
-        let visible = forced.references.iter().copied().filter(is_visible);
-        visible.chain(forced.receivers(self.function)).collect()
-    }
-
-    /// How often `value` escapes after `merge`: itself, or within `depth` more merges and holders.
-    fn escapes(&mut self, merge: Block, value: Value, depth: usize) -> Result<f64, OverBudget> {
-        let spots = self.uses.spots(value, &mut self.budget)?.into_iter();
-        let (below, mut beyond): (_, Vec<_>) =
-            spots.partition(|spot| self.is_below(merge, spot.block));
-        let below = self.escapes_at(below, value, depth)?;
-        let home = self.uses.home(self.function, value);
-        let Some(home) = home.filter(|&home| !self.is_below(merge, home)) else {
-            return Ok(below);
-        };
-        if !beyond.is_empty() {
-            let reached = self.reached_from(merge, home)?;
-            beyond.retain(|spot| reached.contains(&spot.block));
-        }
-        let beyond = self.escapes_at(beyond, value, depth)?;
-        // One escape counts for every pass of a loop that the value is made before.
-        let [passes, made] = [merge, home].map(|block| self.frequencies.block(block.into()));
-        Ok((below / passes.min(made) + beyond / made).min(1.0) * passes)
-    }
-
-    /// The blocks that can run after `start` before `home` runs again, of those below `home`.
-    fn reached_from(&mut self, start: Block, home: Block) -> Result<FxHashSet<Block>, OverBudget> {
-        let (mut reached, mut work) = (FxHashSet::default(), vec![start]);
-        while let Some(block) = work.pop() {
-            for &next in self.tree.successors(block.into()) {
-                self.budget.spend(1)?;
-                let next = Block::from(next);
-                if next != home && self.is_below(home, next) && reached.insert(next) {
-                    work.push(next);
-                }
-            }
-        }
-        Ok(reached)
-    }
-
-    fn escapes_at(
-        &mut self,
-        mut spots: Vec<Spot>,
-        value: Value,
-        depth: usize,
-    ) -> Result<f64, OverBudget> {
-        let (function, frequencies) = (self.function, self.frequencies);
-        spots.sort_unstable_by_key(|spot| (spot.block, spot.at));
-        spots.dedup_by_key(|spot| (spot.block, spot.at));
-        let mut total = 0.0;
-        for spots in spots.chunk_by(|a, b| a.block == b.block) {
-            let block = spots[0].block;
-            let (frequency, mut escaping) = (frequencies.block(block.into()), 0.0);
-            for inst in spots.iter().map(|spot| function[block].insts[spot.at]) {
-                if function.lets_escape(inst, value) {
-                    escaping += frequency;
-                } else if let Some(holder) = stored_in(&function[inst], value)
-                    .filter(|_| depth > 0)
-                    .and_then(|object| function.new_holder(object))
-                {
-                    escaping += self.escapes(block, holder, depth - 1)?;
-                } else if function[inst].op.is_terminator() && depth > 0 {
-                    escaping += self.escapes_onward(block, value, depth - 1)?;
-                }
-            }
-            total += escaping.min(frequency);
-        }
-        Ok(total)
-    }
-
-    /// How often `value` escapes after an edge of `from` has passed it on.
-    fn escapes_onward(
-        &mut self,
-        from: Block,
-        value: Value,
-        depth: usize,
-    ) -> Result<f64, OverBudget> {
-        let (function, mut total) = (self.function, 0.0);
-        for (index, edge) in (0..).zip(&function[from].edges) {
-            if let Some(at) = edge.args.iter().position(|&arg| arg == value) {
-                let escaping =
-                    self.escapes(edge.target, function[edge.target].params[at], depth)?;
-                let share = (escaping / self.frequencies.block(edge.target.into())).min(1.0);
-                total += share
-                    * self.frequencies.edge(
-                        self.tree,
-                        Edge {
-                            from: from.into(),
-                            index,
-                        },
-                    );
-            }
-        }
-        Ok(total)
-    }
-
-    fn extent(&mut self, merge: Block, mut work: Vec<Value>) -> Result<Extent, OverBudget> {
+    /// None if it is sure to be too large.
+    fn extent(&mut self, merge: Block, mut work: Vec<Value>) -> Result<Option<Extent>, OverBudget> {
         let function = self.function;
         let mut extent = Extent::from_iter([(merge, 0)]);
         let mut seen = FxHashSet::default();
@@ -254,9 +201,13 @@ impl Planner<'_> {
             if !seen.insert(value) {
                 continue;
             }
-            let spots = self.uses.spots(value, &mut self.budget)?;
+            let mut spots: Vec<Spot> = self.operands.spots(value).collect();
+            self.budget.spend(spots.len())?;
+            self.exit_uses
+                .add_spots(value, &mut spots, &mut self.budget)?;
             for &Spot { block, at } in spots.iter().filter(|spot| self.is_below(merge, spot.block))
             {
+                let at = at as usize;
                 let needed = extent.entry(block).or_default();
                 *needed = (*needed).max(at + 1);
                 let data = &function[function[block].insts[at]];
@@ -268,11 +219,14 @@ impl Planner<'_> {
                 }
             }
             if let Some(home) = self
-                .uses
-                .home(function, value)
+                .operands
+                .home(value)
                 .filter(|&it| !self.is_below(merge, it))
             {
                 self.add_live_out(merge, home, &spots, &mut extent)?;
+            }
+            if extent.values().sum::<usize>() > self.max_size {
+                return Ok(None);
             }
         }
         let mut open: Vec<Block> = extent
@@ -287,8 +241,11 @@ impl Planner<'_> {
                     open.push(from);
                 }
             }
+            if extent.len() > self.max_size {
+                return Ok(None);
+            }
         }
-        Ok(extent)
+        Ok(Some(extent))
     }
 
     /// Adds the blocks below `merge` from which a value of `home` goes on to uses elsewhere.

@@ -1,13 +1,14 @@
 //! Finding edges whose arguments decide a test in the block that they lead to.
 
-use crate::{Group, Split, THREAD_BRANCH, THREAD_GUARD};
+use crate::split::{Group, Purpose, Split, is_plain_merge};
+use rustc_hash::FxHashSet;
 use scuttle_dominance::{DominatorTree, Edge};
-use scuttle_ir::{Block, Const, Field, Function, Op, Value};
+use scuttle_ir::{
+    Block, Const, Field, Function, Inst, Op, Value,
+    pass::{Analyses, ForcedEdge, Hints},
+};
 use scuttle_traits::{Evaluation, Known, RemovableObjects};
 use smallvec::SmallVec;
-
-/// The most instructions that are copied to reach a test.
-const MAX_SIZE: usize = 12;
 
 /// What one edge decides.
 #[derive(Clone, Copy, Default)]
@@ -17,14 +18,49 @@ struct Verdict {
     leaves_by: Option<usize>,
 }
 
-pub(crate) fn plan(function: &Function, tree: &DominatorTree, merge: Block) -> Option<Split> {
-    if function[merge].params.is_empty() {
+/// The splits that reach their test within `max_size` instructions.
+pub(crate) fn plan(function: &Function, tree: &DominatorTree, max_size: usize) -> Vec<Split> {
+    let blocks = tree.preorder().iter();
+    let splits = blocks.filter_map(|&block| split(function, tree, block.into(), max_size));
+    splits.collect()
+}
+
+/// Whether `threads` may let an object be removed: by taking a merge apart that forces one, or by
+/// making a loop that forces or indexes one plain enough to be unrolled.
+pub(crate) fn may_help(
+    function: &Function,
+    analyses: &Analyses,
+    threads: &[Split],
+    hints: &Hints,
+) -> bool {
+    let loops = analyses.loops(function);
+    let mut affected = FxHashSet::<Block>::default();
+    for split in threads {
+        let merge = split.blocks[0];
+        affected.insert(merge);
+        let around = loops.innermost(merge.into());
+        affected.extend(around.map(|id| Block::from(loops.header(id))));
+    }
+    let is_affected = |edge: &ForcedEdge| affected.contains(&edge.target(function));
+    !hints.indexed.is_empty() || hints.forced.iter().any(is_affected)
+}
+
+fn split(
+    function: &Function,
+    tree: &DominatorTree,
+    merge: Block,
+    max_size: usize,
+) -> Option<Split> {
+    let is_test = |&inst: &Inst| matches!(function[inst].op, Op::Guard { .. } | Op::Branch);
+    if function[merge].params.is_empty() || !is_plain_merge(tree, merge) {
         return None;
     }
+    let start = &function[merge].insts[..function[merge].insts.len().min(max_size)];
+    let start = &start[..=start.iter().rposition(is_test)?];
     let incoming = tree.incoming(merge.into());
     let verdicts: SmallVec<[(Edge, Verdict); 4]> = (incoming
         .iter()
-        .map(|&edge| (edge, decide(function, merge, edge))))
+        .map(|&edge| (edge, decide(function, start, edge))))
     .collect();
     let group = |leaves_by, belongs: &dyn Fn(Verdict) -> bool| {
         let edges = verdicts.iter().filter(|(_, verdict)| belongs(*verdict));
@@ -36,7 +72,7 @@ pub(crate) fn plan(function: &Function, tree: &DominatorTree, merge: Block) -> O
         .collect();
     if !branches.is_empty() {
         return Some(Split {
-            rewrite: THREAD_BRANCH,
+            purpose: Purpose::ThreadBranch,
             blocks: vec![merge],
             cuts: Vec::new(),
             size: function[merge].insts.len(),
@@ -53,7 +89,7 @@ pub(crate) fn plan(function: &Function, tree: &DominatorTree, merge: Block) -> O
         .iter()
         .any(|(_, verdict)| verdict.failing_guard.is_none());
     has_survivor.then(|| Split {
-        rewrite: THREAD_GUARD,
+        purpose: Purpose::ThreadGuard,
         blocks: vec![merge],
         cuts: vec![(merge, guard + 1)],
         size: guard + 2,
@@ -68,11 +104,11 @@ pub(crate) fn plan(function: &Function, tree: &DominatorTree, merge: Block) -> O
     })
 }
 
-/// Runs the start of `merge` on the arguments of `edge`.
-fn decide(function: &Function, merge: Block, edge: Edge) -> Verdict {
+/// Runs the `start` of a merge on the arguments of `edge`.
+fn decide(function: &Function, start: &[Inst], edge: Edge) -> Verdict {
     let edge = function.edge(edge);
-    let mut results: SmallVec<[(Value, Known<Field>); MAX_SIZE]> = SmallVec::new();
-    for (at, &inst) in function[merge].insts.iter().take(MAX_SIZE).enumerate() {
+    let mut results: SmallVec<[(Value, Known<Field>); 12]> = SmallVec::new();
+    for (at, &inst) in start.iter().enumerate() {
         let known = |value: Value| {
             let result = results.iter().find(|result| result.0 == value);
             let meaning = function.passed_for(edge, value);

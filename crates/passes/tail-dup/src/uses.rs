@@ -1,111 +1,176 @@
-//! Where each tagged value is used, frame states included.
+//! Where each tagged value is used.
 
+use cranelift_entity::{
+    EntityRef, PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption,
+};
 use rustc_hash::FxHashSet;
 use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, FrameState, Function, Slot, Type, Value, ValueDef};
+use scuttle_ir::{Block, FrameState, Function, Slot, Type, Value};
 use scuttle_traits::{Budget, OverBudget};
 
 /// An instruction, by its place.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Spot {
     pub block: Block,
-    pub at: usize,
+    pub at: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Link(u32);
+entity_impl!(Link);
+
+/// A list for each key, all in one vector.
+struct Lists<Key: EntityRef, Item> {
+    latest: SecondaryMap<Key, PackedOption<Link>>,
+    links: PrimaryMap<Link, (Item, PackedOption<Link>)>,
+}
+
+impl<Key: EntityRef, Item: Copy> Lists<Key, Item> {
+    fn new(keys: usize) -> Self {
+        let mut latest = SecondaryMap::new();
+        latest.resize(keys);
+        Self {
+            latest,
+            links: PrimaryMap::new(),
+        }
+    }
+
+    fn push(&mut self, key: Key, item: Item) {
+        self.latest[key] = self.links.push((item, self.latest[key])).into();
+    }
+
+    /// The latest first.
+    fn get(&self, key: Key) -> impl Iterator<Item = Item> {
+        let first = self.latest[key].expand();
+        std::iter::successors(first, |&link| self.links[link].1.expand())
+            .map(|link| self.links[link].0)
+    }
+}
+
+/// The uses as an operand or as the argument of an edge, which is the terminator's.
+pub(crate) struct Operands {
+    lists: Lists<Value, Spot>,
+    homes: SecondaryMap<Value, PackedOption<Block>>,
+}
+
+impl Operands {
+    pub fn new(function: &Function, tree: &DominatorTree) -> Self {
+        let mut lists = Lists::new(function.value_count());
+        let mut homes = SecondaryMap::new();
+        homes.resize(function.value_count());
+        for block in tree.preorder().iter().map(|&block| Block::from(block)) {
+            let mut add = |values: &[Value], at| {
+                for &value in values {
+                    if function.ty(value) == Type::Tagged {
+                        lists.push(value, Spot { block, at });
+                    }
+                }
+            };
+            for &param in &function[block].params {
+                homes[param] = block.into();
+            }
+            for (at, &inst) in (0..).zip(&function[block].insts) {
+                add(&function[inst].args, at);
+                for &result in &function[inst].results {
+                    homes[result] = block.into();
+                }
+            }
+            for edge in &function[block].edges {
+                add(&edge.args, function[block].insts.len() as u32 - 1);
+            }
+        }
+        Self { lists, homes }
+    }
+
+    pub fn count(&self) -> usize {
+        self.lists.links.len()
+    }
+
+    /// The block that defines `value`.
+    pub fn home(&self, value: Value) -> Option<Block> {
+        self.homes[value].expand()
+    }
+
+    /// The uses in one block are together, and so are those by one instruction.
+    pub fn spots(&self, value: Value) -> impl Iterator<Item = Spot> {
+        self.lists.get(value)
+    }
 }
 
 #[derive(Clone, Copy)]
 enum User {
-    Inst(Spot),
+    Exit(Spot),
     State(FrameState),
 }
 
-pub(crate) struct Uses {
-    /// The last link of each value's list, then of each state's.
-    last: Vec<Option<u32>>,
-    links: Vec<(User, Option<u32>)>,
-    first_state: usize,
-    /// The block of each instruction.
-    blocks: Vec<Option<Block>>,
+/// The uses in frame states and in the descriptions of removed objects.
+pub(crate) struct ExitUses {
+    of_values: Lists<Value, User>,
+    of_states: Lists<FrameState, User>,
 }
 
-impl Uses {
+impl ExitUses {
     pub fn new(function: &Function, tree: &DominatorTree) -> Self {
         let mut uses = Self {
-            last: vec![None; function.value_count() + function.state_count()],
-            links: Vec::with_capacity(function.inst_count()),
-            first_state: function.value_count(),
-            blocks: vec![None; function.inst_count()],
+            of_values: Lists::new(function.value_count()),
+            of_states: Lists::new(function.state_count()),
         };
         for block in tree.preorder().iter().map(|&block| Block::from(block)) {
-            for (at, &inst) in function[block].insts.iter().enumerate() {
-                uses.blocks[inst.index()] = Some(block);
-                let (data, user) = (&function[inst], User::Inst(Spot { block, at }));
-                uses.add_values(function, data.args.iter().copied(), user);
-                if let Some(exit) = &data.exit {
-                    uses.add_values(function, exit.described().filter_map(Slot::value), user);
+            for (at, &inst) in (0..).zip(&function[block].insts) {
+                if let Some(exit) = &function[inst].exit {
+                    let user = User::Exit(Spot { block, at });
+                    uses.add_slots(function, exit.described(), user);
                     uses.add_state(function, exit.state, user);
                 }
             }
-            let at = function[block].insts.len() - 1;
-            let args = function[block].edges.iter().flat_map(|edge| &edge.args);
-            uses.add_values(function, args.copied(), User::Inst(Spot { block, at }));
         }
         uses
     }
 
-    /// Returns whether it is the first.
-    fn add(&mut self, key: usize, user: User) -> bool {
-        let previous = self.last[key].replace(self.links.len() as u32);
-        self.links.push((user, previous));
-        previous.is_none()
-    }
-
-    fn add_values(&mut self, function: &Function, values: impl Iterator<Item = Value>, user: User) {
-        for value in values.filter(|&value| function.ty(value) == Type::Tagged) {
-            self.add(value.index(), user);
+    fn add_slots(&mut self, function: &Function, slots: impl Iterator<Item = Slot>, user: User) {
+        for value in slots.filter_map(Slot::value) {
+            if function.ty(value) == Type::Tagged {
+                self.of_values.push(value, user);
+            }
         }
     }
 
     fn add_state(&mut self, function: &Function, innermost: FrameState, mut user: User) {
         for state in function.frames(innermost) {
-            if !self.add(self.first_state + state.index(), user) {
+            let is_known = self.of_states.latest[state].is_some();
+            self.of_states.push(state, user);
+            if is_known {
                 return;
             }
             user = User::State(state);
-            let values = function[state].slots.iter().filter_map(|slot| slot.value());
-            self.add_values(function, values, user);
+            self.add_slots(function, function[state].slots.iter().copied(), user);
         }
     }
 
     pub fn count(&self) -> usize {
-        self.links.len()
+        self.of_values.links.len() + self.of_states.links.len()
     }
 
-    /// The block that defines `value`.
-    pub fn home(&self, function: &Function, value: Value) -> Option<Block> {
-        match function.def(value) {
-            ValueDef::Param(block) => Some(block),
-            ValueDef::Result(inst) => self.blocks[inst.index()],
-            _ => None,
-        }
-    }
-
-    /// The instructions that read `value`, pass it on an edge or have it in their exit.
-    pub fn spots(&self, value: Value, budget: &mut Budget) -> Result<Vec<Spot>, OverBudget> {
-        let (mut spots, mut seen) = (Vec::new(), FxHashSet::default());
-        let mut lists = vec![self.last[value.index()]];
-        while let Some(mut link) = lists.pop() {
-            while let Some((user, next)) = link.map(|at| self.links[at as usize]) {
-                budget.spend(1)?;
-                match user {
-                    User::Inst(spot) => spots.push(spot),
-                    User::State(state) if seen.insert(state) => {
-                        lists.push(self.last[self.first_state + state.index()]);
+    /// Appends the exits that have `value`.
+    pub fn add_spots(
+        &self,
+        value: Value,
+        spots: &mut Vec<Spot>,
+        budget: &mut Budget,
+    ) -> Result<(), OverBudget> {
+        let mut seen = FxHashSet::default();
+        let mut users: Vec<User> = self.of_values.get(value).collect();
+        while let Some(user) = users.pop() {
+            budget.spend(1)?;
+            match user {
+                User::Exit(spot) => spots.push(spot),
+                User::State(state) => {
+                    if seen.insert(state) {
+                        users.extend(self.of_states.get(state));
                     }
-                    User::State(_) => {}
                 }
-                link = next;
             }
         }
-        Ok(spots)
+        Ok(())
     }
 }

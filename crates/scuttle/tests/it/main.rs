@@ -7,3 +7,4 @@ mod life;
 #[cfg(feature = "native")]
 mod machine;
 mod optimizer;
+mod pass_options;

@@ -234,3 +234,52 @@ fn passes_are_named_like_their_rewrites_and_an_unknown_name_lists_them() {
         }
     }
 }
+
+#[test]
+fn preparing_runs_no_pass_unless_a_call_waits_for_a_proof() {
+    let root = "function root -> i64 {
+        b(x: i64):
+          unused = add x, 0
+          frame s = @0:0 after_call []
+          r: i64 = invoke #1 exit s
+          return r
+        }";
+    let mut program = Program(parse(&[root, CALLEES].concat()).unwrap());
+    let mut optimizer = counting();
+    let function = program.0[0].clone();
+    optimizer.prepare(function, Some(&mut program)).unwrap();
+    assert!(optimizer.rewrite_counts().eq([("inline.proven", 1)]));
+}
+
+/// A loop that makes a new buffer whenever `test` holds of the last, and returns one in the end.
+fn buffer_in_loop(test: &str) -> String {
+    format!(
+        "function root -> tagged {{
+        b(c: bool, d: bool, log: tagged):
+          jump head(imm(0))
+        head(buffer: tagged):
+          wants_new = {test}
+          branch wants_new, make, join(buffer) weight 3
+        make:
+          new = alloc[1]
+          jump join(new)
+        join(present: tagged):
+          x = load[i64 0] present
+          store[i64 1] log, x
+          branch d, head(present) weight 19, done
+        done:
+          return present
+        }}"
+    )
+}
+
+#[test]
+fn nothing_is_copied_for_a_carried_object_that_escapes_in_the_end() {
+    let copies = |test| {
+        let mut optimizer = counting();
+        optimized(&mut optimizer, &buffer_in_loop(test));
+        count(&optimizer, "tail-dup.separate")
+    };
+    assert_eq!(copies("same buffer, imm(0)"), 0);
+    assert!(copies("load[bool 2] log") > 0);
+}

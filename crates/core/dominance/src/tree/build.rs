@@ -31,6 +31,10 @@ impl DominatorTree {
         self.visits.clear();
         self.reverse_postorder.clear();
         self.scratch.stack.clear();
+        self.successors.reserve(graph.block_bound());
+        self.visits.reserve(graph.block_bound());
+        self.reverse_postorder.reserve(graph.block_bound());
+        self.scratch.stack.reserve(graph.block_bound().min(64));
 
         let mut top = self.enter(graph, graph.entry(), 0);
         loop {

@@ -4,6 +4,7 @@
 //! edges to it. One repair at the end renames every use, so many copies cost a single walk.
 
 use crate::{Block, Function, Inst, Op, Type, Value};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption};
 use rustc_hash::FxHashMap;
 
 /// Copies subgraphs of a function, and restores SSA form afterwards.
@@ -37,9 +38,10 @@ use rustc_hash::FxHashMap;
 pub struct Duplicator {
     pub(super) subgraphs: Vec<Subgraph>,
     /// For each block of a subgraph or a copy: the subgraph, and 0 or the number of the copy.
-    pub(super) homes: Vec<Option<(usize, usize)>>,
+    pub(super) homes: SecondaryMap<Block, Option<(u32, u32)>>,
     /// For each value that a subgraph defines, where.
-    pub(super) definitions: Vec<Option<Definition>>,
+    defined: SecondaryMap<Value, PackedOption<DefinitionId>>,
+    definitions: PrimaryMap<DefinitionId, Definition>,
 }
 
 /// A subgraph of a [`Duplicator`].
@@ -68,14 +70,31 @@ pub(super) struct Definition {
     pub(super) value: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct DefinitionId(u32);
+entity_impl!(DefinitionId, "d");
+
 impl Duplicator {
     /// Prepares to copy parts of `function`.
     pub fn new(function: &Function) -> Self {
+        let mut defined = SecondaryMap::new();
+        defined.resize(function.value_count());
         Self {
             subgraphs: Vec::new(),
-            homes: vec![None; function.block_count()],
-            definitions: vec![None; function.value_count()],
+            homes: SecondaryMap::new(),
+            defined,
+            definitions: PrimaryMap::new(),
         }
+    }
+
+    #[inline]
+    pub(super) fn definition(&self, value: Value) -> Option<Definition> {
+        Some(self.definitions[self.defined[value].expand()?])
+    }
+
+    #[inline]
+    pub(super) fn defines(&self, value: Value) -> bool {
+        self.defined[value].is_some()
     }
 
     /// Whether `block` may be in a subgraph. Deferred and folded work is tied to its place.
@@ -89,23 +108,24 @@ impl Duplicator {
     /// Declares a subgraph.
     ///
     /// # Panics
-    /// If a block is in another subgraph, or was made after this duplicator.
+    /// If a block is in another subgraph.
     pub fn subgraph(&mut self, function: &Function, blocks: &[Block]) -> SubgraphId {
         let subgraph = self.subgraphs.len();
         let mut values = Vec::new();
         for (position, &block) in blocks.iter().enumerate() {
-            let earlier = self.homes[block.index()].replace((subgraph, 0));
+            let earlier = self.homes[block].replace((subgraph as u32, 0));
             assert!(earlier.is_none(), "{block} is in two subgraphs");
             let results = function[block]
                 .insts
                 .iter()
                 .flat_map(|&inst| &function[inst].results);
             for &value in function[block].params.iter().chain(results) {
-                self.definitions[value.index()] = Some(Definition {
+                let definition = self.definitions.push(Definition {
                     subgraph: subgraph as u32,
                     block: position as u32,
                     value: values.len() as u32,
                 });
+                self.defined[value] = definition.into();
                 values.push(value);
             }
         }
@@ -128,8 +148,9 @@ impl Duplicator {
         } = &mut self.subgraphs[subgraph.0];
         let originals = &versions[0].blocks;
         let blocks: Vec<Block> = originals.iter().map(|_| function.add_block()).collect();
-        self.homes
-            .resize(function.block_count(), Some((subgraph.0, versions.len())));
+        for &block in &blocks {
+            self.homes[block] = Some((subgraph.0 as u32, versions.len() as u32));
+        }
         let mut values = Vec::with_capacity(versions[0].values.len());
         for (&original, &block) in originals.iter().zip(&blocks) {
             let mut data = function[original].clone();
@@ -150,14 +171,6 @@ impl Duplicator {
         }
         versions.push(Version { blocks, values });
         &versions[versions.len() - 1].blocks
-    }
-
-    /// Makes each use name the version of its value that reaches it, adding block parameters where
-    /// versions meet. Frame states are copied, never changed.
-    pub fn finish(self, function: &mut Function) {
-        if !self.subgraphs.is_empty() {
-            super::repair::repair(&self, function);
-        }
     }
 }
 

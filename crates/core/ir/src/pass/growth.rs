@@ -1,8 +1,10 @@
 //! One allowance for all the passes that copy code, however often they run.
 
-/// Why code is copied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+use crate::Block;
+use cranelift_entity::SecondaryMap;
+
+/// Why code is copied. The stronger motive is the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Motive {
     /// To remove an allocation. Most of such a copy folds away.
     Objects,
@@ -10,13 +12,17 @@ pub enum Motive {
     Speed,
 }
 
-/// The instructions that have been copied in a function.
-#[derive(Clone, Copy, Debug, Default)]
+/// What has been copied in one function, and how much more may be.
+#[derive(Clone, Debug, Default)]
 pub struct Growth {
+    /// Copies for speed are put off, unless the same run copies for objects or they may help one.
+    /// Any change outdates the hints, which are costly to find again.
+    pub objects_first: bool,
     /// The size of the function when it was first asked about.
     size: Option<usize>,
     for_objects: usize,
     for_speed: usize,
+    peels: SecondaryMap<Block, u8>,
 }
 
 impl Growth {
@@ -33,5 +39,25 @@ impl Growth {
         let is_granted = *spent + cost <= allowance;
         *spent += if is_granted { cost } else { 0 };
         is_granted
+    }
+
+    /// How often the loop at `header` has been peeled.
+    pub fn peels(&self, header: Block) -> u8 {
+        self.peels[header]
+    }
+
+    /// Counts `times` more peelings of the loop at `header`.
+    pub fn add_peels(&mut self, header: Block, times: u8) {
+        self.peels[header] = self.peels[header].saturating_add(times);
+    }
+
+    /// Gives each of `copies` the history of the block in its place in `originals`.
+    pub fn inherit(&mut self, originals: &[Block], copies: &[Block]) {
+        for (&original, &copy) in originals.iter().zip(copies) {
+            let peels = self.peels(original);
+            if peels > 0 {
+                self.peels[copy] = peels;
+            }
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What allocation sinking tells the passes that copy code.
 
-use crate::{Block, Function, Inst, Op, Value, ValueDef};
+use crate::{Block, Function, Inst, Value};
 
 /// What keeps allocation sinking from removing objects. With the default, a pass copies code only
 /// for the reasons that it finds by itself.
@@ -18,6 +18,11 @@ pub struct Hints {
 }
 
 impl Hints {
+    /// Whether nothing is in the way.
+    pub fn is_empty(&self) -> bool {
+        self.forced.is_empty() && self.escaped.is_empty() && self.indexed.is_empty()
+    }
+
     /// Sets [`forced`](Self::forced).
     #[must_use]
     pub fn with_forced(mut self, forced: Vec<ForcedEdge>) -> Self {
@@ -100,40 +105,5 @@ impl ForcedEdge {
         let edge = &function[self.from].edges[self.index];
         let passed = edge.args.iter().zip(&function[edge.target].params);
         passed.filter_map(|(arg, &param)| self.references.contains(arg).then_some(param))
-    }
-}
-
-/// The most loads that are followed back to the object that they start from.
-const MAX_LOADS: usize = 4;
-
-impl Function {
-    /// The allocation or merge that `object` comes from, directly or through loads. A value that is
-    /// stored in `object` escapes no sooner than that does.
-    pub fn new_holder(&self, object: Value) -> Option<Value> {
-        let holder = |&value: &Value| {
-            let load = self
-                .producer(value)
-                .filter(|data| matches!(data.op, Op::Load(_)));
-            load.map(|data| data.args[0])
-        };
-        let mut chain = std::iter::successors(Some(object), holder).take(MAX_LOADS);
-        chain.find(|&value| match self.def(value) {
-            ValueDef::Result(inst) => matches!(self[inst].op, Op::Alloc(_)),
-            ValueDef::Param(block) => block != self.entry(),
-            _ => false,
-        })
-    }
-
-    /// Whether `inst` surely needs its operand `value` to be a real object.
-    pub fn lets_escape(&self, inst: Inst, value: Value) -> bool {
-        let data = &self[inst];
-        match data.op {
-            Op::Store { .. } => {
-                data.args.last() == Some(&value) && self.new_holder(data.args[0]).is_none()
-            }
-            Op::Load(_) | Op::Length | Op::ShapeOf { .. } | Op::SetShape(_) => false,
-            Op::IsObject | Op::IsBox(_) | Op::Same | Op::Unbox(_) => false,
-            _ => data.args.contains(&value),
-        }
     }
 }

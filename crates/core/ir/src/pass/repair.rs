@@ -5,7 +5,8 @@
 //! counts as a definition. Such a block gets its parameter only when a use asks for it.
 
 use super::duplicate::{Definition, Duplicator};
-use crate::{Block, FrameState, Function, Inst, Slot, Value};
+use crate::{Block, Exit, FrameState, Function, Inst, Slot, Value, ValueList};
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{DominatorTree, Frontiers};
 use scuttle_traits::BlockId;
@@ -20,16 +21,6 @@ struct Site {
     parent: Option<usize>,
 }
 
-/// What is known about a frame state.
-struct Frame {
-    /// The slots whose values a subgraph defines.
-    slots: SmallVec<[u32; 6]>,
-    /// It or a frame around it has some.
-    is_affected: bool,
-    /// Its latest copy, which the next exit can usually share.
-    copy: Option<FrameState>,
-}
-
 struct Repair<'a> {
     copies: &'a Duplicator,
     function: &'a mut Function,
@@ -40,10 +31,24 @@ struct Repair<'a> {
     params: FxHashMap<(Value, BlockId), Value>,
     /// The keys of `params`, in the order of their making.
     added: Vec<(Value, BlockId)>,
-    frames: Vec<Option<Frame>>,
+    /// The states that name a value of a subgraph, themselves or in a frame around them.
+    affected: EntitySet<FrameState>,
+    copied_slots: FxHashMap<FrameState, SmallVec<[u32; 6]>>,
+    /// The latest copy of a state, which the next exit can usually share.
+    latest_copies: SecondaryMap<FrameState, Option<FrameState>>,
 }
 
-pub(super) fn repair(copies: &Duplicator, function: &mut Function) {
+impl Duplicator {
+    /// Makes each use name the version of its value that reaches it, adding block parameters where
+    /// versions meet. Frame states are copied, never changed.
+    pub fn finish(self, function: &mut Function) {
+        if !self.subgraphs.is_empty() {
+            repair(&self, function);
+        }
+    }
+}
+
+fn repair(copies: &Duplicator, function: &mut Function) {
     let mut repair = Repair {
         copies,
         tree: DominatorTree::new(function),
@@ -51,7 +56,9 @@ pub(super) fn repair(copies: &Duplicator, function: &mut Function) {
         sites: FxHashMap::default(),
         params: FxHashMap::default(),
         added: Vec::new(),
-        frames: function.states().map(|_| None).collect(),
+        affected: affected_states(copies, function),
+        copied_slots: FxHashMap::default(),
+        latest_copies: SecondaryMap::new(),
         function,
     };
     for block in repair.tree.preorder().to_vec() {
@@ -70,25 +77,51 @@ pub(super) fn repair(copies: &Duplicator, function: &mut Function) {
     }
 }
 
-impl Repair<'_> {
-    fn definition(&self, value: Value) -> Option<Definition> {
-        *self.copies.definitions.get(value.index())?
+fn affected_states(copies: &Duplicator, function: &Function) -> EntitySet<FrameState> {
+    let mut affected = EntitySet::with_capacity(function.state_count());
+    let is_copied = |slot: &Slot| slot.value().is_some_and(|value| copies.defines(value));
+    for state in function.states() {
+        let data = &function[state];
+        if data.parent.is_some_and(|it| affected.contains(it)) || data.slots.iter().any(is_copied) {
+            affected.insert(state);
+        }
     }
+    affected
+}
 
+impl Repair<'_> {
     fn rename_in(&mut self, block: Block) {
+        let copies = self.copies;
+        let has_copied = |values: &[Value]| values.iter().any(|&value| copies.defines(value));
         let mut last_exit = None;
         for at in 0..self.function[block].insts.len() {
             let inst = self.function[block].insts[at];
-            for at in 0..self.function[inst].args.len() {
-                self.function[inst].args[at] = self.name(self.function[inst].args[at], block);
+            let data = &self.function[inst];
+            let is_affected =
+                |it: &Exit| self.affected.contains(it.state) || !it.objects.is_empty();
+            let has_affected_exit = data.exit.as_ref().is_some_and(is_affected);
+            if has_copied(&data.args) {
+                let args = data.args.clone();
+                self.function[inst].args = self.names(args, block);
             }
-            self.rename_exit(inst, block, &mut last_exit);
+            if has_affected_exit {
+                self.rename_exit(inst, block, &mut last_exit);
+            }
         }
-        let mut edges = std::mem::take(&mut self.function[block].edges);
-        for arg in edges.iter_mut().flat_map(|edge| &mut edge.args) {
-            *arg = self.name(*arg, block);
+        for index in 0..self.function[block].edges.len() {
+            let args = &mut self.function[block].edges[index].args;
+            if has_copied(args) {
+                let args = std::mem::take(args);
+                self.function[block].edges[index].args = self.names(args, block);
+            }
         }
-        self.function[block].edges = edges;
+    }
+
+    fn names(&mut self, mut values: ValueList, block: Block) -> ValueList {
+        for value in &mut values {
+            *value = self.name(*value, block);
+        }
+        values
     }
 
     fn rename_exit(&mut self, inst: Inst, block: Block, last: &mut Option<[FrameState; 2]>) {
@@ -109,74 +142,66 @@ impl Repair<'_> {
         self.function[inst].exit = Some(exit);
     }
 
-    fn is_affected(&self, state: FrameState) -> bool {
-        (self.frames[state.index()].as_ref()).is_some_and(|frame| frame.is_affected)
-    }
-
-    fn scan_frames(&mut self, state: FrameState) {
-        let chain = self.function.frames(state);
-        let unseen: SmallVec<[_; 8]> = chain
-            .take_while(|it| self.frames[it.index()].is_none())
-            .collect();
-        for &state in unseen.iter().rev() {
-            let data = &self.function[state];
-            let is_copied =
-                |slot: &Slot| slot.value().is_some_and(|it| self.definition(it).is_some());
-            let slots = (0..).zip(&data.slots).filter(|(_, slot)| is_copied(slot));
-            let slots: SmallVec<[u32; 6]> = slots.map(|(at, _)| at).collect();
-            self.frames[state.index()] = Some(Frame {
-                is_affected: !slots.is_empty()
-                    || data.parent.is_some_and(|it| self.is_affected(it)),
-                slots,
-                copy: None,
-            });
-        }
-    }
-
     fn rename_state(&mut self, state: FrameState, block: Block) -> FrameState {
-        self.scan_frames(state);
         let chain = self.function.frames(state);
-        let affected: SmallVec<[_; 8]> = chain.take_while(|&it| self.is_affected(it)).collect();
+        let affected: SmallVec<[_; 8]> =
+            chain.take_while(|&it| self.affected.contains(it)).collect();
         let mut parent = affected
             .last()
             .and_then(|&outermost| self.function[outermost].parent);
+        let mut renamed = SmallVec::<[(usize, Slot); 8]>::new();
         for &original in affected.iter().rev() {
-            let mut frame = self.frames[original.index()]
-                .take()
-                .expect("it has been scanned");
-            let slots: SmallVec<[(usize, Slot); 8]> = (frame.slots.iter())
-                .filter_map(|&at| {
-                    let value = self.function[original].slots[at as usize].value()?;
-                    Some((at as usize, Slot::Value(self.name(value, block))))
-                })
-                .collect();
+            renamed.clear();
+            for &at in self.copied_slots(original).iter() {
+                let Slot::Value(value) = self.function[original].slots[at as usize] else {
+                    continue;
+                };
+                renamed.push((at as usize, self.name(value, block).into()));
+            }
             let fits = |&candidate: &FrameState| {
                 let data = &self.function[candidate];
-                data.parent == parent && slots.iter().all(|&(at, slot)| data.slots[at] == slot)
+                data.parent == parent && renamed.iter().all(|&(at, slot)| data.slots[at] == slot)
             };
-            parent = std::iter::once(original)
-                .chain(frame.copy)
-                .find(fits)
-                .or_else(|| {
+            let mut candidates = std::iter::once(original).chain(self.latest_copies[original]);
+            parent = match candidates.find(fits) {
+                Some(shared) => Some(shared),
+                None => {
                     let mut data = self.function[original].clone();
                     data.parent = parent;
-                    slots.iter().for_each(|&(at, slot)| data.slots[at] = slot);
-                    frame.copy = Some(self.function.add_state(data));
-                    frame.copy
-                });
-            self.frames[original.index()] = Some(frame);
+                    for &(at, slot) in &renamed {
+                        data.slots[at] = slot;
+                    }
+                    self.latest_copies[original] = Some(self.function.add_state(data));
+                    self.latest_copies[original]
+                }
+            };
         }
         parent.unwrap_or(state)
+    }
+
+    /// The slots of `state` whose values a subgraph defines. Many exits may share a wide frame, so
+    /// it is searched only once.
+    fn copied_slots(&mut self, state: FrameState) -> SmallVec<[u32; 6]> {
+        let slots = self.copied_slots.entry(state).or_insert_with(|| {
+            let mut slots = SmallVec::new();
+            for (at, slot) in (0..).zip(&self.function[state].slots) {
+                if slot.value().is_some_and(|value| self.copies.defines(value)) {
+                    slots.push(at);
+                }
+            }
+            slots
+        });
+        SmallVec::from_slice(slots)
     }
 
     /// The name by which `block` knows the original `value`.
     #[inline]
     fn name(&mut self, value: Value, block: Block) -> Value {
-        let Some(definition) = self.definition(value) else {
+        let Some(definition) = self.copies.definition(value) else {
             return value;
         };
-        let version = match self.copies.homes[block.index()] {
-            Some((subgraph, version)) if subgraph == definition.subgraph as usize => version,
+        let version = match self.copies.homes[block] {
+            Some((subgraph, version)) if subgraph == definition.subgraph => version as usize,
             _ => match self.reaching(definition, block.into()) {
                 (_, Some(version)) => version,
                 (meeting, None) => return self.param(value, meeting),

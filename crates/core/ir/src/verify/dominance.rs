@@ -1,96 +1,93 @@
 //! Every use comes after its definition on every path.
 
-use super::{Checked, Fault, require, structure::Places};
-use crate::{Block, FrameState, Function, Inst, Slot, Value, ValueDef};
+use super::{
+    error::{Checked, Fault, require},
+    structure::{Definitions, Point},
+};
+use crate::{FrameState, Function, InstData, Slot, Value};
+use cranelift_entity::SecondaryMap;
 use scuttle_dominance::DominatorTree;
-
-/// The place just before the instruction with this index in a block.
-type Point = (Block, usize);
+use smallvec::SmallVec;
 
 pub(super) struct Dominance<'f> {
     function: &'f Function,
     tree: DominatorTree,
-    places: Places,
-    /// For each value, the first point that has it.
-    available: Vec<Option<Point>>,
+    definitions: Definitions,
     /// For each state that has been checked, the value of its frames that is defined last.
     /// Shared states then cost one test for each further exit.
-    latest: Vec<Option<Option<Value>>>,
+    latest: SecondaryMap<FrameState, Option<Option<Value>>>,
 }
 
 impl<'f> Dominance<'f> {
-    pub fn new(function: &'f Function, places: Places) -> Self {
-        let mut available = vec![None; function.value_count()];
-        for block in function.reverse_postorder() {
-            for param in &function[block].params {
-                available[param.index()] = Some((block, 0));
-            }
-            for (index, &inst) in function[block].insts.iter().enumerate() {
-                for result in &function[inst].results {
-                    available[result.index()] = Some((block, index + 1));
-                }
-            }
-        }
+    pub fn new(function: &'f Function, definitions: Definitions) -> Self {
         Self {
             function,
             tree: DominatorTree::new(function),
-            places,
-            available,
-            latest: vec![None; function.state_count()],
+            definitions,
+            latest: SecondaryMap::with_capacity(function.state_count()),
         }
     }
 
-    pub fn check(&mut self, block: Block, inst: Inst) -> Checked {
-        let (function, data) = (self.function, &self.function[inst]);
-        let here = self.places[inst.index()].expect("reachable instructions have a place");
-        let edges = if data.op.is_terminator() {
-            &function[block].edges[..]
-        } else {
-            &[]
-        };
-        for &value in data
-            .args
-            .iter()
-            .chain(edges.iter().flat_map(|edge| &edge.args))
-        {
-            self.usable(value, here)?;
-            let deferred = function
-                .producer(value)
-                .is_some_and(|producer| producer.deferred);
-            require(data.deferred || !deferred, || Fault::DeferredUse(value))?;
+    /// Checks `data`, which stands `here`.
+    #[inline]
+    pub fn check(&mut self, here: Point, data: &InstData) -> Checked {
+        self.check_operands(&data.args, data, here)?;
+        if data.op.is_terminator() {
+            for edge in &self.function[here.block].edges {
+                self.check_operands(&edge.args, data, here)?;
+            }
         }
         let Some(exit) = &data.exit else {
             return Ok(());
         };
-        let latest = self.latest_of(exit.state, here)?;
-        exit.described()
-            .filter_map(Slot::value)
-            .chain(latest)
-            .try_for_each(|value| self.usable(value, here))
+        if self.latest[exit.state].is_none() {
+            self.check_states(exit.state, here)?;
+        }
+        for object in &exit.objects {
+            for &(_, slot) in &object.fields {
+                if let Slot::Value(value) = slot {
+                    self.usable(value, here)?;
+                }
+            }
+        }
+        let latest = self.latest[exit.state].flatten();
+        latest.map_or(Ok(()), |value| self.usable(value, here))
     }
 
+    #[inline]
+    fn check_operands(&self, values: &[Value], user: &InstData, here: Point) -> Checked {
+        for &value in values {
+            self.usable(value, here)?;
+            let is_deferred = self.function.producer(value).is_some_and(|it| it.deferred);
+            require(user.deferred || !is_deferred, || Fault::DeferredUse(value))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
     fn has(&self, point: Point, value: Value) -> bool {
-        match self.available[value.index()] {
-            Some((block, index)) if block == point.0 => index <= point.1,
-            Some((block, _)) => self.tree.dominates(block.into(), point.0.into()),
-            None => matches!(self.function.def(value), ValueDef::Const(_)),
+        match self.definitions[value] {
+            Some(first) if first.block == point.block => first.index <= point.index,
+            Some(first) => self.tree.dominates(first.block.into(), point.block.into()),
+            None => self.function.as_const(value).is_some(),
         }
     }
 
+    #[inline]
     fn usable(&self, value: Value, here: Point) -> Checked {
         require(self.has(here, value), || Fault::NotDominated(value))
     }
 
-    fn latest_of(&mut self, innermost: FrameState, here: Point) -> Result<Option<Value>, Fault> {
+    fn check_states(&mut self, innermost: FrameState, here: Point) -> Checked {
         let function = self.function;
-        let new: Vec<_> = function
+        let new: SmallVec<[_; 8]> = function
             .frames(innermost)
-            .take_while(|state| self.latest[state.index()].is_none())
+            .take_while(|&state| self.latest[state].is_none())
             .collect();
         for state in new.into_iter().rev() {
             let inherited = function[state]
                 .parent
-                .and_then(|parent| self.latest[parent.index()].flatten());
+                .and_then(|parent| self.latest[parent].flatten());
             let mut latest: Option<Value> = None;
             for value in function[state]
                 .slots
@@ -101,14 +98,14 @@ impl<'f> Dominance<'f> {
                 self.usable(value, here)?;
                 // All of them dominate `here`, so they lie on one chain.
                 if latest
-                    .and_then(|latest| self.available[latest.index()])
+                    .and_then(|latest| self.definitions[latest])
                     .is_none_or(|point| !self.has(point, value))
                 {
                     latest = Some(value);
                 }
             }
-            self.latest[state.index()] = Some(latest);
+            self.latest[state] = Some(latest);
         }
-        Ok(self.latest[innermost.index()].flatten())
+        Ok(())
     }
 }

@@ -1,27 +1,32 @@
 //! An exit can rebuild everything that it names.
 
-use super::{Checked, Fault, require};
-use crate::{Effects, Exit, FrameState, Function, Inst, Slot, Type, Value, VirtualObject};
+use super::error::{Checked, Fault, require};
+use crate::{
+    Effects, Exit, FrameState, Function, Inst, InstData, Slot, Type, Value, VirtualId,
+    VirtualObject,
+};
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 
 pub(super) struct Exits<'f> {
     function: &'f Function,
     /// For each state that has been checked, whether it or a parent names a removed object.
-    names_objects: Vec<Option<bool>>,
+    names_objects: SecondaryMap<FrameState, Option<bool>>,
     /// For each removed object, the last exit that described it.
-    described_by: Vec<Option<Inst>>,
+    described_by: SecondaryMap<VirtualId, Option<Inst>>,
 }
 
 impl<'f> Exits<'f> {
     pub fn new(function: &'f Function) -> Self {
         Self {
             function,
-            names_objects: vec![None; function.state_count()],
-            described_by: vec![None; function.virtual_count()],
+            names_objects: SecondaryMap::with_capacity(function.state_count()),
+            described_by: SecondaryMap::new(),
         }
     }
 
-    pub fn check(&mut self, inst: Inst) -> Checked {
-        let data = &self.function[inst];
+    #[inline]
+    pub fn check(&mut self, inst: Inst, data: &InstData) -> Checked {
         if data.deferred {
             let pure = data.op.effects() == Effects::NONE && data.results.len() == 1;
             let on_heap = data
@@ -38,20 +43,25 @@ impl<'f> Exits<'f> {
 
     fn check_exit(&mut self, inst: Inst, exit: &Exit) -> Checked {
         for object in &exit.objects {
-            let before = self.described_by[object.id.index()].replace(inst);
+            let before = self.described_by[object.id].replace(inst);
             require(before != Some(inst), || Fault::DescribedTwice(object.id))?;
             self.check_description(object)?;
         }
-        self.check_states(exit.state)?;
+        if self.names_objects[exit.state].is_none() {
+            self.check_states(exit.state)?;
+        }
+        if exit.objects.is_empty() && self.names_objects[exit.state] == Some(false) {
+            return Ok(());
+        }
         let function = self.function;
         let frames = function
             .frames(exit.state)
-            .take_while(|state| self.names_objects[state.index()] == Some(true));
+            .take_while(|&state| self.names_objects[state] == Some(true));
         let mut slots = frames
             .flat_map(|state| function[state].slots.iter().copied())
             .chain(exit.described());
         slots.try_for_each(|slot| match slot {
-            Slot::Virtual(id) => require(self.described_by[id.index()] == Some(inst), || {
+            Slot::Virtual(id) => require(self.described_by[id] == Some(inst), || {
                 Fault::Undescribed(id)
             }),
             _ => Ok(()),
@@ -60,9 +70,9 @@ impl<'f> Exits<'f> {
 
     fn check_states(&mut self, innermost: FrameState) -> Checked {
         let function = self.function;
-        let new: Vec<_> = function
+        let new: SmallVec<[_; 8]> = function
             .frames(innermost)
-            .take_while(|state| self.names_objects[state.index()].is_none())
+            .take_while(|&state| self.names_objects[state].is_none())
             .collect();
         for state in new.into_iter().rev() {
             let data = &function[state];
@@ -72,12 +82,12 @@ impl<'f> Exits<'f> {
                 .try_for_each(|value| self.fits(value, Type::Tagged))?;
             let inherited = data
                 .parent
-                .is_some_and(|parent| self.names_objects[parent.index()] == Some(true));
+                .is_some_and(|parent| self.names_objects[parent] == Some(true));
             let own = data
                 .slots
                 .iter()
                 .any(|slot| matches!(slot, Slot::Virtual(_)));
-            self.names_objects[state.index()] = Some(inherited || own);
+            self.names_objects[state] = Some(inherited || own);
         }
         Ok(())
     }

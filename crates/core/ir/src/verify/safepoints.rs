@@ -1,6 +1,6 @@
 //! What must not cross a possible collection: derived pointers, and room made for allocations.
 
-use super::{Fault, VerifyError};
+use super::error::{Fault, VerifyError};
 use crate::{Block, Exit, Function, Op, Slot, Space, derived::DerivedPointers, pass::Cfg};
 use std::ops::ControlFlow;
 

@@ -1,10 +1,18 @@
 //! Ids are in range and blocks are well formed, so that the other checks can index freely.
 
-use super::{Checked, Fault, VerifyError, require};
-use crate::{Block, Function, InlineId, Inst, Op, Slot, Value, ValueDef, pass::Cfg};
+use super::error::{Checked, Fault, VerifyError, require};
+use crate::{Block, Function, InlineId, InstData, Op, Slot, Value, ValueDef, pass::Cfg};
+use cranelift_entity::{EntitySet, SecondaryMap};
 
-/// For each instruction, its block and its index there, if it is reachable.
-pub(super) type Places = Vec<Option<(Block, usize)>>;
+/// The place just before the instruction with this index in a block.
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    pub block: Block,
+    pub index: u32,
+}
+
+/// For each value that a reachable block defines, the first point that has it.
+pub(super) type Definitions = SecondaryMap<Value, Option<Point>>;
 
 pub(super) fn check_tables(function: &Function) -> Result<(), VerifyError> {
     let check = || {
@@ -35,74 +43,83 @@ pub(super) fn check_tables(function: &Function) -> Result<(), VerifyError> {
     check().map_err(|fault| fault.at(None, None))
 }
 
-pub(super) fn check_blocks(function: &Function, cfg: &Cfg) -> Result<Places, VerifyError> {
-    let mut places = vec![None; function.inst_count()];
-    let mut defined = vec![false; function.value_count()];
+pub(super) fn check_blocks(function: &Function, cfg: &Cfg) -> Result<Definitions, VerifyError> {
+    let mut placed = EntitySet::with_capacity(function.inst_count());
+    let mut definitions = Definitions::new();
+    definitions.resize(function.value_count());
     for &block in cfg.order() {
-        let data = &function[block];
-        for (index, &inst) in data.insts.iter().enumerate() {
+        let insts = &function[block].insts;
+        for (next, &inst) in (1..).zip(insts) {
             let mut check = || {
-                let place = places.get_mut(inst.index()).ok_or(Fault::UnknownEntity)?;
-                require(place.replace((block, index)).is_none(), || {
-                    Fault::PlacedTwice
+                require(inst.index() < function.inst_count(), || {
+                    Fault::UnknownEntity
                 })?;
-                require(
-                    function[inst].op.is_terminator() == (index + 1 == data.insts.len()),
-                    || Fault::Terminator,
-                )?;
-                definitions(
+                require(placed.insert(inst), || Fault::PlacedTwice)?;
+                let data = &function[inst];
+                let is_last = next as usize == insts.len();
+                require(data.op.is_terminator() == is_last, || Fault::Terminator)?;
+                let point = Point { block, index: next };
+                define(
                     function,
-                    &function[inst].results,
+                    &data.results,
                     ValueDef::Result(inst),
-                    &mut defined,
+                    point,
+                    &mut definitions,
                 )?;
-                check_inst(function, inst)
+                check_inst(function, data)
             };
             check().map_err(|fault| fault.at(Some(block), Some(inst)))?;
         }
-        definitions(function, &data.params, ValueDef::Param(block), &mut defined)
-            .and_then(|()| check_edges(function, block))
-            .map_err(|fault| fault.at(Some(block), None))?;
+        let (params, start) = (&function[block].params, Point { block, index: 0 });
+        define(
+            function,
+            params,
+            ValueDef::Param(block),
+            start,
+            &mut definitions,
+        )
+        .and_then(|()| check_edges(function, block))
+        .map_err(|fault| fault.at(Some(block), None))?;
     }
-    Ok(places)
+    Ok(definitions)
 }
 
-fn known_values<'a>(function: &Function, values: impl IntoIterator<Item = &'a Value>) -> Checked {
-    require(
-        values
-            .into_iter()
-            .all(|value| value.index() < function.value_count()),
-        || Fault::UnknownEntity,
-    )
+#[inline]
+fn known_values(function: &Function, values: &[Value]) -> Checked {
+    let is_known = |value: &Value| value.index() < function.value_count();
+    require(values.iter().all(is_known), || Fault::UnknownEntity)
 }
 
 fn known_slots(function: &Function, mut slots: impl Iterator<Item = Slot>) -> Checked {
     slots.try_for_each(|slot| match slot {
         Slot::Dead => Ok(()),
-        Slot::Value(value) => known_values(function, [&value]),
+        Slot::Value(value) => known_values(function, &[value]),
         Slot::Virtual(id) => require(id.index() < function.virtual_count(), || {
             Fault::UnknownEntity
         }),
     })
 }
 
-fn definitions(
+#[inline]
+fn define(
     function: &Function,
     values: &[Value],
     def: ValueDef,
-    defined: &mut [bool],
+    point: Point,
+    definitions: &mut Definitions,
 ) -> Checked {
     known_values(function, values)?;
-    values.iter().try_for_each(|&value| {
-        let again = std::mem::replace(&mut defined[value.index()], true);
-        require(!again && function.def(value) == def, || {
+    for &value in values {
+        let is_first = definitions[value].replace(point).is_none();
+        require(is_first && function.def(value) == def, || {
             Fault::Misdefined(value)
-        })
-    })
+        })?;
+    }
+    Ok(())
 }
 
-fn check_inst(function: &Function, inst: Inst) -> Checked {
-    let data = &function[inst];
+#[inline]
+fn check_inst(function: &Function, data: &InstData) -> Checked {
     known_values(function, &data.args)?;
     require(
         data.origin.inline.index() < function.inline_ids().len(),
@@ -115,11 +132,11 @@ fn check_inst(function: &Function, inst: Inst) -> Checked {
     require(exit.state.index() < function.state_count(), || {
         Fault::UnknownEntity
     })?;
-    known_slots(
-        function,
-        exit.described()
-            .chain(exit.objects.iter().map(|object| Slot::Virtual(object.id))),
-    )
+    for object in &exit.objects {
+        let contents = object.fields.iter().map(|&(_, slot)| slot);
+        known_slots(function, contents.chain([Slot::Virtual(object.id)]))?;
+    }
+    Ok(())
 }
 
 fn check_edges(function: &Function, block: Block) -> Checked {

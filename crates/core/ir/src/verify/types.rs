@@ -1,37 +1,29 @@
 //! Operands, results and edge arguments have the types that their operation needs.
 
-use super::{Checked, Fault, require};
-use crate::{Accept, BinaryOp, Block, Edge, Function, Inst, InstData, Op, Type, Value};
+use super::error::{Checked, Fault, require};
+use crate::{Accept, BinaryOp, Block, Edge, Function, InstData, Op, Type, Value};
+use smallvec::SmallVec;
 
-/// Checks instructions one by one, with buffers that they share.
-pub(super) struct Types<'f> {
-    function: &'f Function,
-    args: Vec<Type>,
-    results: Vec<Type>,
-}
+/// The types of an instruction's operands or results.
+type Types = SmallVec<[Type; 16]>;
 
-impl<'f> Types<'f> {
-    pub fn new(function: &'f Function) -> Self {
-        Self {
-            function,
-            args: Vec::new(),
-            results: Vec::new(),
+/// Checks `data`, which is in `block`.
+#[inline]
+pub(super) fn check(function: &Function, block: Block, data: &InstData) -> Checked {
+    let list = |values: &[Value]| {
+        let mut list = Types::new();
+        for &value in values {
+            list.push(function.ty(value));
+        }
+        list
+    };
+    check_inst(function, data, &list(&data.args), &list(&data.results))?;
+    if data.op.is_terminator() {
+        for edge in &function[block].edges {
+            check_edge(function, edge)?;
         }
     }
-
-    pub fn check(&mut self, block: Block, inst: Inst) -> Checked {
-        let (function, data) = (self.function, &self.function[inst]);
-        self.args.clear();
-        self.args.extend(types(function, &data.args));
-        self.results.clear();
-        self.results.extend(types(function, &data.results));
-        check_inst(function, data, &self.args, &self.results)?;
-        if data.op.is_terminator() {
-            let mut edges = function[block].edges.iter();
-            edges.try_for_each(|edge| check_edge(function, edge))?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 fn types(function: &Function, values: &[Value]) -> impl Iterator<Item = Type> {
@@ -122,6 +114,10 @@ fn results_fit(function: &Function, data: &InstData, results: &[Type]) -> bool {
     match data.op {
         Op::Call(call) => call.accept == Accept::Any || results.first() == Some(&Type::I64),
         Op::Invoke(_) | Op::Client(..) => true,
-        op => results == function.result_type(op, &data.args).as_slice(),
+        op => match *results {
+            [] => function.result_type(op, &data.args).is_none(),
+            [result] => function.result_type(op, &data.args) == Some(result),
+            _ => false,
+        },
     }
 }

@@ -51,22 +51,23 @@ impl Compiler {
         })
     }
 
-    /// [`Optimizer::prepare`], for the client's thread.
+    /// [`Optimizer::prepare`], for the client's thread. It verifies only what it must, and leaves
+    /// the rest to [`compile`](Self::compile).
     ///
     /// # Errors
-    /// If the client's IR is invalid or too large.
+    /// If the client's IR is too large, or is found to be invalid.
     pub fn prepare(
         &mut self,
         function: Function,
         callees: Option<&mut dyn Callees>,
     ) -> Result<Prepared, Error> {
-        self.optimizer.prepare(function, callees)
+        self.optimizer.prepare_unverified(function, callees)
     }
 
     /// Optimizes and lowers a function, on any thread.
     ///
     /// # Errors
-    /// If the back end refuses it, or `model` contradicts [`Options::with_heap`].
+    /// If it is invalid, the back end refuses it, or `model` contradicts [`Options::with_heap`].
     pub fn compile(
         &mut self,
         prepared: Prepared,
@@ -74,7 +75,7 @@ impl Compiler {
         options: &backend::Options,
     ) -> Result<Compiled, Error> {
         check_agreement(&self.optimizer.options().heap, model)?;
-        let function = self.optimizer.optimize(prepared);
+        let function = self.optimizer.try_optimize(prepared)?;
         tracing::trace!("optimized:\n{function}");
         let start = Clock::now();
         let compiled = self.backend.compile(&function, model, options);

@@ -1,36 +1,74 @@
 //! The pass table.
 
 mod alloc_sink;
-mod code_sink;
-mod duplicate;
-mod pretenure;
+mod motion;
 
-pub(crate) use alloc_sink::settle_remarks;
+pub(crate) use alloc_sink::{AllocSink, final_verdicts};
+pub(crate) use motion::{CodeSink, Pretenure};
 
-use scuttle_ir::{Function, PassContext};
+use scuttle_ir::{
+    Function, PassContext,
+    pass::{Outcome, Transform, Workspace},
+};
 use std::{fmt, str::FromStr};
 
-/// How a pass is run. It says whether it changed anything.
-#[derive(Clone, Copy)]
-pub(crate) enum Runner {
-    /// It needs the client.
-    Client,
-    Plain(fn(&mut Function, &mut PassContext) -> bool),
-    /// It finds or uses what stands in the way of allocation sinking, which is kept for as long as
-    /// the function does not change.
-    Surveying(fn(&mut Function, &mut PassContext, &mut Option<Obstacles>) -> bool),
+/// A pass that says only whether it has changed anything.
+#[derive(Clone, Debug)]
+pub(crate) struct Plain(fn(&mut Function, &mut PassContext) -> bool);
+
+impl Transform for Plain {
+    fn run(
+        &self,
+        function: &mut Function,
+        _: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        Outcome::Graph.only_if(self.0(function, context))
+    }
 }
 
-pub(crate) type Obstacles = scuttle_ir::pass::Hints;
+/// Each pass, with its options.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Transforms {
+    pub peel: scuttle_peel::Options,
+    pub tail_dup: scuttle_tail_dup::Options,
+    pub alloc_sink: AllocSink,
+    pub range: scuttle_range::Options,
+    pub hoist: scuttle_hoist::Options,
+    pub pretenure: Pretenure,
+    pub code_sink: CodeSink,
+    pub barriers: scuttle_barriers::Options,
+}
 
-macro_rules! with_defaults {
-    ($run:path) => {
-        Runner::Plain(|function, context| $run(function, &Default::default(), context))
-    };
+impl Transforms {
+    /// Inlining is none, since it needs the client.
+    pub fn get(&self, pass: Pass) -> Option<&dyn Transform> {
+        Some(match pass {
+            Pass::Inline => return None,
+            Pass::Simplify => {
+                &Plain(|f, context| scuttle_simplify::run(f, &Default::default(), context))
+            }
+            Pass::DeadCode => {
+                &Plain(|f, context| scuttle_dead_code::run(f, &Default::default(), context))
+            }
+            Pass::Unbox => &Plain(|f, context| scuttle_unbox::run(f, &Default::default(), context)),
+            Pass::LoadForward => {
+                &Plain(|f, context| scuttle_load_forward::run(f, &Default::default(), context))
+            }
+            Pass::Peel => &self.peel,
+            Pass::TailDup => &self.tail_dup,
+            Pass::AllocSink => &self.alloc_sink,
+            Pass::Range => &self.range,
+            Pass::Hoist => &self.hoist,
+            Pass::Pretenure => &self.pretenure,
+            Pass::CodeSink => &self.code_sink,
+            Pass::Barriers => &self.barriers,
+        })
+    }
 }
 
 macro_rules! passes {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal, $run:expr, $rewrites:expr;)*) => {
+    ($($(#[$doc:meta])* $variant:ident = $name:expr, $rewrites:expr;)*) => {
         /// An optimization. Any set of them can be turned off.
         ///
         /// ```
@@ -62,44 +100,49 @@ macro_rules! passes {
                     $(Self::$variant => $rewrites,)*
                 }
             }
-
-            /// How to run it.
-            pub(crate) fn run(self) -> Runner {
-                match self {
-                    $(Self::$variant => $run,)*
-                }
-            }
         }
     };
 }
 
 passes! {
     /// Replaces calls by the bodies of their callees.
-    Inline = "inline", Runner::Client, scuttle_inline::REWRITES;
+    Inline = "inline", scuttle_inline::REWRITES;
     /// Folds constants, numbers values, and removes guards that must hold.
-    Simplify = "simplify", with_defaults!(scuttle_simplify::run), scuttle_simplify::REWRITES;
+    Simplify = "simplify", scuttle_simplify::REWRITES;
     /// Removes what has no use and no effect.
-    DeadCode = "dead-code", with_defaults!(scuttle_dead_code::run), scuttle_dead_code::REWRITES;
+    DeadCode = "dead-code", scuttle_dead_code::REWRITES;
     /// Passes unboxed values through merges.
-    Unbox = "unbox", with_defaults!(scuttle_unbox::run), scuttle_unbox::REWRITES;
+    Unbox = "unbox", scuttle_unbox::REWRITES;
     /// Replaces loads by values that are already known.
-    LoadForward = "load-forward", with_defaults!(scuttle_load_forward::run), scuttle_load_forward::REWRITES;
+    LoadForward = "load-forward", scuttle_load_forward::REWRITES;
     /// Copies the first iteration of a loop in front of it.
-    Peel = "peel", Runner::Surveying(duplicate::peel), scuttle_peel::REWRITES;
+    Peel = "peel", scuttle_peel::REWRITES;
     /// Copies the code after a merge into its predecessors.
-    TailDup = "tail-dup", Runner::Surveying(duplicate::tail_dup), scuttle_tail_dup::REWRITES;
+    TailDup = "tail-dup", scuttle_tail_dup::REWRITES;
     /// Removes allocations, or moves them to the paths where they escape.
-    AllocSink = "alloc-sink", Runner::Surveying(alloc_sink::run), alloc_sink::REWRITES;
+    AllocSink = AllocSink::NAME, AllocSink::REWRITES;
     /// Removes checks that the ranges of integers decide.
-    Range = "range", with_defaults!(scuttle_range::run), scuttle_range::REWRITES;
+    Range = "range", scuttle_range::REWRITES;
     /// Moves invariant work out of loops.
-    Hoist = "hoist", with_defaults!(scuttle_hoist::run), scuttle_hoist::REWRITES;
+    Hoist = "hoist", scuttle_hoist::REWRITES;
     /// Allocates in the old space what is stored in an old allocation.
-    Pretenure = "pretenure", Runner::Plain(pretenure::run), scuttle_pretenure::REWRITES;
+    Pretenure = Pretenure::NAME, scuttle_pretenure::REWRITES;
     /// Moves work down to where it is used, or into the exits that use it.
-    CodeSink = "code-sink", Runner::Plain(code_sink::run), scuttle_code_sink::REWRITES;
+    CodeSink = CodeSink::NAME, scuttle_code_sink::REWRITES;
     /// Removes write barriers and folds allocations together.
-    Barriers = "barriers", with_defaults!(scuttle_barriers::run), scuttle_barriers::REWRITES;
+    Barriers = "barriers", scuttle_barriers::REWRITES;
+}
+
+impl Pass {
+    /// Whether it copies code, where the hints of allocation sinking say.
+    pub(crate) fn copies(self) -> bool {
+        matches!(self, Self::Peel | Self::TailDup)
+    }
+
+    /// Whether a run that changes the function leaves next to nothing for a second.
+    pub(crate) fn finishes_in_one_run(self) -> bool {
+        !(self.copies() || self == Self::AllocSink)
+    }
 }
 
 /// A name is not that of a pass.

@@ -94,3 +94,29 @@ fn each_merge_takes_a_unit_of_fuel() {
     let chain: String = (0..3).map(|id| merge(id, "")).collect();
     assert_eq!(split(&chain, Fuel::new(2)).0, 2);
 }
+
+#[test]
+fn a_branch_without_weights_inherits_those_of_the_branch_that_is_threaded() {
+    let mut function: Function = "function f {
+        entry(c: bool, x: i64):
+          branch c, join(x), join(0)
+        join(y: i64):
+          is_zero = eq y, 0
+          branch is_zero, rare weight 3, usual weight 97
+        rare:
+          return
+        usual:
+          return
+        }"
+    .parse()
+    .unwrap();
+    let mut context = PassContext::default();
+    scuttle_tail_dup::run(
+        &mut function,
+        &Hints::default(),
+        &Default::default(),
+        &mut context,
+    );
+    let edges = function[function.entry()].edges.iter();
+    assert!(edges.map(|edge| edge.weight).eq([97, 3]));
+}

@@ -1,0 +1,279 @@
+//! Running passes on one function: only this file disables, verifies, traces and times them.
+
+use crate::{
+    clock::Clock,
+    error::Error,
+    options::{Options, Verify},
+    passes::Pass,
+    pipeline::{INLINING_ROUNDS, PROVE_CALLEES, Phase, REVEAL_CALLEES, Schedule, Step},
+};
+use scuttle_inline::{Callees, Inliner, Round, Scope};
+use scuttle_ir::{
+    Function, Op, PassContext, VerifyError,
+    pass::{Outcome, Workspace},
+    verify, verify_structure,
+};
+use std::time::Duration;
+
+const PASSES: usize = Pass::ALL.len();
+
+pub(crate) type Observer = Box<dyn FnMut(Pass, &Function) + Send>;
+
+/// What watches the passes, from one function to the next.
+#[derive(Default)]
+pub(crate) struct Instruments {
+    pub observer: Option<Observer>,
+    pub times: [Duration; PASSES],
+}
+
+/// An optimizer at work on one function.
+pub(crate) struct Job<'a> {
+    options: &'a Options,
+    pub context: &'a mut PassContext,
+    instruments: &'a mut Instruments,
+    function: &'a mut Function,
+    pub workspace: Workspace,
+    /// All that the client has built so far has been verified, or need not be.
+    pub is_verified: bool,
+    /// For each pass, whether it has run since another has last changed the function.
+    is_done: [bool; PASSES],
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        options: &'a Options,
+        context: &'a mut PassContext,
+        instruments: &'a mut Instruments,
+        function: &'a mut Function,
+    ) -> Self {
+        Self {
+            options,
+            context,
+            instruments,
+            function,
+            workspace: Workspace::default(),
+            is_verified: false,
+            is_done: [false; PASSES],
+        }
+    }
+
+    pub fn check_size(&self) -> Result<(), Error> {
+        let (size, limit) = (self.function.inst_count(), self.options.max_size);
+        if size > limit {
+            return Err(Error::TooLarge { size, limit });
+        }
+        Ok(())
+    }
+
+    /// Verifies the function, unless that has been done.
+    pub fn verify(&mut self) -> Result<(), Error> {
+        self.check(verify)?;
+        self.is_verified = true;
+        Ok(())
+    }
+
+    fn check(&self, rules: fn(&Function) -> Result<(), VerifyError>) -> Result<(), Error> {
+        if self.is_verified || self.options.verify == Verify::Never {
+            return Ok(());
+        }
+        rules(self.function).map_err(|error| Error::Invalid {
+            function: self.function.name.clone(),
+            error: Box::new(error),
+        })
+    }
+
+    /// Inlines, and expands the calls that remain.
+    pub fn resolve_calls(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {
+        let is_invoke = |op| matches!(op, Op::Invoke(_) | Op::TailInvoke(_));
+        if !self.function.has_made(is_invoke) {
+            return Ok(());
+        }
+        if self.options.verify == Verify::EachPass {
+            self.verify()?;
+        }
+        self.check(verify_structure)?;
+        if self.options.is_enabled(Pass::Inline) {
+            self.inline_in_rounds(callees)?;
+        }
+        if scuttle_inline::expand(self.function, callees)? {
+            self.is_verified = false;
+        }
+        Ok(())
+    }
+
+    fn inliner(&self) -> Inliner {
+        let verifies = self.options.verify != Verify::Never;
+        Inliner::new(self.options.inlining.clone().with_verification(verifies))
+    }
+
+    pub fn inline_once(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {
+        if self.options.is_enabled(Pass::Inline) {
+            let mut inliner = self.inliner();
+            self.inline(&mut inliner, callees, Scope::All)?;
+            inliner.finish(self.function, self.context);
+        }
+        Ok(())
+    }
+
+    /// Alternates inlining with the passes that prove callees, cheapest first, and turns to
+    /// polymorphic feedback when they have no more to offer.
+    fn inline_in_rounds(&mut self, callees: &mut dyn Callees) -> Result<(), Error> {
+        let mut inliner = self.inliner();
+        let mut last = self.inline(&mut inliner, callees, Scope::Certain)?;
+        for _ in 0..INLINING_ROUNDS {
+            if !last.waiting {
+                break;
+            }
+            self.verify()?;
+            for steps in [PROVE_CALLEES, REVEAL_CALLEES] {
+                last.changed = false;
+                if self.run_steps(steps) {
+                    last = self.inline(&mut inliner, callees, Scope::Certain)?;
+                }
+                if last.changed || !last.waiting {
+                    break;
+                }
+            }
+            if last.waiting && !last.changed {
+                last = self.inline(&mut inliner, callees, Scope::Waiting)?;
+            }
+        }
+        if last.waiting {
+            self.inline(&mut inliner, callees, Scope::All)?;
+        }
+        inliner.finish(self.function, self.context);
+        Ok(())
+    }
+
+    fn inline(
+        &mut self,
+        inliner: &mut Inliner,
+        callees: &mut dyn Callees,
+        scope: Scope,
+    ) -> Result<Round, Error> {
+        let round = self.timed(Pass::Inline, |job| {
+            inliner.round(job.function, callees, job.context, scope)
+        })?;
+        self.note(Pass::Inline, Outcome::Graph.only_if(round.changed));
+        Ok(round)
+    }
+
+    pub fn run_phase(&mut self, phase: &Phase) {
+        let _span = tracing::debug_span!("phase", name = phase.name).entered();
+        match phase.schedule {
+            Schedule::Once => {
+                self.run_steps(phase.steps);
+            }
+            Schedule::ForObjects { rounds, copies } => {
+                self.workspace.growth.objects_first = true;
+                self.run_rounds(phase.steps, rounds, copies);
+                self.workspace.growth.objects_first = false;
+                self.workspace.hints = None;
+                // They have put off their copies for speed.
+                for &pass in Pass::ALL {
+                    self.is_done[pass as usize] &= !pass.copies();
+                }
+            }
+        }
+    }
+
+    fn run_rounds(&mut self, steps: &[Step], rounds: usize, mut copies: usize) {
+        'rounds: for _ in 0..rounds {
+            for step in steps {
+                let has_obstacles = self
+                    .workspace
+                    .hints
+                    .as_ref()
+                    .is_some_and(|it| !it.is_empty());
+                if step.pass.copies() && (copies == 0 || !has_obstacles) {
+                    continue;
+                }
+                match self.run_step(step) {
+                    Outcome::Unchanged => {}
+                    Outcome::Instructions | Outcome::Graph => continue 'rounds,
+                    Outcome::Copied(_) => {
+                        copies -= 1;
+                        continue 'rounds;
+                    }
+                }
+            }
+            return;
+        }
+    }
+
+    /// Says whether anything has changed.
+    fn run_steps(&mut self, steps: &[Step]) -> bool {
+        let mut changed = false;
+        for step in steps {
+            changed |= self.run_step(step).is_change();
+        }
+        changed
+    }
+
+    fn run_step(&mut self, step: &Step) -> Outcome {
+        if self.is_done[step.pass as usize] {
+            return Outcome::Unchanged;
+        }
+        let outcome = self.run_pass(step.pass);
+        if outcome.is_change() {
+            self.run_steps(step.cleanup);
+        }
+        outcome
+    }
+
+    /// Runs `pass` outside the pipeline, where nothing has found the hints for it.
+    pub fn run_alone(&mut self, pass: Pass) {
+        if pass.copies() && self.workspace.hints.is_none() {
+            let sinking = &self.options.transforms.alloc_sink;
+            self.workspace.hints = Some(sinking.survey(self.function, &self.workspace.analyses));
+        }
+        let _ = self.run_pass(pass);
+        if let Some(remarks) = &mut self.context.remarks {
+            remarks.append(&mut self.workspace.provisional_remarks);
+        }
+    }
+
+    fn run_pass(&mut self, pass: Pass) -> Outcome {
+        let transform = self.options.transforms.get(pass);
+        let Some(transform) = transform.filter(|_| self.options.is_enabled(pass)) else {
+            return Outcome::Unchanged;
+        };
+        let outcome = self.timed(pass, |job| {
+            transform.run(job.function, &mut job.workspace, job.context)
+        });
+        self.note(pass, outcome);
+        self.is_done[pass as usize] = !outcome.is_change() || pass.finishes_in_one_run();
+        outcome
+    }
+
+    fn timed<T>(&mut self, pass: Pass, run: impl FnOnce(&mut Self) -> T) -> T {
+        let _span = tracing::debug_span!("pass", name = pass.name()).entered();
+        let start = Clock::now();
+        let outcome = run(self);
+        self.instruments.times[pass as usize] += start.elapsed();
+        outcome
+    }
+
+    fn note(&mut self, pass: Pass, outcome: Outcome) {
+        tracing::trace!(%pass, ?outcome, size = self.size(), "ran");
+        if !outcome.is_change() {
+            return;
+        }
+        self.workspace.forget(outcome);
+        self.is_done.fill(false);
+        if let Some(observer) = &mut self.instruments.observer {
+            observer(pass, self.function);
+        }
+        if self.options.verify == Verify::EachPass
+            && let Err(error) = verify(self.function)
+        {
+            panic!("`{pass}` broke `{}`: {error}", self.function.name);
+        }
+    }
+
+    /// The instructions in reachable blocks.
+    fn size(&self) -> usize {
+        let blocks = self.function.reverse_postorder().into_iter();
+        blocks.map(|block| self.function[block].insts.len()).sum()
+    }
+}
