@@ -55,6 +55,10 @@ impl Default for History {
 }
 
 impl History {
+    pub fn reserve(&mut self, events: usize) {
+        self.events.reserve(events);
+    }
+
     #[inline]
     pub fn event(&self, version: Version) -> &Event {
         &self.events[version]

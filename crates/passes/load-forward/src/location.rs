@@ -141,6 +141,13 @@ impl Location {
         Writes::class(self.class()) | Writes::regions(Regions::only(self.field.region))
     }
 
+    /// Whether a value that names this location has been replaced.
+    #[inline]
+    pub fn is_outdated(&self, function: &Function) -> bool {
+        let is_replaced = |value| function.resolve(value) != value;
+        is_replaced(self.base) || self.index.expand().is_some_and(is_replaced)
+    }
+
     /// This location in terms of values that have not been replaced, with constants split off.
     #[inline]
     pub fn normalized(mut self, function: &Function) -> Self {

@@ -184,7 +184,6 @@ impl Merges {
 
     /// Whether the parameters are likely to get registers and to save more than they cost.
     pub fn are_worth_carrying(&self, scope: &Scope<'_>) -> bool {
-        const MOST_PARAMS: usize = 10;
         let function = &scope.function;
         let mut blocks = self.needed().map(|number| self.merges[number].block);
         // What is only loaded again after a call gains nothing from going round a loop.
@@ -199,9 +198,7 @@ impl Merges {
             let is_header = scope
                 .original()
                 .is_some_and(|tree| tree.is_header(block.into()));
-            let params = function[block].params.iter();
-            let mut params = params.filter(|&&param| function.resolve(param) == param);
-            params.nth(MOST_PARAMS - 1).is_none() && !(only_reloads && is_header)
+            !(is_crowded(function, block) || only_reloads && is_header)
         })
     }
 
@@ -246,4 +243,16 @@ impl Merges {
             Content::Merge(_) => unreachable!("load-forward: every merge has been given a value"),
         }
     }
+}
+
+/// Whether one more parameter of `block` is unlikely to get a register.
+fn is_crowded(function: &Function, block: Block) -> bool {
+    const MOST_PARAMS: usize = 10;
+    // Replaced parameters stay listed until the walk ends. Counting stops early to stay cheap.
+    const MOST_LISTED: usize = 256;
+    let params = &function[block].params;
+    let mut kept = params
+        .iter()
+        .filter(|&&param| function.resolve(param) == param);
+    params.len() > MOST_LISTED || kept.nth(MOST_PARAMS - 1).is_some()
 }

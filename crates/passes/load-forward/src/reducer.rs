@@ -77,7 +77,8 @@ impl Reducer for Forwarder {
             let function = &scope.function;
             self.memory.ends.resize(function.block_count());
             self.memory.escapes.reserve(function.value_count());
-            let facts = function.inst_count() / 8;
+            self.memory.history.reserve(function.inst_count() / 8);
+            let facts = function.inst_count() / 4;
             self.memory.contents.reserve(function.value_count(), facts);
             return;
         }
@@ -152,18 +153,19 @@ impl Reducer for Forwarder {
     /// Asks again for the loads that needed a back edge, and for those that depend on them.
     fn finish(&mut self, scope: &mut Scope<'_>) {
         let mut blocks = Vec::new();
-        for access in std::mem::take(&mut self.accesses) {
+        for access in &std::mem::take(&mut self.accesses) {
+            let is_renamed = access.query.location.is_outdated(&scope.function);
+            if !is_renamed && !matches!(access.load, Some((_, Failure::TooEarly))) {
+                continue;
+            }
             let query = Query {
                 location: access.query.location.normalized(&scope.function),
                 ..access.query
             };
-            let is_renamed = query.location != access.query.location;
             let mut from = query.at;
-            if let Some((inst, failure)) = access.load {
+            if let Some((inst, _)) = access.load {
                 let op = scope.function[inst].op;
-                if (is_renamed || failure == Failure::TooEarly)
-                    && let Ok(value) = self.forward(scope, op, &query, Some(access.value))
-                {
+                if let Ok(value) = self.forward(scope, op, &query, Some(access.value)) {
                     scope.function.replace(access.value, value);
                     blocks.push(query.at.block);
                 }
@@ -259,6 +261,9 @@ impl Forwarder {
         let (value, contents) = (data.result(), &mut self.memory.contents);
         contents.record(query.version, query.location, value, Point::current(scope));
         let waits = failure == Failure::TooEarly && scope.original().is_some();
+        if waits && self.accesses.is_empty() {
+            self.accesses.reserve(scope.function.inst_count() / 4);
+        }
         if waits || !self.accesses.is_empty() {
             let load = Some((inst, failure));
             self.accesses.push(Access { query, value, load });

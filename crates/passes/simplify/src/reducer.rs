@@ -48,7 +48,7 @@ impl Reducer for Simplifier {
             return;
         }
         if scope.block() == scope.function.entry() {
-            self.numbering.reserve(scope.function.inst_count() / 4);
+            self.numbering.reserve(scope.function.inst_count() / 2);
             self.stripper.reserve(scope.function.state_count());
             self.harmless_at_end.resize(scope.function.block_count());
         }

@@ -87,10 +87,15 @@ impl Flow {
         self.start(block) != 0
     }
 
-    /// Whether `block` was entered before all of its edges were known.
+    /// Whether `block` has been entered, and can still get edges.
     #[inline]
     pub fn is_open(&self, block: Block) -> bool {
         self.nodes[block].is_open
+    }
+
+    /// Notes that `block` gets no further edge.
+    pub fn close(&mut self, block: Block) {
+        self.nodes[block].is_open = false;
     }
 
     /// Notes the edge `index` of the current block.

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{Block, FrameState, Function, FunctionId, Inst, Op, PassContext, Regions, Slot, Value};
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 use scuttle_dominance::DominatorTree;
 
 /// What a [`rewrite`] has changed too late to draw the conclusions itself.
@@ -43,6 +44,7 @@ pub fn rewrite(
         tree,
         resolved,
         insts: Vec::new(),
+        back_edges: FxHashMap::default(),
         replaced_params: false,
         outcome: Rewritten::default(),
     };
@@ -50,7 +52,7 @@ pub fn rewrite(
         if walk.enter(block.into()) {
             walk.block(block.into());
         }
-        walk.emitter.scope.finished += 1;
+        walk.leave(block.into());
     }
     let outcome;
     (*function, outcome) = walk.finish();
@@ -64,6 +66,8 @@ struct Walk<'c, R> {
     resolved: SecondaryMap<FrameState, bool>,
     /// The instructions that the current block had.
     insts: Vec<Inst>,
+    /// For each loop header that has been met, how many of its back edges are still to come.
+    back_edges: FxHashMap<Block, usize>,
     replaced_params: bool,
     outcome: Rewritten,
 }
@@ -79,8 +83,12 @@ impl<R: Reducer> Walk<'_, R> {
             return emitter.bind(block);
         }
         let flow = &emitter.scope.flow;
-        let mut sources = tree.predecessors(id);
-        if sources.all(|source| !tree.is_back_edge(source, id) || tree.dominates(id, source)) {
+        let sources = || {
+            tree.predecessors(id)
+                .filter(|&source| tree.is_back_edge(source, id))
+        };
+        self.back_edges.insert(block, sources().count());
+        if sources().all(|source| tree.dominates(id, source)) {
             let dominator = flow.dominator_of_sources(block);
             return emitter.enter(block, dominator, Arrival::Loop(Regions::ALL));
         }
@@ -88,6 +96,28 @@ impl<R: Reducer> Walk<'_, R> {
         let dominator = tree.immediate_dominator(id).map(Block::from);
         let dominator = dominator.filter(|&dominator| flow.is_entered(dominator));
         emitter.enter(block, dominator, Arrival::Irreducible)
+    }
+
+    /// Closes each loop whose last back edge came from `block`, or would have.
+    fn leave(&mut self, block: Block) {
+        if self.back_edges.is_empty() {
+            return;
+        }
+        let (tree, flow) = (self.tree, &mut self.emitter.scope.flow);
+        for &id in tree.successors(block.into()) {
+            let header = Block::from(id);
+            if tree.is_back_edge(block.into(), id)
+                && let Some(left) = self.back_edges.get_mut(&header)
+            {
+                *left -= 1;
+                if *left == 0 {
+                    self.back_edges.remove(&header);
+                    flow.close(header);
+                    let has_lost_edge = flow.incoming(header).count() != tree.incoming(id).len();
+                    self.outcome.visited_code |= has_lost_edge && flow.is_entered(header);
+                }
+            }
+        }
     }
 
     fn block(&mut self, block: Block) {
@@ -197,12 +227,6 @@ impl<R: Reducer> Walk<'_, R> {
 
     fn finish(mut self) -> (Function, Rewritten) {
         let Emitter { scope, reducer, .. } = &mut self.emitter;
-        for &id in self.tree.preorder() {
-            if scope.flow.is_open(id.into()) {
-                let edges = scope.incoming(id.into()).count();
-                self.outcome.visited_code |= edges != self.tree.incoming(id).len();
-            }
-        }
         scope.function.forget_aliases();
         let before = scope.context.fuel.used();
         reducer.finish(scope);

@@ -22,8 +22,6 @@ pub struct Scope<'c> {
     pub context: &'c mut PassContext,
     pub(super) flow: Flow,
     original: Option<&'c DominatorTree>,
-    /// How many blocks of the original's preorder are finished.
-    pub(super) finished: usize,
     facts: Facts<Known>,
     /// The constant, or the box, that a value equals.
     equals: Facts<Value>,
@@ -51,7 +49,6 @@ impl<'c> Scope<'c> {
             context,
             flow,
             original,
-            finished: 0,
             times,
             booleans,
         }
@@ -115,14 +112,9 @@ impl<'c> Scope<'c> {
     }
 
     /// Whether `block`, which has been entered, is known to get no further edge.
+    #[inline]
     pub fn has_all_edges(&self, block: Block) -> bool {
-        if !self.flow.is_open(block) {
-            return true;
-        }
-        self.original.is_some_and(|tree| {
-            let mut sources = tree.predecessors(block.into()).rev();
-            sources.all(|source| tree.preorder_index(source) < Some(self.finished))
-        })
+        !self.flow.is_open(block)
     }
 
     /// Takes `inst`, which has no result, out of the current block again. The cost is its distance

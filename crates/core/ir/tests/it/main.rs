@@ -2,6 +2,7 @@
 
 mod builder;
 mod contracts;
+mod emitter;
 mod fixtures;
 mod storage;
 mod text;
