@@ -10,7 +10,7 @@ use crate::{
     workspace::{self, select},
 };
 use anyhow::{Context, Result, ensure};
-use cargo_metadata::Package;
+use cargo_metadata::{DependencyKind, Package};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -60,11 +60,8 @@ pub fn run(args: &Args) -> Result<()> {
             continue;
         }
         // An item may have moved to a crate that this one re-exports it from.
-        let below = package.dependencies.iter().map(|it| it.name.as_str());
-        let homes = below
-            .chain([name])
-            .filter(|it| find(&new.packages, it).is_some());
-        let homes: Vec<_> = homes.map(|it| new.file(it, Items::Public)).collect();
+        let homes = with_dependencies(&new.packages, package).into_iter();
+        let homes: Vec<_> = homes.map(|it| new.file(&it.name, Items::Public)).collect();
         breaks.extend(signatures::lost(&old.file(name, Items::Public), &homes)?);
         let [before, after] = [&old, &new].map(|it| it.file(name, Items::All));
         if files::read(&before)? != files::read(&after)? {
@@ -91,6 +88,22 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn find<'a>(packages: &'a [Package], name: &str) -> Option<&'a Package> {
     packages.iter().find(|it| it.name == name)
+}
+
+/// `package`, and those of `packages` that it is built on, however indirectly.
+fn with_dependencies<'a>(packages: &'a [Package], package: &'a Package) -> Vec<&'a Package> {
+    let (mut found, mut pending) = (Vec::<&Package>::new(), vec![package]);
+    while let Some(next) = pending.pop() {
+        if found.iter().all(|it| it.id != next.id) {
+            found.push(next);
+            let normal = next
+                .dependencies
+                .iter()
+                .filter(|it| it.kind == DependencyKind::Normal);
+            pending.extend(normal.filter_map(|it| find(packages, &it.name)));
+        }
+    }
+    found
 }
 
 /// The crates and features that have been withdrawn.

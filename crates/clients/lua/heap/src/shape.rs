@@ -259,7 +259,7 @@ impl Slot {
 
     /// Whether the slot is in the table itself.
     #[inline(always)]
-    pub const fn is_inline(self) -> bool {
+    pub(crate) const fn is_inline(self) -> bool {
         self.0 & Slot::OVERFLOW == 0
     }
 

@@ -58,12 +58,12 @@ pub const STRING_LENGTH: i32 = 8;
 /// A string's first byte.
 pub const STRING_BYTES: i32 = 16;
 /// Strings up to this length are interned, so that they are equal only if their words are.
-pub const MAX_SHORT_STRING: usize = 40;
+pub(crate) const MAX_SHORT_STRING: usize = 40;
 
 /// A wide integer's raw value, from the untagged address of its box.
 pub const WIDE_INTEGER_VALUE: i32 = 8;
 /// The size of a wide integer's box.
-pub const WIDE_INTEGER_SIZE: usize = 16;
+pub(crate) const WIDE_INTEGER_SIZE: usize = 16;
 
 /// The most bytes that one bump allocation may take. Larger objects live apart.
 pub const MAX_BUMP_SIZE: usize = 8192;

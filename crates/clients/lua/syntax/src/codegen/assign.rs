@@ -49,7 +49,19 @@ impl<'a> Generator<'a> {
         let (source, key) = match self.expr(target).kind {
             ExprKind::Variable(variable) => return Ok(Place::Variable(variable)),
             ExprKind::Index { table, key } => (table, key),
-            _ => unreachable!("the parser admits only variables and fields as places"),
+            ExprKind::Literal(_)
+            | ExprKind::Vararg
+            | ExprKind::Function(_)
+            | ExprKind::Table(_)
+            | ExprKind::Paren(_)
+            | ExprKind::Call { .. }
+            | ExprKind::Unary(..)
+            | ExprKind::Arith(..)
+            | ExprKind::Compare(..)
+            | ExprKind::Concat(..)
+            | ExprKind::Logic { .. } => {
+                unreachable!("the parser admits only variables and fields as places")
+            }
         };
         let table = self.operand(source)?;
         let mut table = self.copy_if_assigned(table, later_targets)?;

@@ -293,7 +293,37 @@ impl Vm {
             }
             Op::MarkClose { reg } => self.mark_close(here, reg)?,
             Op::Close { from } => self.close_variables(here.at(from))?,
-            other => unreachable!("{other:?} is always finished by its handler"),
+            other @ (Op::Move { .. }
+            | Op::LoadNil { .. }
+            | Op::LoadConst { .. }
+            | Op::LoadSelf { .. }
+            | Op::GetCell { .. }
+            | Op::SetCell { .. }
+            | Op::GetCapture { .. }
+            | Op::GetCaptureCell { .. }
+            | Op::SetCaptureCell { .. }
+            | Op::InitField { .. }
+            | Op::GetField { .. }
+            | Op::SetField { .. }
+            | Op::GetCaptureField { .. }
+            | Op::SetCaptureField { .. }
+            | Op::GetMethod { .. }
+            | Op::GetIndex { .. }
+            | Op::SetIndex { .. }
+            | Op::GetElement { .. }
+            | Op::SetElement { .. }
+            | Op::Arith { .. }
+            | Op::ArithConst { .. }
+            | Op::ConstArith { .. }
+            | Op::Unary { .. }
+            | Op::Jump { .. }
+            | Op::Test { .. }
+            | Op::Compare { .. }
+            | Op::CompareConst { .. }
+            | Op::ConstCompare { .. }
+            | Op::ForInCall { .. }
+            | Op::ForInTest { .. }
+            | Op::Call { .. }) => unreachable!("{other:?} is always finished by its handler"),
         }
         Ok(self.go_to(here, here.pc + 1))
     }
@@ -455,7 +485,33 @@ impl Vm {
             | Op::SetIndex { .. }
             | Op::SetElement { .. }
             | Op::SetList { .. } => {}
-            other => unreachable!("{other:?} never waits for a call"),
+            other @ (Op::Move { .. }
+            | Op::LoadNil { .. }
+            | Op::LoadConst { .. }
+            | Op::LoadSelf { .. }
+            | Op::NewCell { .. }
+            | Op::GetCell { .. }
+            | Op::SetCell { .. }
+            | Op::GetCapture { .. }
+            | Op::GetCaptureCell { .. }
+            | Op::SetCaptureCell { .. }
+            | Op::Closure { .. }
+            | Op::NewTable { .. }
+            | Op::InitField { .. }
+            | Op::Jump { .. }
+            | Op::Test { .. }
+            | Op::Loop { .. }
+            | Op::ForPrep { .. }
+            | Op::ForLoop { .. }
+            | Op::ForInPrep { .. }
+            | Op::ForInCall { .. }
+            | Op::ForInTest { .. }
+            | Op::Call { .. }
+            | Op::TailCall { .. }
+            | Op::Return { .. }
+            | Op::Vararg { .. }
+            | Op::MarkClose { .. }
+            | Op::Close { .. }) => unreachable!("{other:?} never waits for a call"),
         }
         Ok(self.go_to(here, here.pc + 1))
     }
