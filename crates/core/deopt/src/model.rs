@@ -4,7 +4,6 @@ use scuttle_traits::{ObjectId, Space};
 
 /// How a value is represented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Repr {
     /// The client's own value, in one or two words.
     Tagged,

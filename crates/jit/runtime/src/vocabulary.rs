@@ -54,7 +54,6 @@ macro_rules! same_names {
         pub(crate) const fn type_of(repr: Repr) -> Type {
             match repr {
                 $(Repr::$name => Type::$name,)*
-                _ => panic!("the representation is in none of this crate's tables"),
             }
         }
     };

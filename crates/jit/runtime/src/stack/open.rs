@@ -8,7 +8,7 @@
 use crate::code::metadata::{Home, Safepoint};
 use crate::vocabulary::{bits_of, constant_of, join, type_of};
 use crate::{Frame, TaggedBits, Width};
-use scuttle_deopt::{ExitId, Location, Machine, Raw, Repr, Source, Translation};
+use scuttle_deopt::{Location, Machine, Raw, Repr, Source, Translation};
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -129,11 +129,6 @@ impl Frame {
 
     pub(super) fn has_been_opened(&self) -> bool {
         self.request() >= RELEASED
-    }
-
-    pub(super) fn decode(&self, exit: ExitId) -> Translation {
-        let decoded = self.code().table().decode(exit);
-        decoded.expect("the code's own table is sound")
     }
 
     fn can_be_inspected(&self) -> bool {

@@ -3,7 +3,7 @@
 use crate::code::metadata::{FORCED, Home, Recorded, Safepoint};
 use crate::platform::CALL_PUSHES_RETURN_ADDRESS;
 use crate::{Code, CodeSpace, NativeStack, TaggedBits};
-use scuttle_deopt::{ExitId, InlinedFrame};
+use scuttle_deopt::{ExitId, InlinedFrame, Translation};
 
 /// The compiled frames above one [`Entry::call`](crate::Entry::call).
 #[derive(Clone, Copy, Debug)]
@@ -135,6 +135,11 @@ impl Frame {
 
     pub(super) fn safepoint(&self) -> Safepoint {
         self.code.metadata().safepoint(self.return_offset())
+    }
+
+    pub(super) fn decode(&self, exit: ExitId) -> Translation {
+        let decoded = self.code().table().decode(exit);
+        decoded.expect("the code's own table is sound")
     }
 
     /// The exit that the frame is taking, and whether it was forced.
