@@ -38,8 +38,10 @@ fn libraries_have_no_global_state() {
     // A signal handler has no other way to its machine.
     let crates = crates().into_iter().filter(|it| it.role != CommandLine);
     let faults = crates.flat_map(|it| find(&it.dir.join("src"), is_global));
-    // The standard streams are the process's, whoever opens them.
-    assert_none(faults.filter(|fault| !fault.contains("standard_streams.rs:")));
+    // The standard streams are the process's, whoever opens them, and so is the one mapping for
+    // code that macOS allows.
+    let allowed = ["standard_streams.rs:", "apple_pages.rs:"];
+    assert_none(faults.filter(|fault| !allowed.iter().any(|file| fault.contains(file))));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! AArch64. The context is in `x21`. Compiled code keeps nothing in `x16` and `x17` across a call, and
 //! never uses `x18`, which Apple reserves.
 
-use super::Thunk;
+use super::thunk::Thunk;
 use crate::stack::state::offsets;
 
 /// Whether code can be run on this host.

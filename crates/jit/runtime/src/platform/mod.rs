@@ -7,6 +7,10 @@
 //!   address just below it. Where a call pushes that, the start is the frame's stack pointer.
 //!   Elsewhere a thunk writes a frame record, which also has the frame pointer.
 
+#[cfg(any(test, all(target_arch = "aarch64", target_os = "macos")))]
+mod chunks;
+mod thunk;
+
 cfg_select! {
     all(target_arch = "aarch64", target_os = "macos") => {
         mod aarch64;
@@ -49,23 +53,7 @@ cfg_select! {
 
 pub(crate) use pages::Pages;
 pub use processor::{CALL_PUSHES_RETURN_ADDRESS, IS_SUPPORTED, append_thunk, link_call};
-
-/// A few instructions after a function's code, through which it calls the runtime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Thunk {
-    /// Goes to the stub that saves every register, notes where stack walks start, and calls
-    /// `target` with the context and the arguments in the [`StackState`](crate::StackState). It
-    /// leaves two words of results there.
-    Preserving {
-        /// The address of a C function.
-        target: usize,
-        /// The first of those arguments is instead the address that the results are written to.
-        returns_in_memory: bool,
-    },
-    /// Jumps to the address that is two words below the start of stack walks, after replacing those
-    /// words with a frame record. It leaves the stack and the arguments as they are.
-    Recording,
-}
+pub use thunk::Thunk;
 
 /// A size that is a whole number of pages on every host: they have 4, 16 or 64 KiB.
 pub(crate) const CHUNK_BYTES: usize = 1 << 20;

@@ -1,6 +1,6 @@
 //! A host that has no back end. There is no code to install.
 
-use super::Thunk;
+use super::thunk::Thunk;
 use std::{io, ops::Range};
 
 /// Whether code can be run on this host.

@@ -1,6 +1,6 @@
 //! x86-64, with the System V or the Windows convention. The context is in `r15`.
 
-use super::Thunk;
+use super::thunk::Thunk;
 use crate::stack::state::offsets;
 
 /// Whether code can be run on this host.
