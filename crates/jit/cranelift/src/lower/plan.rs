@@ -73,10 +73,14 @@ pub(super) struct ValuePlan {
 }
 
 impl ValuePlan {
+    /// About how many instructions it lives across.
+    pub fn lifetime(&self) -> u32 {
+        self.end.saturating_sub(self.defined_at) / 2 + 1
+    }
+
     /// What keeping it in the frame would cost, over its life or in the loops that use it.
     pub fn accesses_per_instruction(&self) -> f32 {
-        let instructions = self.end.saturating_sub(self.defined_at) / 2 + 1;
-        (self.accesses as f32 / instructions as f32).max(self.loop_accesses)
+        (self.accesses as f32 / self.lifetime() as f32).max(self.loop_accesses)
     }
 }
 

@@ -19,6 +19,10 @@ const REGISTERS: usize = 12;
 /// A value that is accessed less often than this, for each instruction, gains little from a register.
 const SPARSE: f32 = 1.0 / 32.0;
 
+/// The most instructions that a value in a register may live across. For each value, the register
+/// allocator clears a table that has grown to the number of blocks of the longest-lived one.
+const LONGEST_LIFE: u32 = 8192;
+
 /// How many exits must be passed for each definition of a value, to pay for storing it there.
 const EXITS_FOR_A_STORE: f64 = 8.0;
 
@@ -104,6 +108,10 @@ fn exits_passed(function: &Function, flow: &Flow, plan: &Plan) -> Vec<f64> {
 fn relieve_registers(function: &Function, plan: &mut Plan, values: &[Value], max_live: usize) {
     let (mut integers, mut floats) = (Vec::new(), Vec::new());
     for &value in values {
+        if plan[value].lifetime() > LONGEST_LIFE {
+            plan[value].storage = Storage::Frame;
+            continue;
+        }
         let ty = function.ty(value);
         let live: &mut Vec<(Value, f32)> = match ty == Type::F64 || ty.lanes().is_some() {
             true => &mut floats,
