@@ -4,13 +4,13 @@ use crate::{
     clock::Clock,
     error::Error,
     options::{Options, Verify},
-    passes::Pass,
+    passes::{Pass, SIMPLIFY_AND_FORWARD},
     pipeline::{INLINING_ROUNDS, PROVE_CALLEES, Phase, REVEAL_CALLEES, Schedule, Step},
 };
 use scuttle_inline::{Callees, Inliner, Round, Scope};
 use scuttle_ir::{
     Function, Op, PassContext, VerifyError,
-    pass::{Outcome, Workspace},
+    pass::{Outcome, Transform, Workspace},
     verify, verify_structure,
 };
 use std::time::Duration;
@@ -211,10 +211,19 @@ impl<'a> Job<'a> {
     }
 
     fn run_step(&mut self, step: &Step) -> Outcome {
-        if self.is_done[step.pass as usize] {
-            return Outcome::Unchanged;
-        }
-        let outcome = self.run_pass(step.pass);
+        let is_due = |pass| !self.is_done[pass as usize] && self.options.is_enabled(pass);
+        let forwards_loads = step.forwards_loads && is_due(Pass::LoadForward);
+        let outcome = if forwards_loads && self.options.is_enabled(step.pass) {
+            let outcome = self.run_as(step.pass, &SIMPLIFY_AND_FORWARD);
+            self.is_done[Pass::LoadForward as usize] = true;
+            outcome
+        } else if forwards_loads {
+            self.run_pass(Pass::LoadForward)
+        } else if is_due(step.pass) {
+            self.run_pass(step.pass)
+        } else {
+            Outcome::Unchanged
+        };
         if outcome.is_change() {
             self.run_steps(step.cleanup);
         }
@@ -234,10 +243,13 @@ impl<'a> Job<'a> {
     }
 
     fn run_pass(&mut self, pass: Pass) -> Outcome {
-        let transform = self.options.transforms.get(pass);
-        let Some(transform) = transform.filter(|_| self.options.is_enabled(pass)) else {
-            return Outcome::Unchanged;
-        };
+        match self.options.transforms.get(pass) {
+            Some(transform) if self.options.is_enabled(pass) => self.run_as(pass, transform),
+            _ => Outcome::Unchanged,
+        }
+    }
+
+    fn run_as(&mut self, pass: Pass, transform: &dyn Transform) -> Outcome {
         let outcome = self.timed(pass, |job| {
             transform.run(job.function, &mut job.workspace, job.context)
         });

@@ -219,7 +219,8 @@ impl Optimizer {
         self.context.fuel.used()
     }
 
-    /// The CPU time spent in `pass`. That of inlining includes the client's building of bodies.
+    /// The CPU time spent in `pass`. That of inlining includes the client's building of bodies, and
+    /// that of simplifying the load forwarding that shares its walk.
     pub fn time_in(&self, pass: Pass) -> Duration {
         self.instruments.times[pass as usize]
     }

@@ -1,13 +1,15 @@
 //! The order of the passes, as data.
 
 use crate::passes::Pass::{
-    self, AllocSink, Barriers, CodeSink, DeadCode, Hoist, LoadForward, Peel, Pretenure, Range,
-    Simplify, TailDup, Unbox,
+    self, AllocSink, Barriers, CodeSink, DeadCode, Hoist, Peel, Pretenure, Range, Simplify,
+    TailDup, Unbox,
 };
 
 /// A pass, and what cleans up after it if it changes anything.
 pub(crate) struct Step {
     pub pass: Pass,
+    /// The pass is simplify, and load forwarding shares its walk.
+    pub forwards_loads: bool,
     pub cleanup: &'static [Step],
 }
 
@@ -16,8 +18,17 @@ const fn run(pass: Pass) -> Step {
 }
 
 const fn then(pass: Pass, cleanup: &'static [Step]) -> Step {
-    Step { pass, cleanup }
+    Step {
+        pass,
+        forwards_loads: false,
+        cleanup,
+    }
 }
+
+const SIMPLIFY_AND_FORWARD: Step = Step {
+    forwards_loads: true,
+    ..run(Simplify)
+};
 
 pub(crate) struct Phase {
     pub name: &'static str,
@@ -57,9 +68,9 @@ pub(crate) const PHASES: &[Phase] = &[
         name: "copy",
         schedule: Schedule::Once,
         steps: &[
-            then(TailDup, &[run(Simplify), run(DeadCode)]),
+            then(TailDup, &[run(Simplify)]),
             then(Peel, CLEAN),
-            then(TailDup, &[run(Simplify), run(DeadCode)]),
+            then(TailDup, &[run(Simplify)]),
         ],
     },
     Phase {
@@ -80,10 +91,8 @@ pub(crate) const PHASES: &[Phase] = &[
 ];
 
 const CLEAN: &[Step] = &[
-    run(Simplify),
-    run(LoadForward),
-    run(Unbox),
-    run(Simplify),
+    SIMPLIFY_AND_FORWARD,
+    then(Unbox, &[run(Simplify)]),
     run(DeadCode),
 ];
 
@@ -91,7 +100,7 @@ const CLEAN: &[Step] = &[
 pub(crate) const INLINING_ROUNDS: usize = 8;
 
 /// Between rounds of inlining, turns callees into constants and allocations.
-pub(crate) const PROVE_CALLEES: &[Step] = &[run(Simplify), then(LoadForward, &[run(Simplify)])];
+pub(crate) const PROVE_CALLEES: &[Step] = &[SIMPLIFY_AND_FORWARD];
 
 /// The same, for callees that are hidden in objects which can be removed.
 pub(crate) const REVEAL_CALLEES: &[Step] = &[run(DeadCode), then(AllocSink, PROVE_CALLEES)];
@@ -122,9 +131,10 @@ mod tests {
     ];
 
     fn flatten(steps: &[Step]) -> Vec<Pass> {
-        let passes = steps
-            .iter()
-            .flat_map(|step| [vec![step.pass], flatten(step.cleanup)].concat());
+        let passes = steps.iter().flat_map(|step| {
+            let sharing = Vec::from_iter(step.forwards_loads.then_some(Pass::LoadForward));
+            [vec![step.pass], sharing, flatten(step.cleanup)].concat()
+        });
         passes.collect()
     }
 

@@ -27,6 +27,11 @@ impl Transform for Plain {
     }
 }
 
+/// Simplifies and forwards loads in one walk, so that what either finds helps the other at once.
+pub(crate) const SIMPLIFY_AND_FORWARD: Plain = Plain(|function, context| {
+    scuttle_simplify::run_with(function, scuttle_load_forward::Forwarder::new, context)
+});
+
 /// Each pass, with its options.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transforms {
