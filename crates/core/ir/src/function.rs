@@ -1,8 +1,8 @@
 //! A function: its blocks, instructions, values and frame states.
 
 use crate::{
-    Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin,
-    Position, Resume, Shapes, Slot, Type, Value, ValueList, VirtualId,
+    Block, Const, Exit, FrameState, FrameStateData, FunctionId, InlineId, Inst, Op, Origin, Shapes,
+    Slot, Type, Value, ValueList, VirtualId,
 };
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -349,28 +349,16 @@ impl Function {
 
     /// The frame state with this content. It is made only if no earlier call has made it, so
     /// whoever changes it changes it for every exit that has asked for the same.
-    pub fn intern_state(
-        &mut self,
-        function: FunctionId,
-        position: Position,
-        resume: Resume,
-        slots: &[Slot],
-        parent: Option<FrameState>,
-    ) -> FrameState {
-        let frame = (function, position, resume, parent);
-        let hash = FxBuildHasher.hash_one((frame, slots));
-        if let Some(&state) = self.interned_states.get(&hash) {
-            let data = &self.states[state];
-            if (data.function, data.position, data.resume, data.parent) == frame
-                && data.slots == slots
-            {
-                return state;
+    pub fn intern_state(&mut self, data: FrameStateData) -> FrameState {
+        let hash = FxBuildHasher.hash_one(&data);
+        match self.interned_states.get(&hash) {
+            Some(&state) if self.states[state] == data => state,
+            _ => {
+                let state = self.add_state(data);
+                self.interned_states.insert(hash, state);
+                state
             }
         }
-        let data = FrameStateData::new(function, position, resume, slots.iter().copied());
-        let state = self.add_state(data.with_parent(parent));
-        self.interned_states.insert(hash, state);
-        state
     }
 
     /// Makes a frame state that nothing shares yet.

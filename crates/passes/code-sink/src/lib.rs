@@ -33,6 +33,7 @@ extern crate alloc;
 mod cut;
 mod edit;
 mod listing;
+mod options;
 mod paths;
 mod place;
 mod pressure;
@@ -41,6 +42,7 @@ mod route;
 mod uses;
 
 pub use edit::Plan;
+pub use options::Options;
 pub use reason::{REWRITES, Reason};
 
 use scuttle_traits::{FrameStates, Fuel, HasEffects, Layout, Motion};
@@ -92,50 +94,4 @@ pub fn plan(
         placement.compute(&router, &uses);
     }
     Plan::new(&listing, &uses, &placement, fuel)
-}
-
-/// Everything that the pass asks of an IR.
-trait Ir: Layout + FrameStates + HasEffects + Motion {}
-
-impl<I: Layout + FrameStates + HasEffects + Motion> Ir for I {}
-
-/// Which kinds of move [`plan`] may make. By default it may make all.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
-    edge_splitting: bool,
-    duplication: bool,
-    deferral: bool,
-}
-
-impl Options {
-    /// Whether blocks may be added on edges. Without that, the control-flow graph stays as it is.
-    #[must_use]
-    pub const fn with_edge_splitting(mut self, allow: bool) -> Self {
-        self.edge_splitting = allow;
-        self
-    }
-
-    /// Whether instructions may be copied.
-    #[must_use]
-    pub const fn with_duplication(mut self, allow: bool) -> Self {
-        self.duplication = allow;
-        self
-    }
-
-    /// Whether work may be left to exits.
-    #[must_use]
-    pub const fn with_deferral(mut self, allow: bool) -> Self {
-        self.deferral = allow;
-        self
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            edge_splitting: true,
-            duplication: true,
-            deferral: true,
-        }
-    }
 }

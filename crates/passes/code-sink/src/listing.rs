@@ -1,11 +1,18 @@
 //! The reachable instructions in one numbered list, and points between them.
 
-use crate::Ir;
 use alloc::{vec, vec::Vec};
 use core::ops::BitOr;
 use index_vec::{IndexVec, index_vec};
 use scuttle_dominance::{DominatorTree, Edge, LoopForest};
-use scuttle_traits::{BlockId, InstId, Regions, Safepoints, ValueId, ValueKind};
+use scuttle_traits::{
+    BlockId, FrameStates, HasEffects, InstId, Layout, Motion, Regions, Safepoints, ValueId,
+    ValueKind,
+};
+
+/// Everything that the pass asks of an IR.
+pub(crate) trait Ir: Layout + FrameStates + HasEffects + Motion {}
+
+impl<I: Layout + FrameStates + HasEffects + Motion> Ir for I {}
 
 index_vec::define_index_type! {
     /// An instruction's position. Definitions come before their uses, and loops are contiguous.

@@ -1,9 +1,9 @@
 //! Places every candidate as deep as it can go, users first, without regard to registers.
 
-use crate::listing::{Listing, Point};
+use crate::listing::{Ir, Listing, Point};
+use crate::reason::Reason;
 use crate::route::{COLD, COOL, Router};
 use crate::uses::{Candidate, CandidateId, Demand, Exits, InstanceId, Use, User, Uses};
-use crate::{Ir, Reason};
 use alloc::vec::Vec;
 use index_vec::IndexVec;
 use smallvec::SmallVec;

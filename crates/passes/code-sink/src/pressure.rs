@@ -9,9 +9,8 @@
 //! - a value that anything but a fellow traveller uses drains into the sink;
 //! - an instruction feeds the producers that move along with it, as they stay if it does.
 
-use crate::Ir;
 use crate::cut::{Network, Node, UNLIMITED};
-use crate::listing::{Definition, Line, Listing};
+use crate::listing::{Definition, Ir, Line, Listing};
 use crate::place::{Instance, Placement};
 use crate::route::Router;
 use crate::uses::{CandidateId, Uses};

@@ -1,9 +1,9 @@
 //! How far one instruction can go toward a point that needs it.
 
-use crate::listing::{Clobbers, Listing, Point};
+use crate::listing::{Clobbers, Ir, Listing, Point};
 use crate::paths::Paths;
 use crate::uses::Candidate;
-use crate::{Ir, Options, Reason};
+use crate::{options::Options, reason::Reason};
 use core::cell::OnceCell;
 use scuttle_dominance::{Edge, Frequencies};
 use scuttle_traits::BlockId;

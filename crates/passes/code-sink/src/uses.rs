@@ -1,7 +1,7 @@
 //! Finds the instructions that might move, and what the others ask of them.
 
-use crate::listing::{Clobbers, Definition, Line, Listing, Point, Row};
-use crate::{Ir, Options};
+use crate::listing::{Clobbers, Definition, Ir, Line, Listing, Point, Row};
+use crate::options::Options;
 use alloc::{vec, vec::Vec};
 use core::{iter, ops::Range};
 use index_vec::{IndexVec, index_vec};

@@ -28,14 +28,17 @@
 extern crate alloc;
 
 mod cycles;
+mod edit;
 mod graph;
+mod options;
 mod reason;
 mod spread;
 
+pub use edit::Plan;
+pub use options::Options;
 pub use reason::{REWRITES, Reason};
 
-use alloc::vec::Vec;
-use scuttle_traits::{Fuel, InstId, Objects, Remark, Tenure, ValueGraph};
+use scuttle_traits::{Fuel, Objects, ValueGraph};
 
 /// Decides which allocations of `ir` to tenure. Each takes one unit of `fuel`.
 ///
@@ -61,62 +64,4 @@ use scuttle_traits::{Fuel, InstId, Objects, Remark, Tenure, ValueGraph};
 /// ```
 pub fn plan(ir: &(impl ValueGraph + Objects), options: &Options, fuel: &mut Fuel) -> Plan {
     graph::Graph::new(ir).map_or_else(Plan::default, |graph| spread::run(&graph, options, fuel))
-}
-
-/// Which rules [`plan`] follows. By default it follows all.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
-    loaded_arrays: bool,
-}
-
-impl Options {
-    /// Whether an array that is loaded from an old object counts as part of it. Turn this off if
-    /// old objects often refer to short-lived arrays.
-    #[must_use]
-    pub const fn with_loaded_arrays(mut self, follow: bool) -> Self {
-        self.loaded_arrays = follow;
-        self
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            loaded_arrays: true,
-        }
-    }
-}
-
-/// The allocations to tenure, and why.
-#[derive(Clone, Debug, Default)]
-#[must_use = "a plan changes nothing until it is applied"]
-pub struct Plan {
-    tenured: Vec<InstId>,
-    /// The stores whose object may be one of `tenured`.
-    stores: Vec<InstId>,
-    remarks: Vec<Remark<Reason>>,
-}
-
-impl Plan {
-    /// Whether applying the plan changes nothing.
-    pub fn is_empty(&self) -> bool {
-        self.tenured.is_empty()
-    }
-
-    /// The allocations that become old.
-    pub fn tenured(&self) -> &[InstId] {
-        &self.tenured
-    }
-
-    /// A remark for each allocation that is tenured or nearly so. Its cause is the deciding store.
-    pub fn remarks(&self) -> &[Remark<Reason>] {
-        &self.remarks
-    }
-
-    /// Edits `ir`, which must be as it was when the plan was made. Returns whether it changed.
-    pub fn apply(&self, ir: &mut impl Tenure) -> bool {
-        self.tenured.iter().for_each(|&inst| ir.tenure(inst));
-        self.stores.iter().for_each(|&s| ir.restore_barrier(s));
-        !self.is_empty()
-    }
 }

@@ -2,7 +2,7 @@
 
 use crate::cycles::{Cycles, Group};
 use crate::graph::{Graph, Source};
-use crate::{Options, Plan, Reason};
+use crate::{edit::Plan, options::Options, reason::Reason};
 use alloc::{vec, vec::Vec};
 use index_vec::{IndexVec, index_vec};
 use scuttle_traits::{Fate, Fuel, InstId, Remark, ValueId};

@@ -1,25 +1,9 @@
 //! Searches the graph and fills in the tree's tables.
 
+use super::DominatorTree;
+use super::rows::{Edge, Frame, Node, Span};
 use super::semi_nca::{self, Visit};
-use super::{DominatorTree, Edge, Node, Span};
-use alloc::vec::Vec;
 use scuttle_traits::{BlockId, ControlFlow};
-
-/// Memory that is kept only so that the next computation need not allocate.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Scratch {
-    stack: Vec<Frame>,
-    path: Vec<u32>,
-}
-
-/// A block that the search has entered, and the part of the successor table that it has yet to try.
-#[derive(Clone, Copy, Debug)]
-struct Frame {
-    block: BlockId,
-    visit: u32,
-    next: u32,
-    end: u32,
-}
 
 impl DominatorTree {
     /// Copies the reachable part of `graph`, counts each block's incoming edges and finds the

@@ -1,21 +1,16 @@
 //! The dominator tree and the questions that it answers.
 
 mod build;
+mod rows;
 mod semi_nca;
 
-use alloc::vec::Vec;
-use core::{iter, ops::Range};
-use index_vec::IndexVec;
-use scuttle_traits::{BlockId, ControlFlow};
+pub use rows::Edge;
 
-/// An edge of the graph, named by where it starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Edge {
-    /// The block that it leaves.
-    pub from: BlockId,
-    /// Its position among that block's successors.
-    pub index: u32,
-}
+use alloc::vec::Vec;
+use core::iter;
+use index_vec::IndexVec;
+use rows::{Node, Scratch};
+use scuttle_traits::{BlockId, ControlFlow};
 
 /// The dominators of a graph, with its edges in both directions and its usual orders.
 ///
@@ -37,54 +32,7 @@ pub struct DominatorTree {
     reverse_postorder: Vec<BlockId>,
     /// The blocks in the order in which the depth-first search found them.
     visits: Vec<semi_nca::Visit>,
-    scratch: build::Scratch,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Node {
-    /// The immediate dominator. The entry names itself.
-    parent: BlockId,
-    /// A farther dominator, spaced so that any search up the tree takes O(log V) steps.
-    jump: BlockId,
-    depth: u32,
-    /// The blocks that this one dominates, as positions in the preorder. Empty if unreachable.
-    subtree: Span,
-    /// One more than the position in `visits`, or zero if the search has not been here.
-    visited: u32,
-    reverse_postorder: u32,
-    successors: Span,
-    incoming: Span,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Span {
-    start: u32,
-    len: u32,
-}
-
-impl Span {
-    const EMPTY: Self = Self { start: 0, len: 0 };
-
-    #[inline]
-    fn range(self) -> Range<usize> {
-        self.start as usize..self.start as usize + self.len as usize
-    }
-}
-
-impl Node {
-    const UNREACHABLE: Self = Self {
-        parent: BlockId::from_raw(0),
-        jump: BlockId::from_raw(0),
-        depth: 0,
-        subtree: Span {
-            start: u32::MAX,
-            len: 0,
-        },
-        visited: 0,
-        reverse_postorder: 0,
-        successors: Span::EMPTY,
-        incoming: Span::EMPTY,
-    };
+    scratch: Scratch,
 }
 
 impl DominatorTree {

@@ -4,7 +4,7 @@
 //! Its second phase climbs the tree built so far, which is quadratic on a ladder. Climbing by
 //! skew-binary jump pointers (Myers, 1983) bounds each climb by O(log V).
 
-use super::{Edge, Node};
+use super::rows::{Edge, Node};
 use alloc::vec::Vec;
 use scuttle_traits::BlockId;
 

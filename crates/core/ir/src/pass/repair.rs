@@ -171,7 +171,7 @@ impl Repair<'_> {
                     for &(at, slot) in &renamed {
                         data.slots[at] = slot;
                     }
-                    self.latest_copies[original] = Some(self.function.add_state(data));
+                    self.latest_copies[original] = Some(self.function.intern_state(data));
                     self.latest_copies[original]
                 }
             };

@@ -150,7 +150,7 @@ impl SinkAllocations for Function {
         for slot in &mut copy.slots {
             substitute(slot, &content);
         }
-        self.add_state(copy).into()
+        self.intern_state(copy).into()
     }
 
     fn rewrite_exit<'a>(

@@ -1,5 +1,6 @@
 use scuttle_ir::{
-    Edge, Function, FunctionId, InstData, Position, Resume, Slot, Type, Value, ValueList,
+    Edge, FrameStateData, Function, FunctionId, InstData, Position, Resume, Slot, Type, Value,
+    ValueList,
 };
 
 #[test]
@@ -39,13 +40,8 @@ fn equal_frames_are_interned_until_one_is_changed() {
     let mut function = Function::new("f", FunctionId(0), &[Type::Tagged], &[]);
     let slots = [Slot::Value(function.params()[0])];
     let intern = |function: &mut Function, position| {
-        function.intern_state(
-            FunctionId(0),
-            Position(position),
-            Resume::Retry,
-            &slots,
-            None,
-        )
+        let data = FrameStateData::new(FunctionId(0), Position(position), Resume::Retry, slots);
+        function.intern_state(data)
     };
     let first = intern(&mut function, 0);
     assert_eq!(intern(&mut function, 0), first);

@@ -1,6 +1,7 @@
 //! The contracts of [`Layout`] and [`FrameStates`]: that they describe a function in SSA form.
 
-use super::{Entity, Query, Violation, reachable_blocks};
+use super::flow::reachable_blocks;
+use super::violation::{Entity, Query, Violation};
 use crate::{BlockId, FrameStates, InstId, Layout, ValueId};
 use alloc::{collections::BTreeMap, vec, vec::Vec};
 

@@ -16,6 +16,7 @@
 
 mod body;
 mod edits;
+mod flow;
 mod objects;
 mod violation;
 
@@ -23,12 +24,12 @@ pub use edits::Checked;
 pub use violation::Violation;
 
 use crate::{
-    BlockId, ControlFlow, FrameStates, HasEffects, Layout, Motion, MoveCode, Objects,
-    RemovableObjects, SinkAllocations, Tenure, ValueGraph,
+    ControlFlow, FrameStates, HasEffects, Layout, Motion, MoveCode, Objects, RemovableObjects,
+    SinkAllocations, Tenure, ValueGraph,
 };
-use alloc::{vec, vec::Vec};
 use body::Body;
-use violation::{Entity, Query};
+use flow::reachable_blocks;
+use violation::Query;
 
 /// Checks what `scuttle-dominance` asks for.
 ///
@@ -129,24 +130,4 @@ where
 {
     let result = Checked::run(ir, apply)?;
     check_pretenuring(ir).map(|()| result)
-}
-
-/// The blocks that the entry reaches, starting with it.
-fn reachable_blocks(ir: &impl ControlFlow) -> Result<Vec<BlockId>, Violation> {
-    let (entry, bound) = (ir.entry(), ir.block_bound());
-    Query::new("ControlFlow::entry").bounded(entry, bound)?;
-    let (mut blocks, mut is_reached) = (vec![entry], vec![false; bound]);
-    is_reached[entry.index()] = true;
-    let mut next = 0;
-    while let Some(&block) = blocks.get(next) {
-        next += 1;
-        let query = Query::of("ControlFlow::successors", block);
-        for successor in query.repeatable(|| ir.successors(block))? {
-            query.bounded(successor, bound)?;
-            if !core::mem::replace(&mut is_reached[successor.index()], true) {
-                blocks.push(successor);
-            }
-        }
-    }
-    Ok(blocks)
 }

@@ -1,6 +1,7 @@
 //! The contracts of [`Objects`], [`RemovableObjects`] and [`ValueGraph`].
 
-use super::{Body, Query, Violation};
+use super::body::Body;
+use super::violation::{Query, Violation};
 use crate::{
     DataFlow, Evaluation, FrameStates, InstId, Known, Layout, ObjectOp, Objects, RemovableObjects,
     ValueGraph,

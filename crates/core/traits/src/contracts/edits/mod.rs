@@ -3,7 +3,7 @@
 mod motion;
 mod removal;
 
-use super::{Entity, Query, Violation};
+use super::violation::{Entity, Query, Violation};
 use crate::{
     BlockId, ControlFlow, DataFlow, InstId, Layout, ObjectId, ObjectOp, Objects, Space, Tenure,
     ValueId,
@@ -17,10 +17,18 @@ use alloc::{collections::BTreeSet, vec::Vec};
 pub struct Checked<'a, I> {
     ir: &'a mut I,
     violation: Option<Violation>,
-    listings: Vec<motion::Listing>,
+    listings: Vec<Listing>,
     /// The edges whose arguments have been set.
     edges: Vec<(BlockId, usize, Vec<ValueId>)>,
     objects: BTreeSet<ObjectId>,
+}
+
+/// What a block must hold once all code has moved. Until then it may hold more.
+#[derive(Debug)]
+struct Listing {
+    edit: Query,
+    block: BlockId,
+    insts: Vec<InstId>,
 }
 
 impl<'a, I> Checked<'a, I> {

@@ -1,17 +1,12 @@
 //! The contract of [`MoveCode`].
 
-use super::{Checked, split};
-use crate::contracts::{Entity, Query, reachable_blocks};
+use super::{Checked, Listing, split};
+use crate::contracts::{
+    flow::reachable_blocks,
+    violation::{Entity, Query},
+};
 use crate::{BlockId, InstId, Layout, Motion, MoveCode, ValueId};
 use alloc::{collections::BTreeSet, vec::Vec};
-
-/// What a block must hold once all code has moved. Until then it may hold more.
-#[derive(Debug)]
-pub(super) struct Listing {
-    edit: Query,
-    block: BlockId,
-    insts: Vec<InstId>,
-}
 
 impl<I: Layout> Checked<'_, I> {
     pub(in crate::contracts) fn check_listings(&mut self) {

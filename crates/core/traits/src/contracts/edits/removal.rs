@@ -1,7 +1,10 @@
 //! The contract of [`SinkAllocations`].
 
 use super::{Checked, split};
-use crate::contracts::{Entity, Query, Violation, reachable_blocks};
+use crate::contracts::{
+    flow::reachable_blocks,
+    violation::{Entity, Query, Violation},
+};
 use crate::{
     BlockId, Content, Description, FrameStates, InstId, Layout, ObjectId, ObjectOp,
     RemovableObjects, SinkAllocations, StateId, ValueId,
