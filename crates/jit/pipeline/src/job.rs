@@ -4,7 +4,7 @@ use crate::{
     clock::Clock,
     error::Error,
     options::{Options, Verify},
-    passes::{Pass, SIMPLIFY_AND_FORWARD},
+    passes::{Pass, SimplifyAndForward},
     pipeline::{INLINING_ROUNDS, PROVE_CALLEES, Phase, REVEAL_CALLEES, Schedule, Step},
 };
 use scuttle_inline::{Callees, Inliner, Round, Scope};
@@ -214,7 +214,7 @@ impl<'a> Job<'a> {
         let is_due = |pass| !self.is_done[pass as usize] && self.options.is_enabled(pass);
         let forwards_loads = step.forwards_loads && is_due(Pass::LoadForward);
         let outcome = if forwards_loads && self.options.is_enabled(step.pass) {
-            let outcome = self.run_as(step.pass, &SIMPLIFY_AND_FORWARD);
+            let outcome = self.run_as(step.pass, &SimplifyAndForward);
             self.is_done[Pass::LoadForward as usize] = true;
             outcome
         } else if forwards_loads {

@@ -5,7 +5,10 @@ mod descriptions;
 mod mark;
 
 use mark::Marks;
-use scuttle_ir::{Block, BlockData, Function, PassContext, pass::Cfg};
+use scuttle_ir::{
+    Block, BlockData, Function, PassContext,
+    pass::{Outcome, Transform, Workspace},
+};
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &[
@@ -15,7 +18,7 @@ pub const REWRITES: &[&str] = &[
     "dead-code.description",
 ];
 
-/// The options of [`run`]. A later release may add some.
+/// The pass, as a [`Transform`]. It has nothing to set yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {}
@@ -27,16 +30,30 @@ pub struct Options {}
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
-    let Options {} = options;
-    function.resolve_aliases();
-    let cfg = Cfg::new(function);
-    clear_unreachable(function, cfg.order());
-    let dropped_descriptions = descriptions::drop_unreached(function, cfg.order(), context);
-    let marks = Marks::new(function, &cfg);
-    for state in function.states().filter(|&state| !marks.has_state(state)) {
-        function[state].slots = Vec::new();
+    options
+        .run(function, &mut Workspace::default(), context)
+        .is_change()
+}
+
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        function.resolve_aliases();
+        let tree = workspace.analyses.tree(function);
+        let order = Vec::from_iter(tree.reverse_postorder().iter().map(|&id| Block::from(id)));
+        clear_unreachable(function, &order);
+        let dropped_descriptions = descriptions::drop_unreached(function, &order, context);
+        let marks = Marks::new(function, tree);
+        for state in function.states().filter(|&state| !marks.has_state(state)) {
+            function[state].slots = Vec::new();
+        }
+        let swept = sweep(function, &order, &marks, context);
+        Outcome::Instructions.only_if(swept || dropped_descriptions)
     }
-    sweep(function, cfg.order(), &marks, context) || dropped_descriptions
 }
 
 /// Empties the unreachable blocks, so that later passes do not pay for them.

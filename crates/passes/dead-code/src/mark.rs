@@ -5,9 +5,8 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
-use scuttle_ir::{
-    Block, Exit, FrameState, Function, Inst, InstData, Op, Slot, Value, ValueDef, pass::Cfg,
-};
+use scuttle_dominance::DominatorTree;
+use scuttle_ir::{Block, Exit, FrameState, Function, Inst, InstData, Op, Slot, Value, ValueDef};
 
 /// The instructions, values and frame states that are needed.
 pub(crate) struct Marks {
@@ -19,7 +18,7 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
-    pub fn new(function: &Function, cfg: &Cfg) -> Self {
+    pub fn new(function: &Function, tree: &DominatorTree) -> Self {
         let mut marks = Self {
             insts: SecondaryMap::new(),
             values: SecondaryMap::new(),
@@ -31,14 +30,15 @@ impl Marks {
         marks.states.resize(function.state_count());
         let mut chase = Chase::default();
         chase.scanned.resize(function.block_count());
-        for &block in cfg.order() {
+        let order = tree.reverse_postorder().iter().map(|&id| Block::from(id));
+        for block in order.clone() {
             marks.dead_insts += function[block].insts.len();
         }
-        for &block in cfg.order().iter().rev() {
+        for block in order.rev() {
             marks.scan(function, block);
             chase.scanned[block] = true;
-            marks.pass_to_edges(function, cfg, block, &mut chase.work, &chase.scanned);
-            chase.finish(&mut marks, function, cfg);
+            marks.pass_to_edges(function, tree, block, &mut chase.work, &chase.scanned);
+            chase.finish(&mut marks, function, tree);
         }
         marks
     }
@@ -113,7 +113,7 @@ impl Marks {
     fn pass_to_edges(
         &mut self,
         function: &Function,
-        cfg: &Cfg,
+        tree: &DominatorTree,
         block: Block,
         late: &mut Vec<Value>,
         scanned: &SecondaryMap<Block, bool>,
@@ -122,12 +122,12 @@ impl Marks {
         if params.is_empty() {
             return;
         }
-        for &(source, index) in cfg.incoming(block) {
-            for (&param, &arg) in params.iter().zip(&function[source].edges[index].args) {
+        for &edge in tree.incoming(block.into()) {
+            for (&param, &arg) in params.iter().zip(&function.edge(edge).args) {
                 if !self.values[param] {
                     continue;
                 }
-                if scanned[source] {
+                if scanned[Block::from(edge.from)] {
                     late.push(arg);
                 } else {
                     self.values[arg] = true;
@@ -147,7 +147,7 @@ struct Chase {
 }
 
 impl Chase {
-    fn finish(&mut self, marks: &mut Marks, function: &Function, cfg: &Cfg) {
+    fn finish(&mut self, marks: &mut Marks, function: &Function, tree: &DominatorTree) {
         while let Some(value) = self.work.pop() {
             if std::mem::replace(&mut marks.values[value], true) {
                 continue;
@@ -160,8 +160,8 @@ impl Chase {
                 }
                 ValueDef::Param(block) => {
                     let place = self.place(function, block, value);
-                    let edges = cfg.incoming(block).iter();
-                    let args = edges.map(|&(from, index)| function[from].edges[index].args[place]);
+                    let edges = tree.incoming(block.into()).iter();
+                    let args = edges.map(|&edge| function.edge(edge).args[place]);
                     self.work.extend(args);
                 }
                 ValueDef::Result(_) | ValueDef::Const(_) | ValueDef::Alias(_) => {}

@@ -11,8 +11,10 @@ mod merges;
 mod reducer;
 mod search;
 
-use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Function, PassContext, emit};
+use scuttle_ir::{
+    Function, PassContext, emit,
+    pass::{Outcome, Transform, Workspace},
+};
 
 pub use reducer::Forwarder;
 
@@ -27,7 +29,7 @@ pub const REWRITES: &[&str] = &[
     "load-forward.overwritten_store",
 ];
 
-/// The options of [`run`]. A later release may add some.
+/// The pass, as a [`Transform`]. It has nothing to set yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {}
@@ -39,9 +41,20 @@ pub struct Options {}
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
-    let Options {} = options;
-    let tree = DominatorTree::new(function);
-    let before = context.fuel.used();
-    emit::rewrite(function, &tree, Forwarder::new(), context);
-    context.fuel.used() != before
+    options
+        .run(function, &mut Workspace::default(), context)
+        .is_change()
+}
+
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        let before = context.fuel.used();
+        emit::rewrite(function, &workspace.analyses, Forwarder::new(), context);
+        Outcome::Instructions.only_if(context.fuel.used() != before)
+    }
 }

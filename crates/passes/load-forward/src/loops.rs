@@ -2,12 +2,11 @@
 
 use crate::location::{Writes, access, class_of};
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
-use scuttle_dominance::{DominatorTree, LoopForest};
-use scuttle_ir::{Block, Function, Op, Value};
+use scuttle_ir::{Block, Function, Op, Value, pass::Analyses};
 
 /// For each loop header, what may be written in older objects before a back edge returns to it.
-pub(crate) fn summarize(function: &Function, tree: &DominatorTree) -> SecondaryMap<Block, Writes> {
-    let loops = LoopForest::new(tree);
+pub(crate) fn summarize(function: &Function, analyses: &Analyses) -> SecondaryMap<Block, Writes> {
+    let (tree, loops) = (analyses.tree(function), analyses.loops(function));
     let mut written = vec![Writes::NONE; loops.len()];
     // The header of the innermost loop around each allocation.
     let mut made_in = SecondaryMap::<Value, PackedOption<Block>>::new();

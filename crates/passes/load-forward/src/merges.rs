@@ -197,7 +197,7 @@ impl Merges {
         blocks.all(|block| {
             let is_header = scope
                 .original()
-                .is_some_and(|tree| tree.is_header(block.into()));
+                .is_some_and(|analyses| analyses.tree(function).is_header(block.into()));
             !(is_crowded(function, block) || only_reloads && is_header)
         })
     }

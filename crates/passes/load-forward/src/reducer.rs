@@ -210,8 +210,8 @@ impl Forwarder {
     }
 
     fn loop_writes(&mut self, scope: &Scope<'_>) -> Option<Writes> {
-        let tree = scope.original()?;
-        let summarize = || loops::summarize(&scope.function, tree);
+        let analyses = scope.original()?;
+        let summarize = || loops::summarize(&scope.function, analyses);
         Some(self.loops.get_or_insert_with(summarize)[scope.block()])
     }
 

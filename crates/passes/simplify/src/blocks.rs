@@ -2,10 +2,10 @@
 
 use scuttle_ir::{Block, Const, Function, Op, PassContext, Type, UnaryOp, Value};
 
-/// Tidies the graph. Tells whether a branch turned into a value, which can lead to more folding.
-pub(crate) fn tidy(function: &mut Function, context: &mut PassContext) -> bool {
-    let order = function.reverse_postorder();
-    let mut graph = Graph::new(function, &order, context);
+/// Tidies the graph, whose reverse postorder is `order`. Tells whether a branch turned into a value,
+/// which can lead to more folding.
+pub(crate) fn tidy(function: &mut Function, order: &[Block], context: &mut PassContext) -> bool {
+    let mut graph = Graph::new(function, order, context);
     order
         .iter()
         .for_each(|&block| graph.absorb_successors(block));

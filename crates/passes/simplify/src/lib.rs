@@ -10,10 +10,10 @@ mod reducer;
 mod states;
 mod subsumption;
 
-use scuttle_dominance::DominatorTree;
 use scuttle_ir::{
     Function, PassContext,
     emit::{Reducer, rewrite},
+    pass::{Outcome, Transform, Workspace},
 };
 
 pub use reducer::Simplifier;
@@ -49,7 +49,7 @@ pub const REWRITES: &[&str] = &[
 /// A sweep can make a loop's parameters redundant, and removing those can give it more to do.
 const SWEEPS: usize = 3;
 
-/// The options of [`run`]. A later release may add some.
+/// The pass, as a [`Transform`]. It has nothing to set yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {}
@@ -61,33 +61,60 @@ pub struct Options {}
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
-    let Options {} = options;
-    run_with(function, || (), context)
+    options
+        .run(function, &mut Workspace::default(), context)
+        .is_change()
 }
 
-/// As [`run`], but each instruction that stays goes on to a reducer that `next` makes, in the same
-/// walk. What either finds then helps the other at once.
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        run_with(function, workspace, || (), context)
+    }
+}
+
+/// As [`Transform::run`], but each instruction that stays goes on to a reducer that `next` makes, in
+/// the same walk. What either finds then helps the other at once.
 ///
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run_with<R: Reducer>(
     function: &mut Function,
+    workspace: &mut Workspace,
     mut next: impl FnMut() -> R,
     context: &mut PassContext,
-) -> bool {
+) -> Outcome {
     let before = context.fuel.used();
-    let mut tree = DominatorTree::default();
+    let mut outcome = Outcome::Instructions;
     let mut sweep_again = true;
     for _ in 0..SWEEPS {
-        tree.compute(function);
-        if !(params::remove_redundant(function, &tree, context) || sweep_again) {
+        let analyses = &workspace.analyses;
+        let tree = analyses.tree(function);
+        if !(params::remove_redundant(function, tree, context) || sweep_again) {
             break;
         }
-        let rewritten = rewrite(function, &tree, (Simplifier::new(), next()), context);
-        sweep_again = blocks::tidy(function, context) || rewritten.visited_code;
+        let rewritten = rewrite(function, analyses, (Simplifier::new(), next()), context);
+        let order = if rewritten.graph {
+            function.reverse_postorder()
+        } else {
+            tree.reverse_postorder()
+                .iter()
+                .map(|&id| id.into())
+                .collect()
+        };
+        let before_tidying = context.fuel.used();
+        sweep_again = blocks::tidy(function, &order, context) || rewritten.visited_code;
+        if rewritten.graph || context.fuel.used() != before_tidying {
+            outcome = Outcome::Graph;
+            workspace.forget(outcome);
+        }
         if !sweep_again && !rewritten.loop_arguments {
             break;
         }
     }
-    context.fuel.used() != before
+    outcome.only_if(context.fuel.used() != before)
 }

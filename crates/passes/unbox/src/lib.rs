@@ -4,13 +4,15 @@
 mod analysis;
 mod rewrite;
 
-use scuttle_dominance::DominatorTree;
-use scuttle_ir::{Block, Function, PassContext, Type};
+use scuttle_ir::{
+    Block, Function, PassContext, Type,
+    pass::{Outcome, Transform, Workspace},
+};
 
 /// The name of each kind of rewrite.
 pub const REWRITES: &[&str] = &["unbox.param", "unbox.test"];
 
-/// The options of [`run`]. A later release may add some.
+/// The pass, as a [`Transform`]. It has nothing to set yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {}
@@ -22,18 +24,30 @@ pub struct Options {}
 /// # Panics
 /// It may if the function is not [valid](scuttle_ir::verify()).
 pub fn run(function: &mut Function, options: &Options, context: &mut PassContext) -> bool {
-    let Options {} = options;
-    let mut params = function
-        .blocks()
-        .skip(1)
-        .flat_map(|block| &function[block].params);
-    if !params.any(|&param| function.ty(param) == Type::Tagged) {
-        return false;
+    options
+        .run(function, &mut Workspace::default(), context)
+        .is_change()
+}
+
+impl Transform for Options {
+    fn run(
+        &self,
+        function: &mut Function,
+        workspace: &mut Workspace,
+        context: &mut PassContext,
+    ) -> Outcome {
+        let mut params = function
+            .blocks()
+            .skip(1)
+            .flat_map(|block| &function[block].params);
+        if !params.any(|&param| function.ty(param) == Type::Tagged) {
+            return Outcome::Unchanged;
+        }
+        let tree = workspace.analyses.tree(function);
+        let analysis = analysis::analyze(function, tree);
+        let order: Vec<Block> = tree.preorder().iter().map(|&block| block.into()).collect();
+        let before = context.fuel.used();
+        rewrite::apply(function, &order, &analysis, context);
+        Outcome::Instructions.only_if(context.fuel.used() != before)
     }
-    let tree = DominatorTree::new(function);
-    let analysis = analysis::analyze(function, &tree);
-    let order: Vec<Block> = tree.preorder().iter().map(|&block| block.into()).collect();
-    let before = context.fuel.used();
-    rewrite::apply(function, &order, &analysis, context);
-    context.fuel.used() != before
 }

@@ -6,24 +6,29 @@ use super::{
     reducer::{Operation, Reducer},
     scope::Scope,
 };
-use crate::{Block, FrameState, Function, FunctionId, Inst, Op, PassContext, Regions, Slot, Value};
+use crate::{
+    Block, FrameState, Function, FunctionId, Inst, Op, PassContext, Regions, Slot, Value,
+    pass::Analyses,
+};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use scuttle_dominance::DominatorTree;
 
-/// What a [`rewrite`] has changed too late to draw the conclusions itself.
+/// What a [`rewrite`] has changed, where that calls for more work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rewritten {
+    /// A block has other edges, so the analyses are out of date.
+    pub graph: bool,
     /// A loop gets other arguments, so one of its parameters may have become redundant.
     pub loop_arguments: bool,
-    /// A loop has lost an edge, or a value was replaced after its uses had been visited, so
-    /// another walk may find more.
+    /// A loop has lost an edge, a visited block has gained a parameter, or a value was replaced after
+    /// its uses had been visited. Another walk may find more.
     pub visited_code: bool,
 }
 
-/// Puts each reachable instruction of `function` through `reducer`, in place. `tree` must be the
-/// function's dominator tree.
+/// Puts each reachable instruction of `function` through `reducer`, in place. `analyses` must be
+/// those of the function.
 ///
 /// A block is visited after all the edges that lead forward to it, knowing which of them are dead,
 /// so one decided branch helps everything below it in the same walk.
@@ -32,15 +37,17 @@ pub struct Rewritten {
 /// It may if the function is not [valid](crate::verify()).
 pub fn rewrite(
     function: &mut Function,
-    tree: &DominatorTree,
+    analyses: &Analyses,
     reducer: impl Reducer,
     context: &mut PassContext,
 ) -> Rewritten {
+    let tree = analyses.tree(function);
+    let params = count_params(function, tree);
     let taken = std::mem::replace(function, Function::new("", FunctionId(0), &[], &[]));
     let mut resolved = SecondaryMap::new();
     resolved.resize(taken.state_count());
     let mut walk = Walk {
-        emitter: Emitter::start(Scope::new(taken, context, Some(tree)), reducer),
+        emitter: Emitter::start(Scope::new(taken, context, Some(analyses)), reducer),
         tree,
         resolved,
         insts: Vec::new(),
@@ -55,7 +62,7 @@ pub fn rewrite(
         walk.leave(block.into());
     }
     let outcome;
-    (*function, outcome) = walk.finish();
+    (*function, outcome) = walk.finish(params);
     outcome
 }
 
@@ -124,6 +131,8 @@ impl<R: Reducer> Walk<'_, R> {
         let function = self.emitter.function_mut();
         let mut params = function[block].params.iter();
         self.replaced_params |= params.any(|&param| function.resolve(param) != param);
+        let first_weight = |function: &Function| function[block].edges.first().map(|it| it.weight);
+        let weight = first_weight(function);
         let mut insts = std::mem::take(&mut self.insts);
         insts.append(&mut function[block].insts);
         for &inst in &insts {
@@ -134,6 +143,11 @@ impl<R: Reducer> Walk<'_, R> {
         }
         insts.clear();
         self.insts = insts;
+        let function = self.emitter.function();
+        let targets = function[block].edges.iter().map(|edge| edge.target);
+        let earlier = self.tree.successors(block.into()).iter();
+        self.outcome.graph |=
+            !targets.eq(earlier.map(|&id| Block::from(id))) || first_weight(function) != weight;
         self.resolve_edges(block);
     }
 
@@ -225,8 +239,9 @@ impl<R: Reducer> Walk<'_, R> {
         }
     }
 
-    fn finish(mut self) -> (Function, Rewritten) {
+    fn finish(mut self, params: usize) -> (Function, Rewritten) {
         let Emitter { scope, reducer, .. } = &mut self.emitter;
+        self.outcome.visited_code |= count_params(&scope.function, self.tree) != params;
         scope.function.forget_aliases();
         let before = scope.context.fuel.used();
         reducer.finish(scope);
@@ -238,6 +253,11 @@ impl<R: Reducer> Walk<'_, R> {
         function.resolve_aliases();
         (function, self.outcome)
     }
+}
+
+fn count_params(function: &Function, tree: &DominatorTree) -> usize {
+    let blocks = tree.preorder().iter().map(|&id| &function[Block::from(id)]);
+    blocks.map(|data| data.params.len()).sum()
 }
 
 #[inline(always)]

@@ -6,10 +6,9 @@ use super::{
 };
 use crate::{
     BinaryOp, Block, Cond, Const, Function, Inst, Kinds, Op, PassContext, Shape, Type, UnaryOp,
-    Value, ValueDef,
+    Value, ValueDef, pass::Analyses,
 };
 use cranelift_entity::SecondaryMap;
-use scuttle_dominance::DominatorTree;
 
 /// What a [reducer](super::Reducer) works on: the function so far, its dominators, and what the
 /// guards and branches above the current instruction have proven.
@@ -21,7 +20,7 @@ pub struct Scope<'c> {
     /// What each rewrite asks for fuel.
     pub context: &'c mut PassContext,
     pub(super) flow: Flow,
-    original: Option<&'c DominatorTree>,
+    original: Option<&'c Analyses>,
     facts: Facts<Known>,
     /// The constant, or the box, that a value equals.
     equals: Facts<Value>,
@@ -35,7 +34,7 @@ impl<'c> Scope<'c> {
     pub(super) fn new(
         mut function: Function,
         context: &'c mut PassContext,
-        original: Option<&'c DominatorTree>,
+        original: Option<&'c Analyses>,
     ) -> Self {
         let booleans = [false, true].map(|truth| function.constant(Const::Bool(truth)));
         let flow = Flow::new(function.entry(), function.block_count());
@@ -54,10 +53,10 @@ impl<'c> Scope<'c> {
         }
     }
 
-    /// During a [`rewrite`](super::rewrite()), the dominators that the function had before it. Only
-    /// then do later blocks exist already, and may a reducer add or replace parameters.
+    /// During a [`rewrite`](super::rewrite()), the analyses of the graph as it was before.
+    /// Only then do later blocks exist already, and may a reducer add or replace parameters.
     #[inline]
-    pub fn original(&self) -> Option<&'c DominatorTree> {
+    pub fn original(&self) -> Option<&'c Analyses> {
         self.original
     }
 

@@ -12,29 +12,32 @@ use scuttle_ir::{
 };
 use std::{fmt, str::FromStr};
 
-/// A pass that says only whether it has changed anything.
-#[derive(Clone, Debug)]
-pub(crate) struct Plain(fn(&mut Function, &mut PassContext) -> bool);
+/// Simplifies and forwards loads in one walk, so that what either finds helps the other at once.
+pub(crate) struct SimplifyAndForward;
 
-impl Transform for Plain {
+impl Transform for SimplifyAndForward {
     fn run(
         &self,
         function: &mut Function,
-        _: &mut Workspace,
+        workspace: &mut Workspace,
         context: &mut PassContext,
     ) -> Outcome {
-        Outcome::Graph.only_if(self.0(function, context))
+        scuttle_simplify::run_with(
+            function,
+            workspace,
+            scuttle_load_forward::Forwarder::new,
+            context,
+        )
     }
 }
-
-/// Simplifies and forwards loads in one walk, so that what either finds helps the other at once.
-pub(crate) const SIMPLIFY_AND_FORWARD: Plain = Plain(|function, context| {
-    scuttle_simplify::run_with(function, scuttle_load_forward::Forwarder::new, context)
-});
 
 /// Each pass, with its options.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transforms {
+    pub simplify: scuttle_simplify::Options,
+    pub dead_code: scuttle_dead_code::Options,
+    pub unbox: scuttle_unbox::Options,
+    pub load_forward: scuttle_load_forward::Options,
     pub peel: scuttle_peel::Options,
     pub tail_dup: scuttle_tail_dup::Options,
     pub alloc_sink: AllocSink,
@@ -50,16 +53,10 @@ impl Transforms {
     pub fn get(&self, pass: Pass) -> Option<&dyn Transform> {
         Some(match pass {
             Pass::Inline => return None,
-            Pass::Simplify => {
-                &Plain(|f, context| scuttle_simplify::run(f, &Default::default(), context))
-            }
-            Pass::DeadCode => {
-                &Plain(|f, context| scuttle_dead_code::run(f, &Default::default(), context))
-            }
-            Pass::Unbox => &Plain(|f, context| scuttle_unbox::run(f, &Default::default(), context)),
-            Pass::LoadForward => {
-                &Plain(|f, context| scuttle_load_forward::run(f, &Default::default(), context))
-            }
+            Pass::Simplify => &self.simplify,
+            Pass::DeadCode => &self.dead_code,
+            Pass::Unbox => &self.unbox,
+            Pass::LoadForward => &self.load_forward,
             Pass::Peel => &self.peel,
             Pass::TailDup => &self.tail_dup,
             Pass::AllocSink => &self.alloc_sink,
