@@ -67,6 +67,16 @@ impl Search<'_, '_> {
             }
             edges.clear();
             edges.extend(self.scope.incoming(block).take(self.steps_left + 1));
+            // A loop with several entrances can lose all the edges that came before it. They alone
+            // ensure that a value which every edge brings is older than the block, as the search
+            // assumes of each value that is in scope.
+            let start = self.scope.start(block);
+            if !edges
+                .iter()
+                .any(|&(source, _)| self.scope.start(source) < start)
+            {
+                return Err(Failure::Unknown);
+            }
             for &(source, index) in edges.iter() {
                 self.search_edge(source, index, location)?;
             }
