@@ -160,6 +160,10 @@ impl<'a> Job<'a> {
 
     pub fn run_phase(&mut self, phase: &Phase) {
         let _span = tracing::debug_span!("phase", name = phase.name).entered();
+        // What is worth copying depends on the phase, not only on the function.
+        for &pass in Pass::ALL {
+            self.is_done[pass as usize] &= !pass.copies();
+        }
         match phase.schedule {
             Schedule::Once => {
                 self.run_steps(phase.steps);
@@ -169,10 +173,6 @@ impl<'a> Job<'a> {
                 self.run_rounds(phase.steps, rounds, copies);
                 self.workspace.growth.objects_first = false;
                 self.workspace.hints = None;
-                // They have put off their copies for speed.
-                for &pass in Pass::ALL {
-                    self.is_done[pass as usize] &= !pass.copies();
-                }
             }
         }
     }

@@ -50,7 +50,14 @@ pub(crate) const PHASES: &[Phase] = &[
     Phase {
         name: "clean",
         schedule: Schedule::Once,
-        steps: CLEAN,
+        // What an emitter has built is ready for the first two, and one walk then cleans up all.
+        steps: &[
+            run(TailDup),
+            run(Unbox),
+            SIMPLIFY_AND_FORWARD,
+            then(Unbox, &[run(Simplify)]),
+            run(DeadCode),
+        ],
     },
     Phase {
         name: "objects",
@@ -70,7 +77,7 @@ pub(crate) const PHASES: &[Phase] = &[
         steps: &[
             then(TailDup, &[run(Simplify)]),
             then(Peel, CLEAN),
-            then(TailDup, &[run(Simplify)]),
+            run(TailDup),
         ],
     },
     Phase {
@@ -78,7 +85,8 @@ pub(crate) const PHASES: &[Phase] = &[
         schedule: Schedule::Once,
         steps: &[
             then(Unbox, &[run(Simplify)]),
-            then(Range, &[run(Simplify)]),
+            run(Range),
+            run(Simplify),
             run(Hoist),
             run(DeadCode),
         ],
@@ -123,7 +131,6 @@ mod tests {
 
     /// The first run of the first pass comes before the first run of the second.
     const FIRST_BEFORE: &[(Pass, Pass, &str)] = &[
-        (AllocSink, TailDup, "most merges need no copy"),
         (TailDup, Peel, "a peeled merge would be split twice"),
         (DeadCode, AllocSink, "a dead use is no escape"),
         (Simplify, Peel, "the copy should be small"),
