@@ -5,7 +5,7 @@ use crate::{
     error::Error,
     options::{Options, Verify},
     passes::{Pass, SimplifyAndForward},
-    pipeline::{INLINING_ROUNDS, PROVE_CALLEES, Phase, REVEAL_CALLEES, Schedule, Step},
+    pipeline::{INLINING_ROUNDS, PROVE_CALLEES, Phase, REVEAL_CALLEES, Rounds, Schedule, Step},
 };
 use scuttle_inline::{Callees, Inliner, Round, Scope};
 use scuttle_ir::{
@@ -168,37 +168,45 @@ impl<'a> Job<'a> {
             Schedule::Once => {
                 self.run_steps(phase.steps);
             }
-            Schedule::ForObjects { rounds, copies } => {
+            Schedule::ForObjects(rounds) => {
                 self.workspace.growth.objects_first = true;
-                self.run_rounds(phase.steps, rounds, copies);
+                self.run_rounds(phase.steps, rounds);
                 self.workspace.growth.objects_first = false;
                 self.workspace.hints = None;
             }
         }
     }
 
-    fn run_rounds(&mut self, steps: &[Step], rounds: usize, mut copies: usize) {
-        'rounds: for _ in 0..rounds {
+    fn run_rounds(&mut self, steps: &[Step], limits: Rounds) {
+        let mut copying = 0;
+        let mut since_copy = 0;
+        'rounds: while since_copy < limits.between_copies {
             for step in steps {
-                let has_obstacles = self
-                    .workspace
-                    .hints
-                    .as_ref()
-                    .is_some_and(|it| !it.is_empty());
-                if step.pass.copies() && (copies == 0 || !has_obstacles) {
+                if step.pass.copies() && (copying == limits.copying || !self.may_copy(limits)) {
                     continue;
                 }
                 match self.run_step(step) {
-                    Outcome::Unchanged => {}
-                    Outcome::Instructions | Outcome::Graph => continue 'rounds,
+                    Outcome::Unchanged => continue,
+                    Outcome::Instructions | Outcome::Graph => since_copy += 1,
                     Outcome::Copied(_) => {
-                        copies -= 1;
-                        continue 'rounds;
+                        copying += 1;
+                        since_copy = 0;
                     }
                 }
+                continue 'rounds;
             }
             return;
         }
+    }
+
+    fn may_copy(&self, limits: Rounds) -> bool {
+        let has_obstacles = self
+            .workspace
+            .hints
+            .as_ref()
+            .is_some_and(|it| !it.is_empty());
+        has_obstacles
+            && (self.function.inst_count() <= limits.max_size || self.size() <= limits.max_size)
     }
 
     /// Says whether anything has changed.

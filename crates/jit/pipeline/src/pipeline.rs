@@ -40,9 +40,20 @@ pub(crate) struct Phase {
 pub(crate) enum Schedule {
     /// Each step runs once.
     Once,
-    /// A step that changes the function starts the phase again, at most `rounds` times, of which
-    /// `copies` may copy code. That is done only while something keeps an object from being removed.
-    ForObjects { rounds: usize, copies: usize },
+    /// A step that changes the function starts the phase again. Code is copied only while something
+    /// keeps an object from being removed.
+    ForObjects(Rounds),
+}
+
+/// The limits on starting a phase again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Rounds {
+    /// How many rounds may copy code.
+    pub copying: usize,
+    /// How many in a row may change the function without copying.
+    pub between_copies: usize,
+    /// Nothing is copied in a function with more instructions, since each round walks all of them.
+    pub max_size: usize,
 }
 
 /// Everything after inlining.
@@ -61,10 +72,11 @@ pub(crate) const PHASES: &[Phase] = &[
     },
     Phase {
         name: "objects",
-        schedule: Schedule::ForObjects {
-            rounds: 32,
-            copies: 12,
-        },
+        schedule: Schedule::ForObjects(Rounds {
+            copying: 12,
+            between_copies: 3,
+            max_size: 20_000,
+        }),
         steps: &[
             then(AllocSink, CLEAN),
             then(TailDup, CLEAN),
@@ -149,7 +161,7 @@ mod tests {
     fn order() -> Vec<Pass> {
         let passes = PHASES.iter().flat_map(|phase| match phase.schedule {
             Schedule::Once => flatten(phase.steps),
-            Schedule::ForObjects { .. } => flatten(phase.steps).repeat(2),
+            Schedule::ForObjects(_) => flatten(phase.steps).repeat(2),
         });
         passes.collect()
     }
