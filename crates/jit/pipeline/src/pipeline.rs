@@ -61,9 +61,8 @@ pub(crate) const PHASES: &[Phase] = &[
     Phase {
         name: "clean",
         schedule: Schedule::Once,
-        // What an emitter has built is ready for the first two, and one walk then cleans up all.
+        // What an emitter has built is ready for unboxing, and one walk then cleans up after both.
         steps: &[
-            run(TailDup),
             run(Unbox),
             SIMPLIFY_AND_FORWARD,
             then(Unbox, &[run(Simplify)]),
@@ -143,6 +142,11 @@ mod tests {
 
     /// The first run of the first pass comes before the first run of the second.
     const FIRST_BEFORE: &[(Pass, Pass, &str)] = &[
+        (
+            AllocSink,
+            TailDup,
+            "threading blurs the frequencies by which copies are weighed",
+        ),
         (TailDup, Peel, "a peeled merge would be split twice"),
         (DeadCode, AllocSink, "a dead use is no escape"),
         (Simplify, Peel, "the copy should be small"),
