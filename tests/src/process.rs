@@ -19,9 +19,11 @@ pub enum Mode {
     Interpreted,
     /// With no options.
     Plain,
+    /// Compiling on the program's thread, so that its counts can be repeated.
+    Foreground,
     /// With these values of `--stress`.
     Stress(&'static str),
-    /// With these options.
+    /// In the foreground, with these options.
     Options(&'static [&'static str]),
     /// In the reference implementation, `lua5.4`.
     Reference,
@@ -131,7 +133,8 @@ impl Scuttle {
             Mode::Interpreted => command.arg("--no-jit"),
             Mode::Plain => &mut command,
             Mode::Stress(kinds) => command.args(["--stress", kinds]),
-            Mode::Options(options) => command.args(options),
+            Mode::Foreground => command.arg("--foreground"),
+            Mode::Options(options) => command.arg("--foreground").args(options),
             Mode::Reference => return Command::new("lua5.4"),
         };
         command

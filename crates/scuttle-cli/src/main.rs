@@ -65,6 +65,7 @@ fn main() -> ExitCode {
 /// The crates that write to the log.
 const LOG_TARGETS: &[&str] = &[
     "scuttle_cranelift",
+    "scuttle_frontend",
     "scuttle_lua_heap",
     "scuttle_lua_jit",
     "scuttle_pipeline",

@@ -301,17 +301,19 @@ pub struct Totals {
     pub rematerialized_objects: u64,
 }
 
-/// The modes to run the program of `seed` in: plainly, and under one mix of stresses.
+/// The modes to run the program of `seed` in: in the foreground, and under one mix of stresses.
 pub fn modes(seed: u64) -> [Mode; 2] {
-    const STRESSES: [&str; 5] = [
+    const STRESSES: [&str; 7] = [
         "compile",
         "deopt,gc",
         "compile,deopt",
         "compile,gc",
         "compile,deopt,gc",
+        "gc,delay",
+        "compile,delay",
     ];
     [
-        Mode::Plain,
+        Mode::Foreground,
         Mode::Stress(STRESSES[seed as usize % STRESSES.len()]),
     ]
 }

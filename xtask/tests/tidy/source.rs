@@ -11,7 +11,9 @@ fn forbid(applies: impl Fn(&Crate) -> bool, is_bad: impl Fn(&str) -> bool) {
 
 #[test]
 fn only_the_back_end_and_the_clients_have_unsafe_code() {
-    let may = |it: &Crate| matches!(it.role, Runtime | Backend | Checker) || it.role.knows_lua();
+    let may = |it: &Crate| {
+        matches!(it.role, Runtime | Backend | Frontend | Checker) || it.role.knows_lua()
+    };
     // Anyone may declare a contract for callers to keep.
     let is_unsafe = |line: &str| has_word(line, &["unsafe"]) && !line.contains("unsafe fn ");
     forbid(|it| !may(it), is_unsafe);

@@ -32,6 +32,17 @@ impl SourceRemark {
             cause: remark.cause.map(origin),
         }
     }
+
+    /// A decision on what is at `subject`, which no instruction has forced.
+    pub fn at(pass: &'static str, subject: Origin, fate: Fate, reason: String) -> Self {
+        Self {
+            pass,
+            subject,
+            fate,
+            reason,
+            cause: None,
+        }
+    }
 }
 
 /// Fuel, counts of rewrites and remarks, shared by the passes of one or more compilations.

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
 
+mod building;
 mod clock;
 mod error;
 mod job;
@@ -15,8 +16,9 @@ mod pipeline;
 pub use error::Error;
 #[cfg(feature = "native")]
 pub use native::{
-    Assumption, Attempt, Compiler, Deoptimizer, ExitKind, FrameHeap, FrameMarking, InstallError,
-    Installed, LiveFrame, OpenSlots, Policy, Runtime, SlotAt, Statistics, Unit,
+    Assumption, Attempt, Compiler, CompilerThread, Deoptimizer, ExitKind, FrameHeap, FrameMarking,
+    InstallError, Installed, LiveFrame, OpenSlots, Policy, Progress, Runtime, SlotAt, Statistics,
+    Stopwatch, Ticket, Unit, Work,
 };
 pub use optimizer::{Optimizer, Prepared};
 pub use options::{Options, Verify};

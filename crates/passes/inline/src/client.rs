@@ -166,15 +166,8 @@ impl<'f> CallSite<'f> {
     /// Whether the callee or an argument is a new object, or is read from one, which inlining
     /// might let be removed.
     pub fn has_fresh_operand(self) -> bool {
-        let producer = |value| self.function.producer(self.function.resolve(value));
-        self.operands().iter().any(|&operand| {
-            // What a new closure has captured is not forwarded until after this round.
-            let holders = std::iter::successors(producer(operand), |data| match data.op {
-                Op::Load(_) => producer(data.args[0]),
-                _ => None,
-            });
-            holders.take(4).any(|data| matches!(data.op, Op::Alloc(_)))
-        })
+        let mut operands = self.operands().iter();
+        operands.any(|&it| crate::policy::allocation_behind(self.function, it).is_some())
     }
 
     /// The parameter types of a body for this call.

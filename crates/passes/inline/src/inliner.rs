@@ -3,7 +3,8 @@
 use crate::{
     CallSite, Callees, Candidate, Error, Feedback, Miss, Options, Test,
     dispatch::{Arm, Otherwise, Replacement, dispatch, stitch},
-    policy::{Prospect, Refusal, obstacle},
+    policy::{Grounds, Prospect, Refusal},
+    splice::obstacle,
 };
 use rustc_hash::FxHashMap;
 use scuttle_dominance::{DominatorTree, Frequencies, LoopForest};
@@ -12,13 +13,6 @@ use scuttle_ir::{
     verify,
 };
 use std::{cell::OnceCell, cmp::Reverse, collections::BinaryHeap, fmt::Display};
-
-const PROVEN: &str = "inline.proven";
-const MONOMORPHIC: &str = "inline.monomorphic";
-const POLYMORPHIC: &str = "inline.polymorphic";
-
-/// The name of each kind of rewrite.
-pub const REWRITES: &[&str] = &[PROVEN, MONOMORPHIC, POLYMORPHIC];
 
 /// Which calls a round may inline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -281,10 +275,10 @@ impl Work<'_> {
         };
         let weights = candidates.iter().map(|it| f64::from(it.weight.max(1)));
         let total = weights.sum::<f64>() + f64::from(missed);
-        let rewrite = match (proven, candidates.len(), miss) {
-            (true, ..) => PROVEN,
-            (false, 1, Miss::Exit(_)) => MONOMORPHIC,
-            _ => POLYMORPHIC,
+        let grounds = match (proven, candidates.len(), miss) {
+            (true, ..) => Grounds::Proven,
+            (false, 1, Miss::Exit(_)) => Grounds::Monomorphic,
+            _ => Grounds::Polymorphic,
         };
 
         let mut refusal = if proven {
@@ -296,7 +290,7 @@ impl Work<'_> {
         for candidate in candidates {
             let share = f64::from(candidate.weight.max(1)) / total;
             if arms.len() < self.inliner.options.max_targets {
-                match self.body(inst, candidate, share, rewrite)? {
+                match self.body(inst, candidate, share, grounds)? {
                     Ok(body) => {
                         arms.push(Arm {
                             candidate,
@@ -322,6 +316,8 @@ impl Work<'_> {
                 Status::WantsProof(refusal)
             };
         } else {
+            let why = grounds.describe(arms.len());
+            remark(self.context, self.function, inst, Fate::Removed, why);
             self.replace(inst, &arms, (!proven).then_some(miss));
         }
         Ok(())
@@ -333,14 +329,15 @@ impl Work<'_> {
         inst: Inst,
         Candidate { target, test, .. }: Candidate,
         share: f64,
-        rewrite: &'static str,
+        grounds: Grounds,
     ) -> Result<Result<Function, Refusal>, Error> {
         let Inliner { options, spent, .. } = &*self.inliner;
         let call = self.inliner.sites[&inst].prospect(self.function, inst, share);
+        let site = call_site(self.function, inst);
         let admitted = (self.callees.size(target).ok_or(Refusal::NoBody))
-            .and_then(|size| options.admit(&call, target, size, *spent));
+            .and_then(|size| options.admit(&call, target.function, size, *spent));
         let body = admitted.and_then(|()| {
-            let body = self.callees.body(target, call.site, test.constant());
+            let body = self.callees.body(target, site, test.constant());
             body.ok_or(Refusal::NoBody)
         });
         let Ok(body) = body else { return Ok(body) };
@@ -352,16 +349,16 @@ impl Work<'_> {
             })?;
         }
         let params: Vec<Type> = body.params().iter().map(|&it| body.ty(it)).collect();
-        if params != call.site.param_types()
-            || body.results != call.site.result_types()
+        if params != site.param_types()
+            || body.results != site.result_types()
             || body.default_tagged != self.function.default_tagged
         {
             return Err(Error::BodySignature { name: body.name });
         }
-        if let Some(refusal) = obstacle(&body, call.site) {
+        if let Some(refusal) = obstacle(&body, site) {
             return Ok(Err(refusal));
         }
-        if !self.context.fire(rewrite) {
+        if !self.context.fire(grounds.rewrite()) {
             return Ok(Err(Refusal::OutOfFuel));
         }
         self.inliner.spent += body.inst_count();
@@ -372,13 +369,6 @@ impl Work<'_> {
     /// is proven.
     fn replace(&mut self, inst: Inst, arms: &[Arm], miss: Option<Miss>) {
         let site = self.inliner.sites[&inst];
-        let why = match (miss, arms.len()) {
-            (None, _) => "the callee is proven, and is inlined",
-            (Some(_), 1) => "the callee is inlined behind a test",
-            _ => "several callees are inlined behind tests",
-        };
-        remark(self.context, self.function, inst, Fate::Removed, why);
-
         let fits_a_frame = |ty: Type| ty == Type::Tagged || ty.is_boxable();
         let params = call_site(self.function, inst).param_types();
         let otherwise = match miss {
@@ -416,10 +406,7 @@ impl Work<'_> {
 
 impl Site {
     fn prospect<'f>(&self, function: &'f Function, inst: Inst, share: f64) -> Prospect<'f> {
-        Prospect {
-            site: call_site(function, inst),
-            origin: self.origin,
-            frequency: self.frequency * share,
-        }
+        let operands = call_site(function, inst).operands();
+        Prospect::new(function, self.origin, operands, self.frequency * share)
     }
 }

@@ -11,8 +11,9 @@ mod splice;
 
 pub use client::{CallSite, Callees, Candidate, Feedback, Miss, Target, Test};
 pub use expand::expand;
-pub use inliner::{Inliner, REWRITES, Round, Scope};
+pub use inliner::{Inliner, Round, Scope};
 pub use options::Options;
+pub use policy::{Grounds, Prospect, REWRITES, Refusal, allocation_behind};
 
 use scuttle_ir::{Inst, VerifyError};
 

@@ -1,7 +1,7 @@
 //! Which calls are worth inlining.
 
-use crate::{CallSite, Options, Target};
-use scuttle_ir::{Call, Function, Invoke, Op, Origin};
+use crate::Options;
+use scuttle_ir::{Function, FunctionId, Op, Origin, Value};
 use std::fmt;
 
 /// How much more a call is worth if inlining it may let an allocation be removed.
@@ -14,18 +14,67 @@ const USUAL: f64 = 0.5;
 /// such as a closure, this many more copies may nest.
 const FRESH_OPERAND_RECURSION: usize = 2;
 
-/// Why a call stays a call.
+/// The name of each kind of rewrite.
+pub const REWRITES: &[&str] = &[
+    Grounds::Proven.rewrite(),
+    Grounds::Monomorphic.rewrite(),
+    Grounds::Polymorphic.rewrite(),
+];
+
+/// How a call that is inlined knows its callee.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
+pub enum Grounds {
+    /// The IR shows it.
+    Proven,
+    /// Feedback has one, and any other exits.
+    Monomorphic,
+    /// Feedback has several, or any other is called.
+    Polymorphic,
+}
+
+impl Grounds {
+    /// The name under which it asks for fuel.
+    pub const fn rewrite(self) -> &'static str {
+        match self {
+            Self::Proven => "inline.proven",
+            Self::Monomorphic => "inline.monomorphic",
+            Self::Polymorphic => "inline.polymorphic",
+        }
+    }
+
+    /// The words of a remark on a call at which `bodies` callees are inlined.
+    pub const fn describe(self, bodies: usize) -> &'static str {
+        match (self, bodies) {
+            (Self::Proven, _) => "the callee is proven, and is inlined",
+            (_, 1) => "the callee is inlined behind a test",
+            _ => "several callees are inlined behind tests",
+        }
+    }
+}
+
+/// Why a call stays a call. It displays as the words of a remark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Neither the IR nor feedback names the callee.
     UnknownCallee,
+    /// The client has none to give.
     NoBody,
+    /// The callee is over [`Options::max_size`].
     TooLarge,
+    /// It is within that, but not within the share that so rare a call gets.
     TooRare,
+    /// [`Options::budget`] is spent.
     OverBudget,
+    /// It is past [`Options::max_depth`].
     TooDeep,
+    /// It is past [`Options::max_recursion`].
     Recursive,
+    /// The body ends in a machine-level tail call, and a frame waits for it.
     TailCallInBody,
+    /// A call in the body would observe more values than one can.
     TooManyObserved,
+    /// There is no fuel.
     OutOfFuel,
 }
 
@@ -47,18 +96,36 @@ impl fmt::Display for Refusal {
 }
 
 /// A call, as the policy sees it.
-#[derive(Clone, Copy)]
-pub(crate) struct Prospect<'f> {
-    pub site: CallSite<'f>,
-    /// Where the call was written.
-    pub origin: Origin,
-    /// Runs for each call of the compiled function.
-    pub frequency: f64,
+#[derive(Clone, Copy, Debug)]
+pub struct Prospect<'f> {
+    function: &'f Function,
+    origin: Origin,
+    frequency: f64,
+    has_fresh_operand: bool,
 }
 
-impl Prospect<'_> {
+impl<'f> Prospect<'f> {
+    /// A call in `function` that was written at `origin`, passes `operands`, the callee included, and
+    /// runs `frequency` times for each call of `function`.
+    pub fn new(function: &'f Function, origin: Origin, operands: &[Value], frequency: f64) -> Self {
+        Self {
+            function,
+            origin,
+            frequency,
+            has_fresh_operand: operands
+                .iter()
+                .any(|&it| allocation_behind(function, it).is_some()),
+        }
+    }
+
+    /// Whether the callee or an argument is a new object, or is read from one, which inlining might
+    /// let be removed.
+    pub fn has_fresh_operand(&self) -> bool {
+        self.has_fresh_operand
+    }
+
     fn worth(&self) -> f64 {
-        if self.site.has_fresh_operand() {
+        if self.has_fresh_operand {
             self.frequency * FRESH_OPERAND_BONUS
         } else {
             self.frequency
@@ -66,56 +133,46 @@ impl Prospect<'_> {
     }
 
     /// Calls with a higher priority get the budget first.
-    pub fn priority(&self, size: usize) -> f64 {
+    pub(crate) fn priority(&self, size: usize) -> f64 {
         self.worth() / size.max(1) as f64
     }
 }
 
-/// What keeps `body` from being copied to `site`, if anything does.
-pub(crate) fn obstacle(body: &Function, site: CallSite<'_>) -> Option<Refusal> {
-    let room = u16::MAX - site.invoke().observed;
-    let blocks = body.reverse_postorder();
-    let mut insts = blocks.iter().flat_map(|&block| &body[block].insts);
-    insts.find_map(|&inst| match body[inst].op {
-        Op::Invoke(Invoke { observed, .. })
-        | Op::TailInvoke(Invoke { observed, .. })
-        | Op::Call(Call { observed, .. })
-            if observed > room =>
-        {
-            Some(Refusal::TooManyObserved)
-        }
-        Op::Jump
-        | Op::Branch
-        | Op::Switch
-        | Op::Return
-        | Op::TailInvoke(_)
-        | Op::Deopt(_)
-        | Op::Unreachable => None,
-        // Any other way to end the body would also end the frame that waits for it.
-        op => (op.is_terminator() && !site.is_tail()).then_some(Refusal::TailCallInBody),
-    })
+/// The new object that `value` is, or is read from.
+pub fn allocation_behind(function: &Function, value: Value) -> Option<Value> {
+    let producer = |value| function.producer(function.resolve(value));
+    // What a new closure has captured may not have been forwarded yet.
+    let holders = std::iter::successors(producer(value), |data| match data.op {
+        Op::Load(_) => producer(data.args[0]),
+        _ => None,
+    });
+    let made = holders.take(4).find(|data| matches!(data.op, Op::Alloc(_)));
+    made.map(|data| data.result())
 }
 
 impl Options {
     /// Whether to inline `target`, of `size`, when `spent` of the budget is gone.
-    pub(crate) fn admit(
+    ///
+    /// # Errors
+    /// With the reason, if not.
+    pub fn admit(
         &self,
         call: &Prospect<'_>,
-        target: Target,
+        target: FunctionId,
         size: usize,
         spent: usize,
     ) -> Result<(), Refusal> {
-        let function = call.site.function();
+        let function = call.function;
         let enclosing = std::iter::successors(Some(&function[call.origin.inline]), |row| {
             Some(&function[row.caller?.inline])
         });
         let (depth, copies) = enclosing.fold((0, 0), |(depth, copies), row| {
-            let is_copy = row.function == target.function;
+            let is_copy = row.function == target;
             (depth + 1, copies + usize::from(is_copy))
         });
-        let slack = FRESH_OPERAND_RECURSION * usize::from(call.site.has_fresh_operand());
+        let slack = FRESH_OPERAND_RECURSION * usize::from(call.has_fresh_operand);
         let is_small = size <= self.small_size;
-        let reserve = if call.site.has_fresh_operand() && call.frequency >= USUAL {
+        let reserve = if call.has_fresh_operand && call.frequency >= USUAL {
             // One such call that stays makes real all that the other copies have removed.
             self.budget.saturating_mul(5)
         } else if is_small {

@@ -1,8 +1,9 @@
 //! Copying a body into its caller.
 
+use crate::{CallSite, Refusal};
 use scuttle_ir::{
-    Block, Builder, Const, Edge, Exit, FrameState, Function, HeapRef, InlineId, Inlined, Inst, Op,
-    Origin, Slot, Type, Value, VirtualId,
+    Block, Builder, Call, Const, Edge, Exit, FrameState, Function, HeapRef, InlineId, Inlined,
+    Inst, Invoke, Op, Origin, Slot, Type, Value, VirtualId,
 };
 
 /// The call that bodies replace.
@@ -36,6 +37,31 @@ pub(crate) struct CopiedCall {
     pub origin: Origin,
     /// It was written as a tail call.
     pub tail: bool,
+}
+
+/// What keeps `body` from being copied to `site`, if anything does.
+pub(crate) fn obstacle(body: &Function, site: CallSite<'_>) -> Option<Refusal> {
+    let room = u16::MAX - site.invoke().observed;
+    let blocks = body.reverse_postorder();
+    let mut insts = blocks.iter().flat_map(|&block| &body[block].insts);
+    insts.find_map(|&inst| match body[inst].op {
+        Op::Invoke(Invoke { observed, .. })
+        | Op::TailInvoke(Invoke { observed, .. })
+        | Op::Call(Call { observed, .. })
+            if observed > room =>
+        {
+            Some(Refusal::TooManyObserved)
+        }
+        Op::Jump
+        | Op::Branch
+        | Op::Switch
+        | Op::Return
+        | Op::TailInvoke(_)
+        | Op::Deopt(_)
+        | Op::Unreachable => None,
+        // Any other way to end the body would also end the frame that waits for it.
+        op => (op.is_terminator() && !site.is_tail()).then_some(Refusal::TailCallInBody),
+    })
 }
 
 /// Appends a copy of `body` to the block `entry`, and adds the ways that it ends to `returns`.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use scuttle::frontend::{self, Scheduling};
 use scuttle::{Error::Backend, backend::Error};
 use scuttle_lua_heap as heap;
 use scuttle_lua_jit::Jit;
@@ -35,6 +36,11 @@ pub struct Options {
     /// Only interpret
     #[arg(long)]
     pub no_jit: bool,
+
+    /// Compile on the program's thread, so that a run can be repeated. --stress, --fuel,
+    /// --remarks, --explain and --trace-deopt imply it
+    #[arg(long)]
+    pub foreground: bool,
 
     #[command(flatten)]
     pub optimizing: Optimizing,
@@ -75,6 +81,8 @@ pub enum Stress {
     Deopt,
     /// Collect often, and poison what moved
     Gc,
+    /// Hold compiled code back for a seeded while, as a busy compiler thread does
+    Delay,
 }
 
 #[derive(Clone, Copy)]
@@ -107,12 +115,7 @@ impl Options {
             return Ok(None);
         }
         let is_watched = reporter.is_some() || self.stats.is_some();
-        let jit = Jit::new(scuttle_lua_jit::Options {
-            optimizer: self.optimizing.options(),
-            stress_compile: self.stress.contains(&Stress::Compile),
-            stress_deopt: self.stress.contains(&Stress::Deopt).then_some(self.seed),
-            listener: reporter.map(|it| it as _),
-        });
+        let jit = Jit::new(self.jit_options(), reporter.map(|it| it as _));
         let obstacle = match &jit {
             Err(Backend(Error::Memory(cause))) => Some(format!("no executable memory: {cause}")),
             // Every run is interpreted there, so only one that asks about compiled code is told.
@@ -128,6 +131,26 @@ impl Options {
         }
         let jit = jit.context("cannot set up the compiler (--no-jit runs without it)")?;
         Ok(Some(Rc::new(jit)))
+    }
+
+    fn jit_options(&self) -> frontend::Options {
+        let is_repeatable = self.foreground
+            || !self.stress.is_empty()
+            || self.optimizing.fuel.is_some()
+            || self.optimizing.wants_remarks()
+            || self.watching.trace_deopt;
+        let mut options = frontend::Options::default().with_optimizer(self.optimizing.options());
+        if is_repeatable {
+            options = options.with_scheduling(Scheduling::Foreground);
+        }
+        self.stress
+            .iter()
+            .fold(options, |options, mode| match mode {
+                Stress::Compile => options.with_eager_compilation(),
+                Stress::Deopt => options.with_forced_exits(self.seed),
+                Stress::Delay => options.with_scheduling(Scheduling::Delayed(self.seed)),
+                Stress::Gc => options,
+            })
     }
 
     pub fn heap_config(&self) -> heap::Config {

@@ -70,7 +70,8 @@ fn the_library_behaves_as_the_reference_does() {
 #[test]
 fn compiled_code_agrees_with_the_reference_on_unusual_operands_and_flow() {
     for script in scripts("tests/lua/compiler") {
-        for mode in [Mode::Plain, Mode::Stress("compile,deopt")] {
+        prints_its_output(&script, Mode::Plain);
+        for mode in [Mode::Foreground, Mode::Stress("compile,deopt")] {
             run(&script, mode);
         }
     }
@@ -80,8 +81,9 @@ fn compiled_code_agrees_with_the_reference_on_unusual_operands_and_flow() {
 fn a_program_cannot_tell_that_it_was_compiled() {
     for script in scripts("tests/lua/reflection") {
         prints_its_output(&script, Mode::Interpreted);
-        run(&script, Mode::Plain);
-        for kinds in ["compile", "deopt", "gc", "compile,deopt,gc"] {
+        prints_its_output(&script, Mode::Plain);
+        run(&script, Mode::Foreground);
+        for kinds in ["compile", "deopt", "gc", "delay", "compile,deopt,gc"] {
             prints_its_output(&script, Mode::Stress(kinds));
         }
     }
@@ -98,7 +100,8 @@ fn deopt_cases_pass_in_the_interpreter() {
 fn deopt_cases_are_compiled_and_a_third_of_the_core_ones_rebuild_objects() {
     let (mut core, mut rebuilding) = (0, 0);
     for script in scripts("tests/lua/deopt-cases") {
-        let rebuilt = run(&script, Mode::Plain).count("rematerialized_objects");
+        prints_its_output(&script, Mode::Plain);
+        let rebuilt = run(&script, Mode::Foreground).count("rematerialized_objects");
         if fs::read_to_string(&script)
             .unwrap()
             .starts_with("-- needs: core")
@@ -131,7 +134,7 @@ stress! {
 
 /// Checks that `script` has at most `percent` of the `key` that it has in the mode `without`.
 fn assert_share(script: &Path, key: &str, percent: u64, without: Mode) {
-    let [with, other] = [Mode::Plain, without].map(|mode| run(script, mode).count(key));
+    let [with, other] = [Mode::Foreground, without].map(|mode| run(script, mode).count(key));
     let name = script.display();
     assert!(
         100 * with <= percent * other,

@@ -121,10 +121,7 @@ fn the_page_has_each_stage_and_exit_and_keeps_the_program_as_text() {
     let mut compilations = whole["compilations"].as_array().unwrap().iter();
     let name = "the loop at line 5 of the main chunk ((command line):5)";
     let hot = &data[compilations.position(|it| it["name"] == name).unwrap()];
-    assert_has(
-        &hot["stages"].to_string(),
-        &["input", "inline", "alloc-sink"],
-    );
+    assert_has(&hot["stages"].to_string(), &["input", "alloc-sink"]);
     assert_eq!(hot["allocations"][0]["fate"], "removed");
     assert_has(&hot["exits"].to_string(), &["a table {x}", r#""count":1"#]);
     for line in hot["lines"].as_array().unwrap() {
@@ -181,7 +178,9 @@ spend(function() load(('x = 1 '):rep(1000)) end)";
 #[test]
 #[cfg(unix)]
 fn the_perf_map_names_each_piece_of_code() {
-    let child = lua(&["--perf-map", "-e", PROGRAM]).spawn().unwrap();
+    let child = lua(&["--perf-map", "--foreground", "-e", PROGRAM])
+        .spawn()
+        .unwrap();
     let path = format!("/tmp/perf-{}.map", child.id());
     assert!(child.wait_with_output().unwrap().status.success());
     let map = std::fs::read_to_string(&path).unwrap();
@@ -303,7 +302,12 @@ fn a_report_to_a_dash_follows_what_the_program_printed() {
 
 #[test]
 fn the_log_is_filtered_by_target_and_level() {
-    let log = |filter| Run::of(lua(&["-e", PROGRAM]).env("SCUTTLE_LOG", filter), b"");
+    let log = |filter| {
+        Run::of(
+            lua(&["--foreground", "-e", PROGRAM]).env("SCUTTLE_LOG", filter),
+            b"",
+        )
+    };
     assert_has(&log("debug").stderr, &["compile", "deopt"]);
     assert_eq!(log("warn").stderr, "");
     assert!(!log("scuttle_lua_heap=debug").stderr.contains("deopt"));

@@ -1,7 +1,6 @@
 //! Tagged values, and a copying collector for pairs.
 
 use crate::vm::Vm;
-use std::cell::{Cell, Ref, RefCell};
 
 /// An integer has its low bit set, and a pair is an address, with both low bits clear.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,67 +26,80 @@ impl Value {
     }
 }
 
+impl From<u64> for Value {
+    fn from(bits: u64) -> Self {
+        Self(bits)
+    }
+}
+
+impl From<Value> for u64 {
+    fn from(value: Value) -> Self {
+        value.0
+    }
+}
+
 #[derive(Default)]
 pub struct Heap {
     /// Compiled code allocates by moving `top` towards `limit`.
-    pub top: Cell<usize>,
-    pub limit: Cell<usize>,
-    pub collections: Cell<usize>,
-    space: RefCell<Vec<Cell<Value>>>,
+    pub top: usize,
+    pub limit: usize,
+    pub collections: usize,
+    space: Vec<[Value; 2]>,
 }
 
 impl Heap {
-    pub fn part(&self, pair: Value, part: u32) -> Ref<'_, Cell<Value>> {
-        Ref::map(self.space.borrow(), |it| &find(it, pair)[part as usize])
+    /// Panics on a stale reference, which is what a missed root leaves behind.
+    pub fn parts(&mut self, pair: Value) -> &mut [Value; 2] {
+        let index = (pair.0 as usize - self.space.as_ptr() as usize) / 16;
+        &mut self.space[index]
     }
-}
 
-/// Panics on a stale reference, which is what a missed root leaves behind.
-fn find(space: &[Cell<Value>], pair: Value) -> &[Cell<Value>] {
-    &space[(pair.0 as usize - space.as_ptr() as usize) / 8..][..2]
+    fn bump(&mut self, bytes: usize) -> Value {
+        self.top += bytes;
+        Value((self.top - bytes) as u64)
+    }
+
+    /// What `value` is in `to`, where it is copied if it is a pair that has not been yet.
+    fn forward(&mut self, value: Value, to: &mut Self) -> Value {
+        if !value.is_pair() || to.space.as_ptr_range().contains(&(value.0 as *const _)) {
+            return value;
+        }
+        let old = self.parts(value);
+        if old[0] != Value::MOVED {
+            let copy = to.bump(16);
+            *to.parts(copy) = std::mem::replace(old, [Value::MOVED, copy]);
+        }
+        old[1]
+    }
 }
 
 impl Vm {
-    /// The first of `bytes` of empty pairs. A collection also updates `roots`.
-    pub fn allocate(&self, bytes: usize, roots: &mut [Value]) -> Value {
-        if self.heap.top.get() + bytes > self.heap.limit.get() {
+    /// The first of `bytes` of empty pairs.
+    pub fn make_room(&mut self, bytes: usize) -> Value {
+        if self.heap.top + bytes > self.heap.limit {
             // There is little to spare, so that collections are frequent.
-            self.collect(bytes + 1024, roots);
+            self.collect(bytes + 1024);
         }
-        Value(self.heap.top.replace(self.heap.top.get() + bytes) as u64)
+        self.heap.bump(bytes)
     }
 
-    fn collect(&self, room: usize, roots: &mut [Value]) {
-        let (heap, runtime, from) = (&self.heap, &self.jit.runtime, self.heap.space.take());
-        let used = heap.top.get().saturating_sub(from.as_ptr() as usize);
-        let to = vec![Cell::new(Value::EMPTY); (used + room) / 8];
-        heap.top.set(to.as_ptr() as usize);
-        let forward = |value: Value| match value.is_pair().then(|| find(&from, value)) {
-            None => value,
-            Some(old) if old[0].get() == Value::MOVED => old[1].get(),
-            Some(old) => {
-                let copy = Value(heap.top.replace(heap.top.get() + 16) as u64);
-                find(&to, copy)[0].set(old[0].replace(Value::MOVED));
-                find(&to, copy)[1].set(old[1].replace(copy));
-                copy
-            }
-        };
+    fn collect(&mut self, room: usize) {
+        let mut from = std::mem::take(&mut self.heap);
+        let (to, used) = (
+            &mut self.heap,
+            from.top.saturating_sub(from.space.as_ptr() as usize),
+        );
+        to.space = vec![[Value::EMPTY; 2]; (used + room) / 16];
+        to.top = to.space.as_ptr() as usize;
 
-        for root in self.stack.borrow_mut().iter_mut().chain(roots) {
-            *root = forward(*root);
+        for root in &mut self.stack {
+            *root = from.forward(*root, to);
         }
-        // SAFETY: compiled code gets here only by an allocation, an exit or a call with all effects.
-        let frames: Vec<_> = unsafe { runtime.stacks().all_frames(&self.state) }.collect();
-        for frame in &frames {
-            frame.visit_roots(|words| words[0] = forward(Value(words[0])).0);
-        }
-        // SAFETY: those are all the frames, and each call asks its unit for the code anew.
-        unsafe { runtime.free_retired(frames) };
+        self.jit.visit_roots(|root| from.forward(root, to));
         // Copies are added ahead of this scan, and what lies beyond them is empty.
-        to.iter().for_each(|part| part.update(forward));
-
-        heap.limit.set(heap.top.get() + room);
-        heap.collections.update(|count| count + 1);
-        heap.space.replace(to);
+        for index in 0..to.space.len() {
+            to.space[index] = to.space[index].map(|part| from.forward(part, to));
+        }
+        (to.limit, to.collections) = (to.top + room, from.collections + 1);
     }
 }

@@ -2,14 +2,13 @@
 
 mod heap;
 mod jit;
-mod model;
 #[cfg(test)]
 mod tests;
-mod translate;
 mod vm;
 
 use heap::Value;
-use scuttle::{Error, Options};
+use scuttle::Policy;
+use scuttle::frontend::{Jit, Options, Scheduling};
 use vm::{Op, Op::*, Vm};
 
 const STEP: usize = 0;
@@ -34,16 +33,22 @@ const PROGRAM: [&[Op]; 2] = [
     ],
 ];
 
-fn main() -> Result<(), Error> {
-    let jit = jit::Jit::new(PROGRAM.len(), 1, Options::default())?;
-    let vm = Vm::new(&PROGRAM, jit);
+/// Compiles soon and repeatably, and gives code up at its first failed guard.
+fn options() -> Options {
+    Options::default()
+        .with_scheduling(Scheduling::Foreground)
+        .with_thresholds(50, 100)
+        .with_policy(Policy::default().with_exit_limit(1))
+}
+
+fn main() {
+    let mut vm = Vm::new(&PROGRAM, Jit::new(options()));
     println!("    n   result  compiled  deopts  rebuilt  collections");
-    for n in [900, 900, 2000, 2000, 2000] {
+    for n in [900, 900, 2000, 2000] {
         let result = vm.call(WALK, Value::int(n)).number();
-        let totals = vm.jit.runtime.statistics();
+        let totals = vm.jit.statistics().counts;
         let (compiled, rebuilt) = (totals.compilations, totals.rematerialized_objects);
-        let (deopts, collections) = (totals.deopts, vm.heap.collections.get());
+        let (deopts, collections) = (totals.deopts, vm.heap.collections);
         println!("{n:5} {result:8} {compiled:9} {deopts:7} {rebuilt:8} {collections:12}");
     }
-    Ok(())
 }

@@ -1,50 +1,49 @@
 use crate::vm::{Op, Op::*, Vm};
-use crate::{PROGRAM, WALK, heap::Value, jit::Jit};
-use scuttle::{Options, Pass};
+use crate::{PROGRAM, WALK, heap::Value, options};
+use scuttle::Pass;
+use scuttle::frontend::{Jit, Options, Scheduling};
 
-fn vm(program: &[&[Op]], threshold: u32, options: Options) -> Vm {
-    Vm::new(
-        program,
-        Jit::new(program.len(), threshold, options).unwrap(),
-    )
+fn vm(program: &[&[Op]], options: Options) -> Vm {
+    Vm::new(program, Jit::new(options))
 }
 
-fn run(vm: &Vm, function: usize, argument: i32) -> i32 {
+fn run(vm: &mut Vm, function: usize, argument: i32) -> i32 {
     let result = vm.call(function, Value::int(argument)).number();
-    assert_eq!(vm.jit.runtime.statistics().failures, [].into());
-    assert!(vm.stack.borrow().is_empty());
+    assert_eq!(vm.jit.statistics().counts.failures, [].into());
+    assert!(vm.stack.is_empty());
     result
-}
-
-/// The result of `walk(n)`, and whether it allocated.
-fn walk(vm: &Vm, n: i32) -> (i32, bool) {
-    let mark = || (vm.heap.collections.get(), vm.heap.top.get());
-    let before = mark();
-    (run(vm, WALK, n), mark() != before)
 }
 
 #[test]
 fn the_tutorial_runs() {
-    crate::main().unwrap();
+    crate::main();
 }
 
 #[test]
-fn the_loop_stops_allocating_only_with_both_inlining_and_sinking() {
+fn a_running_loop_stops_allocating_only_with_both_inlining_and_sinking() {
     for disabled in [None, Some(Pass::Inline), Some(Pass::AllocSink)] {
-        let vm = vm(&PROGRAM, 1, Options::default().with_disabled(disabled));
-        assert_eq!(walk(&vm, 900), (404_550, true));
-        assert_eq!(walk(&vm, 900), (404_550, disabled.is_some()));
+        let optimizer = scuttle::Options::default().with_disabled(disabled);
+        let mut vm = vm(&PROGRAM, options().with_optimizer(optimizer));
+        assert_eq!(run(&mut vm, WALK, 900), 404_550);
+        // A collection comes after every 65 pairs, and the first 100 iterations are interpreted.
+        assert_eq!(vm.heap.collections <= 2, disabled.is_none(), "{disabled:?}");
     }
 }
 
 #[test]
 fn an_exit_in_an_inlined_call_rebuilds_the_pair_and_the_next_code_has_the_branch() {
-    let vm = vm(&PROGRAM, 1, Options::default());
-    let results = [900, 900, 2000, 2000, 2000].map(|n| walk(&vm, n));
-    assert_eq!(results[2..], [true, true, false].map(|it| (1_498_500, it)));
-    // The second exit is from the code of `step` itself, whose argument is a real pair.
-    let totals = vm.jit.runtime.statistics();
-    assert_eq!((totals.deopts, totals.rematerialized_objects), (2, 1));
+    let mut vm = vm(&PROGRAM, options());
+    assert_eq!(run(&mut vm, WALK, 900), 404_550);
+    let before = vm.jit.statistics().counts;
+    assert_eq!(run(&mut vm, WALK, 2000), 1_498_500);
+    let after = vm.jit.statistics().counts;
+    assert!(after.rematerialized_objects > before.rematerialized_objects);
+    assert!(after.compilations > before.compilations);
+
+    assert_eq!(run(&mut vm, WALK, 2000), 1_498_500);
+    let collections = vm.heap.collections;
+    assert_eq!(run(&mut vm, WALK, 2000), 1_498_500);
+    assert!(vm.heap.collections <= collections + 1);
 }
 
 #[rustfmt::skip]
@@ -67,36 +66,40 @@ const LISTS: [&[Op]; 3] = [
 #[test]
 fn pairs_that_only_compiled_frames_hold_survive_being_moved() {
     for threshold in [0, 1, 50, u32::MAX] {
-        let vm = vm(&LISTS, threshold, Options::default());
+        let mut vm = vm(&LISTS, options().with_thresholds(threshold, threshold));
         for n in [3, 200, 200, 0, 200] {
-            assert_eq!(run(&vm, 2, n), n * (n + 1) / 2);
+            assert_eq!(run(&mut vm, 2, n), n * (n + 1) / 2);
         }
-        assert!(vm.heap.collections.get() > 10);
+        assert!(vm.heap.collections > 10);
     }
 }
 
 #[test]
-fn a_wrong_type_exits_without_retiring_the_code_and_sums_wrap_in_both_tiers() {
+fn an_operation_that_keeps_meeting_a_wrong_type_stops_exiting_and_sums_wrap_in_both_tiers() {
     const PAIR: &[Op] = &[Int(1), Pair, Return];
-    let vm = vm(
+    let mut vm = vm(
         &[&[Int(i32::MAX), Add, Return], PAIR],
-        1,
-        Options::default(),
+        options().with_thresholds(1, 1),
     );
-    assert_eq!([1, 1].map(|n| run(&vm, 0, n)), [i32::MIN; 2]);
-    for _ in 0..5 {
-        assert_eq!(vm.call(0, vm.call(1, Value::int(7))).number(), i32::MAX);
-    }
-    assert_eq!(run(&vm, 0, -1), i32::MAX - 1);
-    let totals = vm.jit.runtime.statistics();
-    assert_eq!((totals.deopts, totals.compilations), (5, 2));
+    assert_eq!([1, 1].map(|n| run(&mut vm, 0, n)), [i32::MIN; 2]);
+    let mut exits_in = |calls| {
+        let before = vm.jit.statistics().counts.deopts;
+        for _ in 0..calls {
+            let pair = vm.call(1, Value::int(7));
+            assert_eq!(vm.call(0, pair).number(), i32::MAX);
+        }
+        vm.jit.statistics().counts.deopts - before
+    };
+    assert_eq!([exits_in(50), exits_in(50)], [1 + 2 + 4, 0]);
+    assert_eq!(run(&mut vm, 0, -1), i32::MAX - 1);
 }
 
 #[test]
-fn machines_with_their_own_heaps_take_turns_on_each_of_two_threads() {
+fn machines_with_their_own_heaps_and_compiler_threads_take_turns_on_each_of_two_threads() {
     let take_turns = || {
-        let [walker, lister] = [&PROGRAM[..], &LISTS].map(|it| vm(it, 1, Options::default()));
-        [900, 900, 2000].map(|n| (run(&walker, WALK, n), run(&lister, 2, 100)))
+        let options = || options().with_scheduling(Scheduling::Background);
+        let [mut walker, mut lister] = [&PROGRAM[..], &LISTS].map(|it| vm(it, options()));
+        [900, 900, 2000].map(|n| (run(&mut walker, WALK, n), run(&mut lister, 2, 100)))
     };
     let other = std::thread::spawn(take_turns);
     let expected = [404_550, 404_550, 1_498_500].map(|total| (total, 5050));

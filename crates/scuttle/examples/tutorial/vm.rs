@@ -1,9 +1,7 @@
 //! The bytecode, and an interpreter that counts which way each branch goes.
 
 use crate::heap::{Heap, Value};
-use crate::jit::Jit;
-use scuttle::backend::StackState;
-use std::cell::{Cell, RefCell};
+use scuttle::frontend::{Extent, Frame, Jit, Outcome};
 
 /// A function starts with its one argument in slot 0. No operation fails: a pair used as a number
 /// is zero, and a number is its own part.
@@ -21,84 +19,123 @@ pub enum Op {
     Return,
 }
 
-/// Each operation, with how often it went on and how often it jumped.
-pub type Function = Vec<(Op, [Cell<u32>; 2])>;
-
-/// Compiled code keeps a pointer to this in a register, and calls back with it. So it is only ever
-/// shared, and no `RefCell` stays borrowed across a call or an allocation.
 pub struct Vm {
-    pub functions: Vec<Function>,
-    pub stack: RefCell<Vec<Value>>,
+    /// Each operation of each function, with how often it jumped and how often it did not.
+    pub functions: Vec<Vec<(Op, (u32, u32))>>,
+    pub stack: Vec<Value>,
     pub heap: Heap,
-    pub jit: Jit,
-    pub state: StackState,
+    pub jit: Jit<Self>,
 }
 
 impl Vm {
-    pub fn new(program: &[&[Op]], jit: Jit) -> Self {
-        let load = |code: &&[Op]| code.iter().map(|&op| (op, Default::default())).collect();
+    pub fn new(program: &[&[Op]], jit: Jit<Self>) -> Self {
+        let load = |code: &&[Op]| code.iter().map(|&op| (op, (0, 0))).collect();
         Self {
             functions: program.iter().map(load).collect(),
-            stack: RefCell::default(),
+            stack: Vec::new(),
             heap: Heap::default(),
             jit,
-            state: StackState::default(),
         }
     }
 
     /// Calls nest on the native stack, which bounds a program's recursion.
-    pub extern "C" fn call(&self, function: usize, argument: Value) -> Value {
-        self.call_compiled(function, argument).unwrap_or_else(|| {
-            let base = self.stack.borrow().len();
-            self.push(argument);
-            self.interpret(function, 0, base)
-        })
+    pub fn call(&mut self, function: usize, argument: Value) -> Value {
+        let (position, slots) = (0, vec![argument]);
+        let Ok(result) = Jit::call(
+            self,
+            Frame {
+                function,
+                position,
+                slots,
+            },
+        );
+        result
     }
 
-    /// Runs the topmost frame, whose slots start at `base`, from `pc` to its end. Pops it.
-    pub fn interpret(&self, function: usize, mut pc: usize, base: usize) -> Value {
-        let number = || self.pop().number();
-        let slot = |at: usize| self.stack.borrow()[base + at];
+    /// Runs `frame` for one operation, or until it returns.
+    pub fn run(&mut self, frame: Frame<Self>, extent: Extent) -> Outcome<Self> {
+        let (function, mut position, base) = (frame.function, frame.position, self.stack.len());
+        self.stack.extend(frame.slots);
         loop {
-            let (op, edges) = &self.functions[function][pc];
-            pc += 1;
-            match *op {
-                Op::Int(n) => self.push(Value::int(n)),
-                Op::Get(at) => self.push(slot(at)),
-                Op::Set(at) => self.stack.borrow_mut()[base + at] = self.pop(),
-                Op::Add => self.push(Value::int(number().wrapping_add(number()))),
-                Op::Pair => {
-                    // The parts stay on the stack until there is room, as they may move.
-                    let pair = self.allocate(size_of::<[Value; 2]>(), &mut []);
-                    self.heap.part(pair, 1).set(self.pop());
-                    self.heap.part(pair, 0).set(self.pop());
-                    self.push(pair);
-                }
-                Op::Part(part) => match self.pop() {
-                    pair if pair.is_pair() => self.push(self.heap.part(pair, part).get()),
-                    number => self.push(number),
-                },
-                Op::Call(callee) => self.push(self.call(callee, self.pop())),
-                Op::Jump(target) => pc = target,
-                Op::JumpIfZero(target) => {
-                    let jumps = number() == 0;
-                    edges[usize::from(jumps)].update(|count| count.saturating_add(1));
-                    pc = if jumps { target } else { pc };
-                }
-                Op::Return => {
-                    let result = self.pop();
-                    self.stack.borrow_mut().truncate(base);
-                    return result;
+            let Some(next) = self.step(function, position, base) else {
+                let result = self.pop();
+                self.stack.truncate(base);
+                return Outcome::Returned(result);
+            };
+            let is_back_edge = next <= position;
+            position = next;
+            if extent == Extent::Operation {
+                let slots = self.stack.split_off(base);
+                return Outcome::Paused(Frame {
+                    function,
+                    position,
+                    slots,
+                });
+            }
+            if is_back_edge && self.jit.is_hot(function, position) {
+                let slots = self.stack.split_off(base);
+                match Jit::enter(
+                    self,
+                    Frame {
+                        function,
+                        position,
+                        slots,
+                    },
+                ) {
+                    Ok(Outcome::Paused(frame)) => {
+                        position = frame.position;
+                        self.stack.extend(frame.slots);
+                    }
+                    Ok(returned) => return returned,
                 }
             }
         }
     }
 
-    pub fn push(&self, value: Value) {
-        self.stack.borrow_mut().push(value);
+    /// Does one operation of the frame at `base`, and gives the next unless it is a return.
+    fn step(&mut self, function: usize, position: usize, base: usize) -> Option<usize> {
+        let result = match self.functions[function][position].0 {
+            Op::Int(n) => Value::int(n),
+            Op::Get(slot) => self.stack[base + slot],
+            Op::Set(slot) => {
+                self.stack[base + slot] = self.pop();
+                return Some(position + 1);
+            }
+            Op::Add => Value::int(self.pop().number().wrapping_add(self.pop().number())),
+            Op::Pair => {
+                // The parts stay on the stack until there is room, as they may move.
+                let pair = self.make_room(size_of::<[Value; 2]>());
+                let (second, first) = (self.pop(), self.pop());
+                *self.heap.parts(pair) = [first, second];
+                pair
+            }
+            Op::Part(part) => match self.pop() {
+                pair if pair.is_pair() => self.heap.parts(pair)[part as usize],
+                number => number,
+            },
+            Op::Call(callee) => {
+                let argument = self.pop();
+                self.call(callee, argument)
+            }
+            Op::Jump(target) => return Some(target),
+            Op::JumpIfZero(target) => {
+                let is_zero = self.pop().number() == 0;
+                let (jumps, stays) = &mut self.functions[function][position].1;
+                let (count, next) = if is_zero {
+                    (jumps, target)
+                } else {
+                    (stays, position + 1)
+                };
+                *count = count.saturating_add(1);
+                return Some(next);
+            }
+            Op::Return => return None,
+        };
+        self.stack.push(result);
+        Some(position + 1)
     }
 
-    pub fn pop(&self) -> Value {
-        self.stack.borrow_mut().pop().expect("an operand")
+    fn pop(&mut self) -> Value {
+        self.stack.pop().expect("an operand")
     }
 }

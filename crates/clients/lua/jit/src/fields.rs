@@ -3,8 +3,8 @@
 //! A field's key is its offset in words. It must not also tell the names of slots apart: a shape
 //! is declared with all its inline slots, named or not, and would then have one word twice.
 
-use scuttle::ir::{Field, Region, Regions, SHAPE_REGION, Type};
-use scuttle_lua_heap::layout;
+use scuttle::ir::{Effects, Field, Member, Region, Regions, SHAPE_REGION, Type};
+use scuttle_lua_heap::{Kind, Shape, layout};
 use scuttle_lua_vm::{FUNCTION_ENTRY, VM_ALLOWANCE, VM_HEAP, VM_TRANSFER};
 
 const SLOTS: Region = Region::new(0);
@@ -15,13 +15,14 @@ const METATABLES: Region = Region::new(3);
 const CELLS: Region = Region::new(4);
 /// What never changes once it is initialized.
 const FIXED: Region = Region::new(5);
-const TRANSFER: Region = Region::new(6);
+pub const TRANSFER: Region = Region::new(6);
 /// The entry words of functions.
 const MACHINE: Region = Region::new(7);
 const GARBAGE: Region = Region::new(8);
 
-/// What running Lua code may write.
-pub const ANY_WRITE: Regions = Regions::ALL.without(FIXED);
+pub const IMMUTABLE: Regions = Regions::only(FIXED);
+/// The buffer means nothing between ops, and counting garbage twice does no harm.
+pub const SCRATCH: Regions = Regions::only(TRANSFER).with(GARBAGE);
 /// What a raw operation on a table may read or write.
 pub const TABLES: Regions = Regions::only(SLOTS)
     .with(ELEMENTS)
@@ -30,7 +31,7 @@ pub const TABLES: Regions = Regions::only(SLOTS)
 /// What looking through metatables may read.
 pub const TABLES_AND_METATABLES: Regions = TABLES.with(METATABLES);
 pub const TRANSFER_BUFFER: Regions = Regions::only(TRANSFER);
-pub const ENTRIES: Regions = Regions::only(MACHINE);
+pub const READS_ENTRIES: Effects = Effects::NONE.reading(Regions::only(MACHINE));
 
 const fn at(offset: i32, ty: Type, region: Region) -> Field {
     Field::new(offset as u32 / 8, ty, region)
@@ -75,4 +76,20 @@ pub const fn transfer(index: usize) -> Field {
 /// The byte offset of the field with this key, or of its first element.
 pub const fn offset(key: u32) -> i32 {
     8 * key as i32
+}
+
+/// The fields that compiled code reaches in objects of `shape`.
+pub fn members(shape: Shape) -> Vec<Member> {
+    match shape.kind() {
+        // An inline slot that has no key yet exists all the same, and holds nil.
+        Kind::Table => {
+            let offsets = (layout::TABLE_SLOTS..layout::table_size(shape) as i32).step_by(8);
+            let all = [METATABLE, ARRAY, EXT].into_iter().chain(offsets.map(slot));
+            all.map(Member::Field).collect()
+        }
+        Kind::Closure => Vec::from_iter((0..shape.captures()).map(capture).map(Member::Field)),
+        Kind::Cell => vec![Member::Field(CELL)],
+        Kind::Array => vec![Member::Field(COUNT), Member::Elements(ELEMENT)],
+        _ => Vec::new(),
+    }
 }

@@ -1,16 +1,17 @@
 //! Lua frames in the slots of frame states, and the compiled ones as the `debug` library sees them.
 
 use crate::{
+    client::Lua,
     objects::{self, Materializer},
-    unit::{Code, Entrance, Payload},
 };
 use scuttle::{
     LiveFrame, Runtime, SlotAt, backend,
     deopt::{Reading, Repr},
+    frontend::{Code, Entry, Record},
     ir::FunctionId,
 };
 use scuttle_lua_heap::{Heap, Kind, Value};
-use scuttle_lua_vm::{CallWord, CompiledFrame, NativeFrame, Variable};
+use scuttle_lua_vm::{CallWord, CompiledFrame, NativeFrame, Prototype, Variable};
 use std::{cell::OnceCell, ops::ControlFlow, rc::Rc};
 
 /// The first slot is the closure, and the second the [`CallWord`], of which only the tail bit
@@ -40,9 +41,12 @@ pub enum Extras {
 }
 
 impl Extras {
-    /// For a vararg function with this in its [`EXTRAS_SLOT`].
-    pub fn of(slot: Option<Value>) -> Self {
-        match slot {
+    /// For a frame of `prototype`. `slot` gives what is in its [`EXTRAS_SLOT`].
+    pub fn of(prototype: Prototype, slot: impl FnOnce() -> Option<Value>) -> Self {
+        if !prototype.function().is_vararg {
+            return Self::None;
+        }
+        match slot() {
             None => Self::InInterpreter,
             Some(array) if array.is_kind(Kind::Array) => Self::Packed(array),
             Some(count) => Self::Listed(count.as_small_integer().expect("it is a count") as usize),
@@ -61,16 +65,16 @@ impl Extras {
 
 /// A compiled frame that waits in a call.
 struct Waiting {
-    runtime: Runtime<Payload>,
-    code: Code,
+    runtime: Runtime<Record<Lua>>,
+    code: Code<Lua>,
     frame: backend::Frame,
     /// A walk passes most frames without looking at their slots.
-    live: OnceCell<LiveFrame<Payload>>,
+    live: OnceCell<LiveFrame<Record<Lua>>>,
 }
 
 /// Visits the Lua frames that `frame` stands for, innermost first.
 pub fn visit(
-    runtime: &Runtime<Payload>,
+    runtime: &Runtime<Record<Lua>>,
     frame: backend::Frame,
     visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
@@ -86,10 +90,10 @@ pub fn visit(
     let payload = native.code.payload();
     let depths = (0..native.frame.positions().count()).rev();
     for (position, depth) in native.frame.positions().zip(depths) {
-        let prototype = payload.constants.prototype(FunctionId(position.function));
+        let prototype = payload.constants().function(FunctionId(position.function));
         visit(CompiledFrame {
             position: prototype.map(|it| (it, position.origin.position as usize)),
-            is_loop: depth == 0 && payload.entrance != Entrance::Call,
+            is_loop: depth == 0 && payload.entry() != Entry::Call,
             native: native.clone(),
             depth,
         })?;
@@ -98,17 +102,17 @@ pub fn visit(
 }
 
 /// Builds the removed objects of `frame`, which then exits, and tells whether it could.
-pub fn open(runtime: &Runtime<Payload>, frame: backend::Frame, heap: &mut Heap) -> bool {
+pub fn open(runtime: &Runtime<Record<Lua>>, frame: backend::Frame, heap: &mut Heap) -> bool {
     let code = runtime.installed(frame.code());
     code.zip(runtime.inspect(frame))
         .is_some_and(|(code, live)| {
-            let constants = &code.payload().constants;
+            let constants = code.payload().constants();
             live.open(&mut Materializer { heap, constants }).is_ok()
         })
 }
 
 impl Waiting {
-    fn live(&self) -> &LiveFrame<Payload> {
+    fn live(&self) -> &LiveFrame<Record<Lua>> {
         self.live.get_or_init(|| {
             let live = self.runtime.inspect(self.frame.clone());
             live.expect("each call that runs Lua code may invalidate")
@@ -116,7 +120,7 @@ impl Waiting {
     }
 
     fn materializer<'a>(&'a self, heap: &'a mut Heap) -> Materializer<'a> {
-        let constants = &self.code.payload().constants;
+        let constants = self.code.payload().constants();
         Materializer { heap, constants }
     }
 
@@ -141,12 +145,10 @@ impl Waiting {
     /// The frame's extra arguments, and the number of its slots.
     fn layout(&self, depth: usize) -> (Extras, usize) {
         let (header, slots) = self.live().frames().nth(depth).expect("the frame is there");
-        let constants = &self.code.payload().constants;
-        let prototype = constants.prototype(FunctionId(header.function));
-        match prototype.is_some_and(|it| it.function().is_vararg) {
-            true => (Extras::of(self.peek(depth, EXTRAS_SLOT)), slots),
-            false => (Extras::None, slots),
-        }
+        let constants = self.code.payload().constants();
+        let prototype = constants.function(FunctionId(header.function));
+        let extras = |prototype| Extras::of(prototype, || self.peek(depth, EXTRAS_SLOT));
+        (prototype.map_or(Extras::None, extras), slots)
     }
 
     fn slot_of(&self, depth: usize, variable: Variable) -> Option<usize> {

@@ -2,20 +2,17 @@
 
 use crate::{
     Jit,
-    compilation::{fact, site_fact},
-    frames, objects,
-    unit::{Entrance, Units},
-    weak,
+    client::{fact, site_fact, trace_descriptions},
+    frames,
+    language::Compilation,
+    objects, weak,
 };
-use scuttle::backend;
-use scuttle_lua_heap::{Closure, Event, Heap, Liveness, Tracer, Value};
+use scuttle::{backend, frontend::Entry};
+use scuttle_lua_heap::{Closure, Collection, Event, Heap, Liveness, Tracer, Value};
 use scuttle_lua_vm::{
     CallWord, CompiledFrame, Compiler, NativeStack, Outcome, Prototype, REGISTER_ARGS, Resume, Vm,
 };
 use std::{ops::ControlFlow, ptr};
-
-/// The largest number of guards between two forced exits is two to this power.
-const FORCED_EXIT_SPREAD: u32 = 14;
 
 fn native_stack(stack: NativeStack) -> backend::NativeStack {
     backend::NativeStack::from_words(stack.0)
@@ -23,56 +20,28 @@ fn native_stack(stack: NativeStack) -> backend::NativeStack {
 
 impl Jit {
     fn stack_of(&self, stack: Option<&NativeStack>) -> backend::NativeStack {
-        // SAFETY: the state is in the machine that is asking.
-        let running = || unsafe { self.state.get().as_ref() }.map(backend::StackState::current);
-        stack.map_or_else(
-            || running().unwrap_or_default(),
-            |&stack| native_stack(stack),
-        )
+        let running = || self.tiers.stack_state().map(backend::StackState::current);
+        let given = stack.map(|&stack| native_stack(stack));
+        given.or_else(running).unwrap_or_default()
     }
 
-    /// Sets the machine up for its first compiled code.
-    pub(crate) fn adopt(&self, vm: &Vm) {
-        if self.state.replace(Jit::state(vm)).is_null() {
-            self.schedule_forced_exit(vm);
-        }
-    }
-
-    /// Short and long gaps are about equally frequent, so that deep guards are reached too.
-    pub(crate) fn schedule_forced_exit(&self, vm: &Vm) {
-        if let Some(random) = &self.forced_exits {
-            let mut random = random.borrow_mut();
-            let longest = 1 << random.u32(1..=FORCED_EXIT_SPREAD);
-            Jit::state(vm).force_exit_at(random.u64(1..=longest));
-        }
-    }
-
-    /// Compiles `prototype` for calls, and tells whether it could.
-    fn compile_function(&self, vm: &mut Vm, prototype: Prototype) -> bool {
-        let address = self.compile(vm, prototype, Entrance::Call);
-        match address {
-            // SAFETY: the code is this function's, and is unlinked when it is retired.
-            Some(address) => unsafe { prototype.set_compiled_entry(address) },
-            None => prototype.set_call_budget(self.cooling_off(u32::MAX)),
-        }
-        address.is_some()
-    }
-
-    /// Compiles the loop at `pc`, or else says how many iterations to interpret.
-    fn compile_loop(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> Result<usize, u32> {
-        let entrance = Entrance::Loop(pc);
-        if let Some(more) = self.remaining_warmth(prototype, entrance) {
-            return Err(more);
-        }
-        let compile = |vm: &mut Vm| {
-            if self.prefers_whole_function(prototype) && self.compile_function(vm, prototype) {
-                return Err(self.threshold(entrance));
-            }
-            self.compile(vm, prototype, entrance)
-                .ok_or_else(|| self.cooling_off(u32::MAX))
-        };
-        // SAFETY: compiling runs no Lua code.
-        unsafe { vm.with_large_stack(compile) }
+    /// Starts or ends a compilation, if that is due. It must run on a large stack.
+    fn on_hot(&self, vm: &mut Vm, prototype: Prototype, entry: Entry) {
+        // SAFETY: the machine keeps its compiler. The interpreter is running, so all compiled code is
+        // in calls that may collect. Those may change any entry, so each is loaded again afterwards.
+        unsafe { self.tiers.attach(Jit::state(vm)) };
+        let units = self.stubs.client().units(prototype);
+        let before = units.code_bytes();
+        self.tiers.on_hot(&units, entry, |request| {
+            // With the nursery empty, every object has its final address.
+            vm.collect_without_finalizing(Collection::Minor);
+            vm.drain_events();
+            let vm = (&mut *vm).into();
+            request.compile(&Compilation { jit: self, vm });
+        });
+        vm.drain_events();
+        vm.heap
+            .note_external_bytes(units.code_bytes().saturating_sub(before));
     }
 }
 
@@ -84,26 +53,25 @@ unsafe impl Compiler for Jit {
     }
 
     fn call_threshold(&self) -> u32 {
-        self.threshold(Entrance::Call)
+        self.tiers.threshold(Entry::Call)
     }
 
     fn loop_threshold(&self) -> u32 {
-        self.threshold(Entrance::Loop(0))
+        self.tiers.threshold(Entry::Loop(0))
     }
 
     unsafe fn function_is_hot(&self, vm: &mut Vm, closure: Closure) {
-        let prototype = Prototype::of(closure);
-        match self.remaining_warmth(prototype, Entrance::Call) {
-            Some(more) => prototype.set_call_budget(more),
-            None => _ = self.compile_function(vm, prototype),
-        }
+        self.on_hot(vm, Prototype::of(closure), Entry::Call);
     }
 
     unsafe fn loop_is_hot(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> Option<Resume> {
-        let current = Units::of(&prototype).address(Entrance::Loop(pc));
-        let address = current.map_or_else(|| self.compile_loop(vm, prototype, pc), Ok);
-        prototype.set_loop_budget(pc, address.err().unwrap_or(0));
-        let address = address.ok()?;
+        let current = || self.stubs.client().units(prototype).code(Entry::Loop(pc));
+        if current().is_none() {
+            // SAFETY: compiling runs no Lua code.
+            unsafe { vm.with_large_stack(|vm| self.on_hot(vm, prototype, Entry::Loop(pc))) };
+        }
+        let address = current()?.code().address();
+        prototype.set_loop_budget(pc, 0);
         let closure = vm.hot_frame().0.value();
         let (heap, varargs) = vm.heap_and_hot_varargs();
         let varargs = objects::pack(heap, varargs);
@@ -154,17 +122,22 @@ unsafe impl Compiler for Jit {
         visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         // SAFETY: the machine only walks stacks whose compiled code is in a call that may collect.
-        let mut activations = unsafe { self.runtime.space().activations(self.stack_of(stack)) };
+        let mut activations = unsafe {
+            self.tiers
+                .runtime()
+                .space()
+                .activations(self.stack_of(stack))
+        };
         let mut frames = activations
             .nth(activation)
             .into_iter()
             .flat_map(|it| it.frames());
-        frames.try_for_each(|frame| frames::visit(&self.runtime, frame, visit))
+        frames.try_for_each(|frame| frames::visit(self.tiers.runtime(), frame, visit))
     }
 
     unsafe fn leave_frames(&self, stack: Option<&NativeStack>) {
         // SAFETY: as for `frames`.
-        for frame in unsafe { self.runtime.stacks().frames(self.stack_of(stack)) } {
+        for frame in unsafe { self.tiers.runtime().stacks().frames(self.stack_of(stack)) } {
             // Only a stub cannot exit, and it holds no Lua frame.
             frame.request_exit();
         }
@@ -172,7 +145,7 @@ unsafe impl Compiler for Jit {
 
     unsafe fn trace_stack(&self, stack: Option<&NativeStack>, tracer: &mut Tracer<'_>) {
         // SAFETY: compiled code is only ever under a collection in a call that may collect.
-        let frames = unsafe { self.runtime.stacks().frames(self.stack_of(stack)) };
+        let frames = unsafe { self.tiers.runtime().stacks().frames(self.stack_of(stack)) };
         if !tracer.is_marking() {
             // Frames that were just opened hold young objects, which their coroutines do not know.
             for frame in frames.chain(self.hiding_frames.take()) {
@@ -186,9 +159,9 @@ unsafe impl Compiler for Jit {
         let mut traced = None;
         for frame in frames {
             if traced.replace(frame.code().id()) != Some(frame.code().id())
-                && let Some(code) = self.runtime.installed(frame.code())
+                && let Some(code) = self.tiers.runtime().installed(frame.code())
             {
-                code.payload().constants.trace_descriptions(tracer);
+                trace_descriptions(code.payload().constants(), tracer);
             }
             if weak::hides_weak_table(&frame, tracer) {
                 self.hiding_frames.borrow_mut().push(frame.clone());
@@ -214,18 +187,18 @@ unsafe impl Compiler for Jit {
 
     unsafe fn build_weak_tables(&self, heap: &mut Heap) -> bool {
         let mut hiding = self.hiding_frames.borrow_mut();
-        hiding.retain(|frame| frames::open(&self.runtime, frame.clone(), heap));
+        hiding.retain(|frame| frames::open(self.tiers.runtime(), frame.clone(), heap));
         !hiding.is_empty()
     }
 
     unsafe fn switch_stack(&self, vm: &mut Vm, next: NativeStack) -> NativeStack {
-        let stacks = self.runtime.stacks();
+        let stacks = self.tiers.runtime().stacks();
         NativeStack(stacks.switch(Jit::state(vm), native_stack(next)).words())
     }
 
     unsafe fn discard_stack(&self, stack: NativeStack) {
         // SAFETY: the stack is suspended in calls that may collect, and its memory is still there.
-        unsafe { self.runtime.stacks().abandon(native_stack(stack)) };
+        unsafe { self.tiers.runtime().stacks().abandon(native_stack(stack)) };
     }
 
     unsafe fn heap_event(&self, _: &mut Vm, event: Event) {
@@ -233,9 +206,7 @@ unsafe impl Compiler for Jit {
             Event::Broken(assumption) => fact(assumption),
             Event::SiteChanged(site) => site_fact(site),
         };
-        for code in self.runtime.invalidate(broken) {
-            tracing::debug!(?event, serial = code.payload().serial, "invalidated");
-            code.payload().unlink();
-        }
+        tracing::debug!(?event);
+        self.tiers.invalidate(broken);
     }
 }

@@ -1,29 +1,29 @@
-//! The Lua client's compiler: it translates bytecode and feedback to Scuttle IR, and hands frames
-//! back to the interpreter. It optimizes nothing itself, and uses only the toolkit's public API.
+//! The Lua client's compiler: it translates bytecode and feedback through the toolkit's front end,
+//! and hands frames back to the interpreter. It optimizes nothing itself, and uses only the public API.
 
-mod callees;
-mod compilation;
-mod compile;
-mod convention;
+mod client;
 mod deopt;
 mod fields;
-mod flow;
 mod frames;
 mod hook;
+mod language;
 mod model;
 mod objects;
 mod report;
 mod runtime;
-mod shapes;
 mod stubs;
-mod tiering;
 mod translate;
-mod unit;
 mod weak;
 
-pub use report::{Listener, Statistics, start_sampler};
+pub use report::{Listener, start_sampler};
 
-use scuttle::{Compiler, Deoptimizer, Error, FrameMarking, Runtime, backend::StackState};
+use client::Lua;
+use scuttle::{
+    Error, FrameMarking,
+    backend::{Frame, StackState},
+    frontend::{Options, Statistics, Tiers},
+    inline,
+};
 use scuttle_lua_heap::Value;
 use scuttle_lua_vm::Vm;
 use std::{
@@ -31,76 +31,50 @@ use std::{
     rc::Rc,
 };
 
-/// How a [`Jit`] behaves.
-#[derive(Default)]
-pub struct Options {
-    /// The optimizer's switches.
-    pub optimizer: scuttle::Options,
-    /// Compile after one interpreted call or iteration.
-    pub stress_compile: bool,
-    /// Fail guards at points that follow from this seed.
-    pub stress_deopt: Option<u64>,
-    /// Who hears what is compiled.
-    pub listener: Option<Rc<dyn Listener>>,
-}
-
 /// The compiler of one [`Vm`].
 pub struct Jit {
-    compiler: RefCell<Compiler>,
-    runtime: Runtime<unit::Payload>,
+    tiers: Tiers<Lua>,
     stubs: stubs::Stubs,
-    /// In the machine, once it has compiled something.
-    state: Cell<*const StackState>,
-    stress_compile: bool,
-    forced_exits: Option<RefCell<fastrand::Rng>>,
-    audience: Option<report::Audience>,
-    /// How many compilations have been started.
-    attempts: Cell<u64>,
-    /// How many have failed by this crate's own fault.
-    faults: Cell<u64>,
+    reports: Option<Rc<report::Reports>>,
     /// The frames that the full collection in progress has met.
     marking: RefCell<FrameMarking>,
     /// The frames in which a collection has found a [hidden weak table](weak), until it is repeated.
-    hiding_frames: RefCell<Vec<scuttle::backend::Frame>>,
-    deoptimizer: RefCell<Deoptimizer<Value>>,
+    hiding_frames: RefCell<Vec<Frame>>,
     scratch: RefCell<Vec<Value>>,
     pending: Cell<Option<deopt::Pending>>,
 }
 
 impl Jit {
-    /// A compiler to put in a machine's [`Config`](scuttle_lua_vm::Config).
+    /// A compiler to put in a machine's [`Config`](scuttle_lua_vm::Config). `listener` hears what it
+    /// compiles.
     ///
     /// # Errors
     /// If the processor is not supported, or there is no executable memory.
-    pub fn new(options: Options) -> Result<Self, Error> {
-        let optimizer = options
-            .optimizer
+    pub fn new(options: Options, listener: Option<Rc<dyn Listener>>) -> Result<Self, Error> {
+        // Each function is compiled on its own before its callers copy it, so generous inlining would
+        // compile a deep call tree many times over.
+        let inlining = inline::Options::default()
+            .with_budget(1000)
+            .with_max_size(400);
+        let optimizer = options.optimizer().clone();
+        let optimizer = optimizer
             .with_heap(model::heap_facts())
-            .with_inlining(tiering::inlining_limits());
-        let mut compiler = Compiler::new(optimizer)?;
-        let runtime = Runtime::new(tiering::exit_policy());
-        let stubs = stubs::Stubs::new(&mut compiler, runtime.space())?;
-        let audience = options
-            .listener
-            .map(|it| report::Audience::new(it, compiler.optimizer_mut()));
+            .with_inlining(inlining);
+        let tiers = Tiers::new(options.with_optimizer(optimizer))?;
         Ok(Self {
-            compiler: RefCell::new(compiler),
-            runtime,
-            stubs,
-            state: Cell::new(std::ptr::null()),
-            stress_compile: options.stress_compile,
-            forced_exits: options
-                .stress_deopt
-                .map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
-            audience,
-            attempts: Cell::new(0),
-            faults: Cell::new(0),
+            stubs: tiers.make_stubs(stubs::Stubs::new)?,
+            tiers,
+            reports: listener.map(report::Reports::new),
             marking: RefCell::default(),
             hiding_frames: RefCell::default(),
-            deoptimizer: RefCell::default(),
             scratch: RefCell::default(),
             pending: Cell::new(None),
         })
+    }
+
+    /// The totals so far.
+    pub fn statistics(&self) -> Statistics {
+        self.tiers.statistics()
     }
 
     /// The compiler of a machine that runs compiled code.

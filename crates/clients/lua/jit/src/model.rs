@@ -1,6 +1,6 @@
 //! Lua's values and heap, as the back end is told of them.
 
-use crate::{fields, runtime, unit::Constants};
+use crate::{fields, runtime};
 use scuttle::{
     backend::{
         Abi, Address, Answers, Boxing, Condition, Emitter, Label, Layout, ObjectModel, Tagged,
@@ -21,18 +21,22 @@ pub const ABI: Abi =
 
 const SMALL_BITS: i64 = 48;
 
-pub struct Model<'a> {
-    pub constants: &'a Constants,
+/// It goes to the compiler's thread, so it has only bits and addresses.
+#[derive(Default)]
+pub struct Model {
+    /// By [`HeapRef`].
+    pub objects: Vec<u64>,
+    /// The address in the closures of each shape that the code may allocate.
+    pub records: Vec<(Shape, usize)>,
     /// The entry of what is not a function.
     pub default_entry: usize,
 }
 
 pub fn heap_facts() -> HeapFacts {
-    let mut facts = HeapFacts::default();
-    facts.quiet_boxes = Kinds::BOX;
-    facts.small_int_bits = SMALL_BITS as u8;
-    facts.old_constants = true;
+    let facts = HeapFacts::default().with_quiet_boxes(Kinds::BOX);
     facts
+        .with_small_int_bits(SMALL_BITS as u8)
+        .with_old_constants(true)
 }
 
 pub fn heap_space(space: Space) -> heap::Space {
@@ -58,15 +62,12 @@ fn integer(e: &mut Emitter<'_>, word: Word, check: impl FnOnce(&mut Emitter<'_>)
     let value = e.sub(word, Word::bits(layout::SMALL_INTEGER_BIAS));
     e.or_else(small, value, |e| {
         check(e);
-        e.load(
-            Type::I64,
-            word,
-            layout::WIDE_INTEGER_VALUE - layout::WIDE_INTEGER_TAG as i32,
-        )
+        let offset = layout::WIDE_INTEGER_VALUE - layout::WIDE_INTEGER_TAG as i32;
+        e.load(Type::I64, word, offset)
     })
 }
 
-impl ObjectModel for Model<'_> {
+impl ObjectModel for Model {
     fn abi(&self) -> Abi {
         ABI
     }
@@ -82,7 +83,7 @@ impl ObjectModel for Model<'_> {
     }
 
     fn fixed_object(&self, object: HeapRef) -> Option<TaggedBits> {
-        Some([self.constants.value(object).bits(), 0])
+        Some([self.objects[object.0 as usize], 0])
     }
 
     fn boxing(&self, ty: Type) -> Boxing {
@@ -97,10 +98,8 @@ impl ObjectModel for Model<'_> {
         Tagged::one(match ty {
             Type::Bool => {
                 let bit = e.convert(Conversion::ZeroExtend, Type::I64, value);
-                let step = e.shl(
-                    bit,
-                    i64::from((layout::TRUE - layout::FALSE).trailing_zeros()),
-                );
+                let shift = (layout::TRUE - layout::FALSE).trailing_zeros();
+                let step = e.shl(bit, i64::from(shift));
                 e.add(step, Word::bits(layout::FALSE))
             }
             Type::F64 => {
@@ -214,39 +213,23 @@ impl ObjectModel for Model<'_> {
 
     fn allocate(&self, e: &mut Emitter<'_>, space: Space, bytes: Word) -> Word {
         let slow = match space {
-            Space::Young => runtime::allocate_young as *const (),
-            Space::Old => runtime::allocate_old as *const (),
+            Space::Young => runtime::allocate::<false> as *const (),
+            Space::Old => runtime::allocate::<true> as *const (),
         };
-        let (top, limit) = (
-            layout::heap_top(heap_space(space)),
-            layout::heap_limit(heap_space(space)),
-        );
+        let space = heap_space(space);
+        let (top, limit) = (layout::heap_top(space), layout::heap_limit(space));
         e.bump(VM_HEAP + top, VM_HEAP + limit, bytes, |e| {
             e.call_collecting(slow as usize, &[bytes])
         })
     }
 
-    fn initialize(
-        &self,
-        e: &mut Emitter<'_>,
-        object: Word,
-        allocation: Allocation,
-        length: Option<Word>,
-    ) {
-        let shape = Shape::from_bits(allocation.shape.0);
-        e.store(
-            object,
-            0,
-            Word::bits(layout::header(shape, Site::from_bits(allocation.site.0))),
-        );
+    fn initialize(&self, e: &mut Emitter<'_>, object: Word, new: Allocation, length: Option<Word>) {
+        let (shape, site) = (Shape::from_bits(new.shape.0), Site::from_bits(new.site.0));
+        e.store(object, 0, Word::bits(layout::header(shape, site)));
         if let Some(length) = length {
             e.store(object, layout::ARRAY_CAPACITY, length);
-        } else if shape.is_kind(Kind::Closure) {
-            e.store(
-                object,
-                layout::FUNCTION_RECORD,
-                Word::bits(self.constants.record_of(shape) as u64),
-            );
+        } else if let Some(&(_, record)) = self.records.iter().find(|it| it.0 == shape) {
+            e.store(object, layout::FUNCTION_RECORD, Word::bits(record as u64));
         }
     }
 

@@ -1,10 +1,15 @@
 //! Making objects outside compiled code as compiled code would have made them.
 
-use crate::{fields, model::heap_space, unit::Constants};
+use crate::{
+    client::{Constants, prototype_of},
+    fields,
+    model::heap_space,
+};
 use scuttle::backend::TaggedBits;
 use scuttle::deopt::{self, ObjectHeader, Place, Raw, Unboxed};
 use scuttle_lua_heap::{Heap, Kind, Shape, Site, Space, Value, layout};
 use std::convert::Infallible;
+use std::iter::{once, repeat};
 
 /// The word at `offset` in `object`.
 fn word(object: Value, offset: i32) -> *mut Value {
@@ -13,19 +18,15 @@ fn word(object: Value, offset: i32) -> *mut Value {
 
 /// An object of `size` bytes with nil after its header, and then `raw` from its second word on.
 fn blank(heap: &mut Heap, space: Space, header: u64, size: usize, raw: &[u64]) -> Value {
+    let content = once(header)
+        .chain(raw.iter().copied())
+        .chain(repeat(layout::NIL));
     // SAFETY: the memory is covered with one valid object before anything can collect.
     unsafe {
         let start = heap.allocate_raw(space, size).cast::<u64>().as_ptr();
-        let words =
-            std::slice::from_raw_parts_mut(start.cast::<std::mem::MaybeUninit<u64>>(), size / 8);
-        let content = [header]
-            .into_iter()
-            .chain(raw.iter().copied())
-            .chain(std::iter::repeat(layout::NIL));
-        words
-            .iter_mut()
-            .zip(content)
-            .for_each(|(word, bits)| _ = word.write(bits));
+        for (index, bits) in content.take(size / 8).enumerate() {
+            start.add(index).write(bits);
+        }
         Value::from_bits(start as u64)
     }
 }
@@ -48,15 +49,9 @@ unsafe fn store(heap: &mut Heap, object: Value, offset: i32, value: Value) {
 /// # Safety
 /// `array` is from [`pack`], and has more than `index` elements.
 pub unsafe fn repack(heap: &mut Heap, array: Value, index: usize, value: Value) {
+    let offset = layout::ARRAY_ELEMENTS + 8 * index as i32;
     // SAFETY: as the caller promises.
-    unsafe {
-        store(
-            heap,
-            array,
-            layout::ARRAY_ELEMENTS + 8 * index as i32,
-            value,
-        )
-    }
+    unsafe { store(heap, array, offset, value) }
 }
 
 /// The array that holds a function's extra arguments.
@@ -64,17 +59,12 @@ pub fn pack(heap: &mut Heap, values: &[Value]) -> Value {
     if values.is_empty() {
         return heap.empty_array();
     }
-    let (header, count) = (layout::header(Shape::ARRAY, Site::NONE), values.len());
-    let array = blank(
-        heap,
-        Space::Young,
-        header,
-        layout::array_size(count),
-        &[count as u64; 2],
-    );
-    for (offset, &value) in (layout::ARRAY_ELEMENTS..).step_by(8).zip(values) {
+    let header = layout::header(Shape::ARRAY, Site::NONE);
+    let (size, count) = (layout::array_size(values.len()), values.len() as u64);
+    let array = blank(heap, Space::Young, header, size, &[count; 2]);
+    for (index, &value) in values.iter().enumerate() {
         // SAFETY: the array has room for each of them.
-        unsafe { store(heap, array, offset, value) };
+        unsafe { repack(heap, array, index, value) };
     }
     array
 }
@@ -126,22 +116,17 @@ impl deopt::Heap for Materializer<'_> {
         let (shape, capacity) = (Shape::from_bits(object.shape), object.length.unwrap_or(0));
         let (size, raw): (usize, &[u64]) = match shape.kind() {
             Kind::Table => (layout::table_size(shape), &[]),
-            Kind::Closure => (
-                layout::closure_size(shape),
-                &[self.constants.record_of(shape) as u64],
-            ),
+            Kind::Closure => {
+                let prototype = prototype_of(self.constants, shape).expect("the code names it");
+                (layout::closure_size(shape), &[prototype.address() as u64])
+            }
             Kind::Cell => (layout::CELL_SIZE, &[]),
             Kind::Array => (layout::array_size(capacity as usize), &[capacity.into(), 0]),
             kind => unreachable!("the translator allocates no {kind:?}"),
         };
         let header = layout::header(shape, Site::from_bits(object.site));
-        Ok(blank(
-            self.heap,
-            heap_space(object.space),
-            header,
-            size,
-            raw,
-        ))
+        let space = heap_space(object.space);
+        Ok(blank(self.heap, space, header, size, raw))
     }
 
     fn store_tagged(&mut self, object: Value, place: Place, value: Value) {

@@ -1,21 +1,21 @@
 //! What the compiler tells its user, in terms of Lua source.
 
-use crate::{Jit, translate::Why, unit::Entrance};
+use crate::{Jit, client::Lua};
 use rustc_hash::FxHashMap;
 use scuttle::{
-    Optimizer, Pass,
     backend::{Code, CodeSpace, Sampler, TakenExit},
-    ir::{FunctionId, Position},
+    frontend::{Entry, Watcher},
+    ir::{self, Position},
 };
 use scuttle_explain::{Compilation, Exit, Recorder, SourceFile, SourceFunction, Span};
 use scuttle_lua_heap::{Heap, Kind, Shape};
 use scuttle_lua_syntax::{Function, Op};
 use scuttle_lua_vm::{Prototype, Vm};
-use std::{cell::RefCell, rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc};
 
 /// Hears what is compiled.
 pub trait Listener {
-    /// What is to watch the passes.
+    /// What is to watch the passes of one compilation.
     fn recorder(&self) -> Recorder;
 
     /// `code` is ready to run.
@@ -29,43 +29,47 @@ pub trait Listener {
 }
 
 /// A listener, and what it takes to describe compilations to it.
-pub(crate) struct Audience {
+pub(crate) struct Reports {
     pub listener: Rc<dyn Listener>,
-    pub recorder: Recorder,
     /// By the address of the bytecode, which is kept so that it is not used again.
     functions: RefCell<FxHashMap<*const Function, (Rc<Function>, SourceFunction)>>,
     /// By the address of the text, which that bytecode keeps.
     files: RefCell<FxHashMap<*const u8, SourceFile>>,
 }
 
-impl Audience {
-    pub fn new(listener: Rc<dyn Listener>, optimizer: &mut Optimizer) -> Self {
-        let recorder = listener.recorder();
-        optimizer.observe(recorder.observer());
-        Self {
+impl Reports {
+    pub fn new(listener: Rc<dyn Listener>) -> Rc<Self> {
+        Rc::new(Self {
             listener,
-            recorder,
             functions: RefCell::default(),
             files: RefCell::default(),
-        }
+        })
     }
 
-    /// The compilation that has just ended. `prototype_of` knows the functions that its IR names.
-    pub fn describe(
-        &self,
+    pub fn watch(
+        self: Rc<Self>,
         prototype: Prototype,
-        entrance: Entrance,
-        optimizer: &mut Optimizer,
-        prototype_of: impl Fn(FunctionId) -> Option<Prototype>,
-    ) -> Compilation {
-        let compilation = self
-            .recorder
-            .finish(&name_of_entrance(prototype, entrance))
-            .with_remarks(optimizer.take_remarks())
-            .with_sources(|id| prototype_of(id).map(|it| self.source_of(it)));
-        match entrance {
-            Entrance::Call => compilation,
-            Entrance::Loop(pc) => compilation.with_entry(Position(pc as u32)),
+        entry: Entry,
+        ir: &ir::Function,
+    ) -> Watcher<Lua> {
+        let recorder = self.listener.recorder();
+        recorder.start(ir);
+        Watcher {
+            after_pass: Box::new(recorder.observer()),
+            installed: Box::new(move |code, remarks| {
+                let source = |id| {
+                    code.payload()
+                        .constants()
+                        .function(id)
+                        .map(|it| self.source_of(it))
+                };
+                let compilation = recorder.finish(&name_of(prototype, entry));
+                let mut compilation = compilation.with_remarks(remarks).with_sources(source);
+                if let Entry::Loop(pc) = entry {
+                    compilation = compilation.with_entry(Position(pc as u32));
+                }
+                self.listener.compiled(compilation, code.code());
+            }),
         }
     }
 
@@ -77,7 +81,7 @@ impl Audience {
             .or_insert_with(|| {
                 let ops = function.code.iter().zip(&function.spans);
                 let spans = ops.map(|(op, &span)| span_of(span).with_noun(noun_of(op)));
-                let (name, file) = (name_of(prototype), self.file_of(prototype));
+                let (name, file) = (name_of(prototype, Entry::Call), self.file_of(prototype));
                 let source = SourceFunction::new(&name, &file, span_of(function.span));
                 (
                     prototype.shared_function(),
@@ -122,23 +126,12 @@ fn noun_of(op: &Op) -> &'static str {
 /// # Errors
 /// As [`Sampler::start`].
 pub unsafe fn start_sampler(vm: &Vm, jit: Option<&Jit>) -> std::io::Result<Sampler> {
-    let space = jit.map_or_else(CodeSpace::new, |jit| jit.runtime.space().clone());
+    let space = jit.map_or_else(CodeSpace::new, |jit| jit.tiers.runtime().space().clone());
     // SAFETY: a machine stays in its box.
     unsafe { Sampler::start(&space, Jit::state(vm), Some(vm.activity())) }
 }
 
-pub(crate) fn describe_exit(heap: &Heap, exit: &TakenExit, why: Why) -> Exit {
-    let reason = match why {
-        _ if exit.is_forced() => "forced by --stress deopt",
-        _ if exit.code().is_invalidated() => "an assumption of the code has broken",
-        _ if exit.is_requested() => "the debug library or the collector has asked for the frame",
-        Why::Feedback => "a type, shape or branch that had not been seen",
-        Why::Presumption => "a rare case that the code leaves out",
-        Why::Callee => "another callee, or another number of results",
-        Why::Finished => "the code ends here, or an error is passing",
-        Why::Interrupt => "an interrupt, or a low stack",
-        Why::Garbage => "the program may be waiting for a collection",
-    };
+pub(crate) fn describe_exit(heap: &Heap, exit: &TakenExit, reason: &str) -> Exit {
     Exit::new(exit.id(), &exit.translation(), reason, |object| {
         describe_object(heap, Shape::from_bits(object.shape))
     })
@@ -164,57 +157,15 @@ fn describe_object(heap: &Heap, shape: Shape) -> String {
     }
 }
 
-pub(crate) fn name_of(prototype: Prototype) -> String {
+pub(crate) fn name_of(prototype: Prototype, entry: Entry) -> String {
     let function = prototype.function();
-    match (&function.name, function.first_line) {
+    let name = match (&function.name, function.first_line) {
         (Some(name), _) => String::from_utf8_lossy(name).into_owned(),
         (None, 0) => "the main chunk".to_owned(),
         (None, line) => format!("function@{line}"),
-    }
-}
-
-pub(crate) fn name_of_entrance(prototype: Prototype, entrance: Entrance) -> String {
-    let (name, function) = (name_of(prototype), prototype.function());
-    match entrance {
-        Entrance::Call => name,
-        Entrance::Loop(pc) => format!("the loop at line {} of {name}", function.lines[pc]),
-    }
-}
-
-/// What a [`Jit`] has done so far.
-#[derive(Clone, Debug, Default)]
-pub struct Statistics {
-    /// Counts of compilations, exits and bytes.
-    pub counts: scuttle::Statistics,
-    /// The failed compilations that are a bug, and not a limit.
-    pub faults: u64,
-    /// Time before lowering.
-    pub midtier_time: Duration,
-    /// Time in lowering and in Cranelift.
-    pub backend_time: Duration,
-    /// The parts of the first that each pass took.
-    pub pass_times: Vec<(Pass, Duration)>,
-    /// How many optional rewrites were made.
-    pub fuel_used: u64,
-    /// How many of each kind, if the optimizer counts them.
-    pub rewrites: Vec<(&'static str, u64)>,
-}
-
-impl Jit {
-    /// The totals so far.
-    pub fn statistics(&self) -> Statistics {
-        let compiler = self.compiler.borrow();
-        Statistics {
-            counts: self.runtime.statistics(),
-            faults: self.faults.get(),
-            midtier_time: compiler.midtier_time(),
-            backend_time: compiler.backend_time(),
-            fuel_used: compiler.optimizer().fuel_used(),
-            rewrites: compiler.optimizer().rewrite_counts().collect(),
-            pass_times: Pass::ALL
-                .iter()
-                .map(|&pass| (pass, compiler.optimizer().time_in(pass)))
-                .collect(),
-        }
+    };
+    match entry {
+        Entry::Call => name,
+        Entry::Loop(pc) => format!("the loop at line {} of {name}", function.lines[pc]),
     }
 }

@@ -1,48 +1,34 @@
 //! The Rust functions that compiled code calls. Each takes the machine first.
 
-use crate::{convention::RUNS_LUA, fields, objects};
-use scuttle::ir::{Effects, Regions, Type};
+use crate::{fields, objects};
+use scuttle::{
+    frontend::{Helper, Scalar, Value as Tagged},
+    ir::{Effects, Regions, Type},
+};
 use scuttle_lua_heap::{self as heap, Cursor, Metamethod, Space, Table, Value};
 use scuttle_lua_syntax::{ArithOp, Comparison, UnaryOp};
 use scuttle_lua_vm::{CallWord, Outcome, REGISTER_ARGS, Vm};
 
-/// A function below, as the IR sees it.
-#[derive(Clone, Copy)]
-pub struct Helper {
-    pub function: *const (),
-    pub effects: Effects,
-    pub results: &'static [Type],
-    pub takes_machine: bool,
+/// A helper below. The functions that give an [`Outcome`] are none: they may run Lua code.
+const fn helper<R>(function: *const (), effects: Effects, results: &'static [Type]) -> Helper<R> {
+    // SAFETY: each constant stands beside its function. The heap only queues what they break, and the
+    // machine reports that after a call or at a poll.
+    unsafe { Helper::new(function, effects, results) }
 }
 
-impl Helper {
-    const fn new(function: *const (), effects: Effects, results: &'static [Type]) -> Self {
-        Self {
-            function,
-            effects,
-            results,
-            takes_machine: true,
-        }
-    }
-
-    /// One that may run Lua code and raise errors.
-    const fn generic(function: *const ()) -> Self {
-        Self::new(function, RUNS_LUA, OUTCOME)
-    }
-
-    const fn on_floats(function: *const ()) -> Self {
-        Self {
-            function,
-            effects: Effects::NONE,
-            results: &[Type::F64],
-            takes_machine: false,
-        }
-    }
+const fn word(function: *const (), effects: Effects) -> Helper<Scalar> {
+    helper(function, effects, &[Type::I64])
 }
 
-const OUTCOME: &[Type] = &crate::convention::RESULTS;
-const VALUE: &[Type] = &[Type::Tagged];
-const WORD: &[Type] = &[Type::I64];
+const fn value(function: *const (), effects: Effects) -> Helper<Tagged> {
+    helper(function, effects, &[Type::Tagged])
+}
+
+const fn pair(function: *const (), effects: Effects) -> Helper<(Scalar, Tagged)> {
+    helper(function, effects, &[Type::I64, Type::Tagged])
+}
+
+const CHANGES_TABLES: Effects = changing(fields::TABLES).collecting();
 
 const fn reading(regions: Regions) -> Effects {
     Effects::NONE.reading(regions)
@@ -77,15 +63,8 @@ pub extern "C" fn box_integer(vm: &mut Vm, value: i64) -> Value {
     vm.heap.integer(value)
 }
 
-pub extern "C" fn allocate_young(vm: &mut Vm, bytes: usize) -> *mut u8 {
-    allocate(vm, Space::Young, bytes)
-}
-
-pub extern "C" fn allocate_old(vm: &mut Vm, bytes: usize) -> *mut u8 {
-    allocate(vm, Space::Old, bytes)
-}
-
-fn allocate(vm: &mut Vm, space: Space, bytes: usize) -> *mut u8 {
+pub extern "C" fn allocate<const IS_OLD: bool>(vm: &mut Vm, bytes: usize) -> *mut u8 {
+    let space = if IS_OLD { Space::Old } else { Space::Young };
     vm.collect_in_compiled_code();
     // SAFETY: compiled code covers the memory with objects before it can collect again.
     unsafe { vm.heap.allocate_raw(space, bytes) }.as_ptr()
@@ -96,8 +75,7 @@ pub extern "C" fn flush_slot_log(vm: &mut Vm) {
 }
 
 /// Calls anything that has no compiled code.
-pub const CALL: Helper = Helper::generic(call as _);
-extern "C" fn call(
+pub extern "C" fn call(
     vm: &mut Vm,
     callee: Value,
     call: CallWord,
@@ -123,11 +101,13 @@ pub fn pad_tail_call(vm: &mut Vm, outcome: Outcome) -> Outcome {
     outcome
 }
 
-/// Runs the frames that an exit has rebuilt.
-pub const RESUME: Helper = Helper::generic(crate::deopt::resume as _);
+/// Returns its arguments, so that a call's exit can refuse their count.
+pub extern "C" fn give_back(_: &mut Vm, status: i64, value: Value) -> Outcome {
+    Outcome { status, value }
+}
 
 /// Whether a call of a value runs a Lua function, through any `__call` handlers.
-pub const CALLS_CLOSURE: Helper = Helper::new(calls_closure as _, reading(Regions::ALL), WORD);
+pub const CALLS_CLOSURE: Helper<Scalar> = word(calls_closure as _, reading(Regions::ALL));
 extern "C" fn calls_closure(vm: &mut Vm, callee: Value) -> i64 {
     let handler = |&value: &Value| {
         let handler = (!value.is_function()).then(|| vm.metamethod(value, Metamethod::Call));
@@ -139,8 +119,7 @@ extern "C" fn calls_closure(vm: &mut Vm, callee: Value) -> i64 {
 }
 
 /// Moves a returned list up by `gap`, pads it with nil to `pad` values, and gives its new end.
-pub const SHIFT_LIST: Helper =
-    Helper::new(shift_list as _, changing(fields::TRANSFER_BUFFER), WORD);
+pub const SHIFT_LIST: Helper<Scalar> = word(shift_list as _, changing(fields::TRANSFER_BUFFER));
 extern "C" fn shift_list(vm: &mut Vm, gap: usize, count: usize, first: Value, pad: usize) -> usize {
     let total = gap + count;
     vm.reserve_transfer(total.max(pad));
@@ -153,19 +132,15 @@ extern "C" fn shift_list(vm: &mut Vm, gap: usize, count: usize, first: Value, pa
 
 /// The array of a function's arguments beyond its `params`. It leaves collecting to the function's
 /// first poll.
-pub const PACK_VARARGS: Helper =
-    Helper::new(pack_varargs as _, reading(fields::TRANSFER_BUFFER), VALUE);
+pub const PACK_VARARGS: Helper<Tagged> = value(pack_varargs as _, reading(fields::TRANSFER_BUFFER));
 extern "C" fn pack_varargs(vm: &mut Vm, params: usize, count: usize) -> Value {
     let (heap, transfer) = vm.heap_and_transfer();
     objects::pack(heap, transfer.get(params..count).unwrap_or_default())
 }
 
 /// Returns the extra arguments in `array` as a function would, but for their count.
-pub const SPREAD_VARARGS: Helper = Helper::new(
-    spread_varargs as _,
-    changing(fields::TRANSFER_BUFFER),
-    VALUE,
-);
+pub const SPREAD_VARARGS: Helper<Tagged> =
+    value(spread_varargs as _, changing(fields::TRANSFER_BUFFER));
 extern "C" fn spread_varargs(vm: &mut Vm, array: Value) -> Value {
     // SAFETY: the array is from `pack`, and nothing collects here.
     let values = unsafe { objects::unpack(array) };
@@ -174,7 +149,7 @@ extern "C" fn spread_varargs(vm: &mut Vm, array: Value) -> Value {
     values.first().copied().unwrap_or(Value::NIL)
 }
 
-pub const RAW_GET: Helper = Helper::new(raw_get as _, reading(fields::TABLES), VALUE);
+pub const RAW_GET: Helper<Tagged> = value(raw_get as _, reading(fields::TABLES));
 extern "C" fn raw_get(vm: &mut Vm, object: Value, key: Value) -> Value {
     vm.heap.get(table(object), key)
 }
@@ -183,11 +158,8 @@ extern "C" fn raw_get(vm: &mut Vm, object: Value, key: Value) -> Value {
 const MAX_CHAIN: usize = 16;
 
 /// `object[key]`, after a status that is negative if that takes more than reading tables.
-pub const LOOK_UP: Helper = Helper::new(
-    look_up as _,
-    reading(fields::TABLES_AND_METATABLES),
-    OUTCOME,
-);
+pub const LOOK_UP: Helper<(Scalar, Tagged)> =
+    pair(look_up as _, reading(fields::TABLES_AND_METATABLES));
 extern "C" fn look_up(vm: &mut Vm, mut object: Value, key: Value) -> Pair {
     for _ in 0..MAX_CHAIN {
         let Some(table) = object.as_table() else {
@@ -206,11 +178,7 @@ extern "C" fn look_up(vm: &mut Vm, mut object: Value, key: Value) -> Pair {
 }
 
 /// Stores under an integer key, and gives whether there was room.
-pub const RAW_SET_INTEGER: Helper = Helper::new(
-    raw_set_integer as _,
-    changing(fields::TABLES).collecting(),
-    WORD,
-);
+pub const RAW_SET_INTEGER: Helper<Scalar> = word(raw_set_integer as _, CHANGES_TABLES);
 extern "C" fn raw_set_integer(vm: &mut Vm, object: Value, key: i64, value: Value) -> i64 {
     let stored = vm.heap.set_int(table(object), key, value).is_ok();
     collect_after(vm, Value::NIL);
@@ -218,11 +186,7 @@ extern "C" fn raw_set_integer(vm: &mut Vm, object: Value, key: i64, value: Value
 }
 
 /// Gives a new table its constructor's capacity, and gives whether there was room.
-pub const RESERVE_ARRAY: Helper = Helper::new(
-    reserve_array as _,
-    changing(fields::TABLES).collecting(),
-    WORD,
-);
+pub const RESERVE_ARRAY: Helper<Scalar> = word(reserve_array as _, CHANGES_TABLES);
 extern "C" fn reserve_array(vm: &mut Vm, object: Value, capacity: usize) -> i64 {
     let reserved = vm.heap.reserve_array(table(object), capacity).is_ok();
     collect_after(vm, Value::NIL);
@@ -230,8 +194,7 @@ extern "C" fn reserve_array(vm: &mut Vm, object: Value, capacity: usize) -> i64 
 }
 
 /// Adds a constant key to a table of a shared shape, and gives whether there was room.
-pub const ADD_FIELD: Helper =
-    Helper::new(add_field as _, changing(fields::TABLES).collecting(), WORD);
+pub const ADD_FIELD: Helper<Scalar> = word(add_field as _, CHANGES_TABLES);
 extern "C" fn add_field(vm: &mut Vm, object: Value, key: Value, value: Value) -> i64 {
     let key = key.as_string().expect("constant keys are strings");
     let stored = vm.heap.set_field(table(object), key, value).is_ok();
@@ -240,8 +203,7 @@ extern "C" fn add_field(vm: &mut Vm, object: Value, key: Value, value: Value) ->
 }
 
 /// Stores the transferred items of a constructor after `skipped` others.
-pub const SET_LIST: Helper = Helper::generic(set_list as _);
-extern "C" fn set_list(vm: &mut Vm, object: Value, skipped: usize, count: usize) -> Outcome {
+pub extern "C" fn set_list(vm: &mut Vm, object: Value, skipped: usize, count: usize) -> Outcome {
     let (heap, transfer) = vm.heap_and_transfer();
     let stored = heap.set_list(table(object), skipped, &transfer[..count]);
     vm.operate_for_compiled(|vm| vm.allocated(stored).map(|()| Value::NIL))
@@ -249,10 +211,9 @@ extern "C" fn set_list(vm: &mut Vm, object: Value, skipped: usize, count: usize)
 
 /// The cursor and the key of a table's next entry, with its value in the transfer buffer. The key
 /// is nil at the end, and the cursor is negative if the loop did not start at the first key.
-pub const NEXT: Helper = Helper::new(
+pub const NEXT: Helper<(Scalar, Tagged)> = pair(
     next as _,
     reading(fields::TABLES).writing(fields::TRANSFER_BUFFER),
-    OUTCOME,
 );
 extern "C" fn next(vm: &mut Vm, object: Value, cursor: Value, key: Value) -> Pair {
     let table = table(object);
@@ -260,22 +221,15 @@ extern "C" fn next(vm: &mut Vm, object: Value, cursor: Value, key: Value) -> Pai
     if cursor == Cursor::START && !key.is_nil() {
         return Pair(-1, Value::NIL);
     }
-    let (cursor, key, value) =
-        vm.heap
-            .next(table, cursor)
-            .unwrap_or((cursor, Value::NIL, Value::NIL));
+    let found = vm.heap.next(table, cursor);
+    let (cursor, key, value) = found.unwrap_or((cursor, Value::NIL, Value::NIL));
     vm.transfer()[0] = value;
-    Pair(
-        cursor
-            .to_value()
-            .as_small_integer()
-            .expect("a cursor is a small integer"),
-        key,
-    )
+    let cursor = cursor.to_value().as_small_integer();
+    Pair(cursor.expect("a cursor is a small integer"), key)
 }
 
 /// Whether a metatable, or nil, has the metamethod with this index.
-pub const HAS_METAMETHOD: Helper = Helper::new(has_metamethod as _, reading(fields::TABLES), WORD);
+pub const HAS_METAMETHOD: Helper<Scalar> = word(has_metamethod as _, reading(fields::TABLES));
 extern "C" fn has_metamethod(vm: &mut Vm, metatable: Value, which: usize) -> i64 {
     metatable
         .as_table()
@@ -283,24 +237,20 @@ extern "C" fn has_metamethod(vm: &mut Vm, metatable: Value, which: usize) -> i64
         .into()
 }
 
-pub const RAW_EQUAL: Helper = Helper::new(raw_equal as _, Effects::NONE, WORD);
+pub const RAW_EQUAL: Helper<Scalar> = word(raw_equal as _, Effects::NONE);
 extern "C" fn raw_equal(_: &mut Vm, a: Value, b: Value) -> i64 {
     a.raw_equals(b).into()
 }
 
 /// -1, 0 or 1.
-pub const ORDER_STRINGS: Helper = Helper::new(order_strings as _, Effects::NONE, WORD);
+pub const ORDER_STRINGS: Helper<Scalar> = word(order_strings as _, Effects::NONE);
 extern "C" fn order_strings(_: &mut Vm, a: Value, b: Value) -> i64 {
     let (a, b) = (a.as_string(), b.as_string());
     a.as_deref().cmp(&b.as_deref()) as i64
 }
 
 /// Joins the transferred strings and numbers. It gives nil for anything else, or if they are too long.
-pub const JOIN: Helper = Helper::new(
-    join as _,
-    reading(fields::TRANSFER_BUFFER).collecting(),
-    VALUE,
-);
+pub const JOIN: Helper<Tagged> = value(join as _, reading(fields::TRANSFER_BUFFER).collecting());
 extern "C" fn join(vm: &mut Vm, count: usize) -> Value {
     let (heap, transfer) = vm.heap_and_transfer();
     let joined = heap.concat(&transfer[..count]).ok().flatten();
@@ -308,7 +258,7 @@ extern "C" fn join(vm: &mut Vm, count: usize) -> Value {
 }
 
 /// The bytes of a string from `start` up to `end`, which are in order and in range; nil if there is no room.
-pub const SUBSTRING: Helper = Helper::new(substring as _, Effects::NONE.collecting(), VALUE);
+pub const SUBSTRING: Helper<Tagged> = value(substring as _, Effects::NONE.collecting());
 extern "C" fn substring(vm: &mut Vm, string: Value, start: usize, end: usize) -> Value {
     let bytes = string
         .as_string()
@@ -317,40 +267,33 @@ extern "C" fn substring(vm: &mut Vm, string: Value, start: usize, end: usize) ->
     collect_after(vm, part.into())
 }
 
-pub const INDEX: Helper = Helper::generic(index as _);
-extern "C" fn index(vm: &mut Vm, object: Value, key: Value) -> Outcome {
+pub extern "C" fn index(vm: &mut Vm, object: Value, key: Value) -> Outcome {
     vm.operate_for_compiled(|vm| vm.index(object, key))
 }
 
-pub const SET_INDEX: Helper = Helper::generic(set_index as _);
-extern "C" fn set_index(vm: &mut Vm, object: Value, key: Value, value: Value) -> Outcome {
+pub extern "C" fn set_index(vm: &mut Vm, object: Value, key: Value, value: Value) -> Outcome {
     vm.operate_for_compiled(|vm| vm.set_index(object, key, value).map(|()| Value::NIL))
 }
 
-pub const SET_FIELD: Helper = Helper::generic(set_field as _);
-extern "C" fn set_field(vm: &mut Vm, object: Value, key: Value, value: Value) -> Outcome {
+pub extern "C" fn set_field(vm: &mut Vm, object: Value, key: Value, value: Value) -> Outcome {
     let key = key.as_string().expect("constant keys are strings");
     vm.operate_for_compiled(|vm| vm.set_field(object, key, value).map(|()| Value::NIL))
 }
 
-pub const ARITH: Helper = Helper::generic(arith as _);
-extern "C" fn arith(vm: &mut Vm, op: ArithOp, a: Value, b: Value) -> Outcome {
+pub extern "C" fn arith(vm: &mut Vm, op: ArithOp, a: Value, b: Value) -> Outcome {
     vm.operate_for_compiled(|vm| vm.arith(op, a, b))
 }
 
-pub const UNARY: Helper = Helper::generic(unary as _);
-extern "C" fn unary(vm: &mut Vm, op: UnaryOp, a: Value) -> Outcome {
+pub extern "C" fn unary(vm: &mut Vm, op: UnaryOp, a: Value) -> Outcome {
     vm.operate_for_compiled(|vm| vm.unary(op, a))
 }
 
-pub const COMPARE: Helper = Helper::generic(compare as _);
-extern "C" fn compare(vm: &mut Vm, comparison: Comparison, a: Value, b: Value) -> Outcome {
+pub extern "C" fn compare(vm: &mut Vm, comparison: Comparison, a: Value, b: Value) -> Outcome {
     vm.operate_for_compiled(|vm| vm.compare(comparison, a, b).map(Value::boolean))
 }
 
 /// Concatenates the transferred values, with metamethods.
-pub const CONCAT: Helper = Helper::generic(concat as _);
-extern "C" fn concat(vm: &mut Vm, count: usize) -> Outcome {
+pub extern "C" fn concat(vm: &mut Vm, count: usize) -> Outcome {
     vm.operate_for_compiled(|vm| {
         let first = vm.top();
         for index in 0..count {
@@ -363,11 +306,12 @@ extern "C" fn concat(vm: &mut Vm, count: usize) -> Outcome {
 
 macro_rules! float_helpers {
     ($($name:ident = |$($arg:ident),*| $body:expr;)*) => {$(
-        pub const $name: Helper = {
+        pub const $name: Helper<Scalar> = {
             extern "C" fn function($($arg: f64),*) -> f64 {
                 $body
             }
-            Helper::on_floats(function as _)
+            // SAFETY: it only computes.
+            unsafe { Helper::pure(function as _, &[Type::F64]) }
         };
     )*};
 }

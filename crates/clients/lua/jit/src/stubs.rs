@@ -1,18 +1,31 @@
-//! The small compiled functions that join compiled code to the interpreter.
+//! How compiled functions call each other, and the small ones that join them to the interpreter.
+//!
+//! A function is `(callee, call, a0, a1, a2, a3) -> (status, r0)`, where `call` is a [`CallWord`].
+//! Missing arguments and a missing result are nil; further ones are at their own indices in the
+//! transfer buffer. See [`Outcome`] for the status.
 
 use crate::{
-    convention::{self, PARAMS, RESULTS},
-    model::{ABI, Model},
-    runtime::{self, Helper},
-    unit::Constants,
+    client::Lua,
+    deopt, fields,
+    model::{ABI, ENTRY_OF, Model},
+    runtime,
 };
 use scuttle::{
-    Compiler, Error,
-    backend::{self, Code, CodeSpace, Entry},
-    ir::{BinaryOp, Builder, Call, CallConv, Cond, Edge, Function, FunctionId, Op, Type},
+    Error,
+    backend::{Backend, Code, CodeSpace, Entry, Options},
+    ir::{
+        BinaryOp, Builder, Call, CallConv, Cond, Edge, Effects, Function, FunctionId,
+        Type::{self, I64, Ptr, Tagged},
+    },
 };
-use scuttle_lua_heap::layout;
-use scuttle_lua_vm::Outcome;
+use scuttle_lua_vm::{CallWord, Outcome, REGISTER_ARGS};
+
+pub const PARAMS: &[Type] = &[Tagged, I64, Tagged, Tagged, Tagged, Tagged];
+pub const RESULTS: &[Type] = &[I64, Tagged];
+const _: () = assert!(PARAMS.len() == 2 + REGISTER_ARGS);
+
+/// Loop code takes the address of its frame's registers, its closure and its packed extra arguments.
+pub const LOOP_PARAMS: &[Type] = &[Ptr, Tagged, Tagged];
 
 pub struct Stubs {
     /// Calls a function from Rust.
@@ -27,75 +40,47 @@ pub struct Stubs {
     pub leave_loop: Code,
 }
 
-/// Loop code takes the address of its frame's registers, its closure and its packed extra arguments.
-pub const LOOP_PARAMS: [Type; 3] = [Type::Ptr, Type::Tagged, Type::Tagged];
-
-pub fn new_function(
-    name: impl Into<String>,
-    id: FunctionId,
-    params: &[Type],
-    results: &[Type],
-) -> Function {
-    let mut function = Function::new(name, id, params, results);
-    function.default_tagged = layout::NIL;
-    function
-}
-
 impl Stubs {
-    pub fn new(compiler: &mut Compiler, space: &CodeSpace) -> Result<Self, Error> {
-        // The stubs only ever tail-call functions, which have an entry of their own.
-        let model = Model {
-            constants: &Constants::default(),
-            default_entry: 0,
-        };
+    pub fn new(backend: &mut Backend, space: &CodeSpace) -> Result<Self, Error> {
         let mut install = |function| -> Result<Code, Error> {
-            let compiled =
-                compiler
-                    .backend_mut()
-                    .compile(&function, &model, &backend::Options::default())?;
+            // The stubs only ever tail-call functions, so they need no default entry.
+            let compiled = backend.compile(&function, &Model::default(), &Options::default())?;
             Ok(space.install(compiled, |_| unreachable!("stubs name no objects"))?)
         };
-        let mut leave_loop = new_function("leave_loop", FunctionId(0), &[], &[]);
-        let entry = leave_loop.entry();
-        Builder::new(&mut leave_loop, entry).ret(&[]);
+        let mut leave_loop = Function::new("leave_loop", FunctionId(0), &[], &[]);
+        Builder::at_entry(&mut leave_loop).ret(&[]);
         Ok(Self {
-            interpret: install(forwarding("interpret", &PARAMS, runtime::CALL))?,
-            resume: install(forwarding("resume", &[], runtime::RESUME))?,
+            interpret: install(forwarding("interpret", PARAMS, runtime::call as _))?,
+            resume: install(forwarding("resume", &[], deopt::resume as _))?,
             leave_loop: install(leave_loop)?,
-            call: compiler
-                .backend_mut()
-                .entry(space, ABI, &PARAMS, &RESULTS)?,
-            enter_loop: compiler
-                .backend_mut()
-                .entry(space, ABI, &LOOP_PARAMS, &[])?,
+            call: backend.entry(space, ABI, PARAMS, RESULTS)?,
+            enter_loop: backend.entry(space, ABI, LOOP_PARAMS, &[])?,
         })
+    }
+
+    pub fn client(&self) -> Lua {
+        let default_entry = self.interpret.address();
+        Lua { default_entry }
     }
 }
 
 /// A function that passes its parameters to `helper`, and makes the tail call that it may ask for.
 /// That keeps tail calls between compiled and interpreted functions from using the native stack.
-fn forwarding(name: &str, params: &[Type], helper: Helper) -> Function {
-    let mut function = new_function(name, FunctionId(0), params, &RESULTS);
-    let (entry, params) = (function.entry(), function.params().to_vec());
+fn forwarding(name: &str, params: &[Type], helper: *const ()) -> Function {
+    let mut function = Function::new(name, FunctionId(0), params, RESULTS);
     let (done, tail) = (function.add_block(), function.add_block());
-    let b = &mut Builder::new(&mut function, entry);
-    let operands = [
-        vec![
-            b.address(helper.function as usize),
-            b.value(Op::Context, &[]),
-        ],
-        params,
-    ]
-    .concat();
-    let call = b.push(
-        Op::Call(Call::new(CallConv::Native, helper.effects)),
-        &operands,
-        &RESULTS,
+    let b = &mut Builder::at_entry(&mut function);
+    let (address, context) = (b.address(helper as usize), b.context());
+    let args = [&[context], b.function.params()].concat();
+    let outcome = b.call(
+        Call::new(CallConv::Native, Effects::ALL),
+        address,
+        &args,
+        RESULTS,
         None,
     );
-    let (status, value) = (b.function[call].results[0], b.function[call].results[1]);
-    let tail_status = b.i64(Outcome::TAIL_CALL);
-    let is_done = b.compare(Cond::Lt, tail_status, status);
+    let (tail_status, tail_bit) = (b.i64(Outcome::TAIL_CALL), b.i64(CallWord::TAIL as i64));
+    let is_done = b.compare(Cond::Lt, tail_status, outcome[0]);
     b.branch(
         is_done,
         Edge::new(done, []).with_weight(8),
@@ -103,12 +88,14 @@ fn forwarding(name: &str, params: &[Type], helper: Helper) -> Function {
     );
 
     b.block = done;
-    b.ret(&[status, value]);
+    b.ret(&outcome);
 
     b.block = tail;
-    let count = b.binary(BinaryOp::Sub, tail_status, status);
-    let arguments = convention::transferred_arguments(b, count);
-    let entry = convention::entry_of(b, value);
-    convention::tail_call(b, entry, value, arguments);
+    let count = b.binary(BinaryOp::Sub, tail_status, outcome[0]);
+    let mut args = vec![outcome[1], b.binary(BinaryOp::Or, count, tail_bit)];
+    let transfer = b.load_raw(fields::TRANSFER_BASE, context);
+    args.extend((0..REGISTER_ARGS).map(|index| b.load_raw(fields::transfer(index), transfer)));
+    let entry = b.client(ENTRY_OF, fields::READS_ENTRIES, &outcome[1..], &[Ptr]);
+    b.tail_call(entry[0], &args);
     function
 }

@@ -1,9 +1,10 @@
 //! From IR to machine code.
 
-use crate::{Error, Optimizer, Options, Prepared, clock::Clock};
+use super::Work;
+use crate::{Error, Optimizer, Options, Pass, Prepared, clock::Clock};
 use scuttle_cranelift::{self as backend, Backend, Boxing, Compiled, ObjectModel};
 use scuttle_inline::Callees;
-use scuttle_ir::{Function, HeapFacts, Kinds, Type};
+use scuttle_ir::{Function, HeapFacts, Kinds, Type, emit::Emitter};
 use std::time::Duration;
 
 /// An optimizer and a back end. It holds no code, and can be sent to another thread.
@@ -35,6 +36,7 @@ use std::time::Duration;
 pub struct Compiler {
     optimizer: Optimizer,
     backend: Backend,
+    building_time: Duration,
     backend_time: Duration,
 }
 
@@ -47,8 +49,17 @@ impl Compiler {
         Ok(Self {
             optimizer: Optimizer::new(options),
             backend: Backend::new()?,
+            building_time: Duration::ZERO,
             backend_time: Duration::ZERO,
         })
+    }
+
+    /// Lends `build` an [emitter](Optimizer::emitter) for `function`. Its time counts as the mid-tier's.
+    pub fn build<T>(&mut self, function: Function, build: impl FnOnce(Emitter<'_>) -> T) -> T {
+        let start = Clock::now();
+        let built = build(self.optimizer.emitter(function));
+        self.building_time += start.elapsed();
+        built
     }
 
     /// [`Optimizer::prepare`], for the client's thread. It verifies only what it must, and leaves
@@ -107,12 +118,33 @@ impl Compiler {
 
     /// The CPU time spent before lowering.
     pub fn midtier_time(&self) -> Duration {
-        self.optimizer.total_time()
+        self.building_time + self.optimizer.total_time()
     }
 
     /// The CPU time spent in lowering and in Cranelift.
     pub fn backend_time(&self) -> Duration {
         self.backend_time
+    }
+
+    /// All its times and counts.
+    pub fn work(&self) -> Work {
+        let optimizer = &self.optimizer;
+        let time_in = |&pass: &Pass| (pass, optimizer.time_in(pass));
+        Work {
+            midtier_time: self.midtier_time(),
+            backend_time: self.backend_time,
+            pass_times: Pass::ALL.iter().map(time_in).collect(),
+            fuel_used: optimizer.fuel_used(),
+            rewrites: optimizer.rewrite_counts().collect(),
+        }
+    }
+
+    /// Drops whatever a panic has left half done.
+    pub(super) fn recover(&mut self) {
+        self.optimizer.take_remarks();
+        if let Ok(backend) = Backend::new() {
+            self.backend = backend;
+        }
     }
 }
 

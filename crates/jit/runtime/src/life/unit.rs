@@ -119,6 +119,13 @@ impl<P> Attempt<P> {
         }
     }
 
+    /// Whether all that it has assumed is still so.
+    pub fn assumptions_hold(&self) -> bool {
+        let mut registry = self.runtime.0.registry.borrow_mut();
+        self.serial
+            .is_some_and(|serial| registry.dependent(serial).is_some())
+    }
+
     /// Counts the attempt as failed, under `reason`: the `name` of an error, or one of the client's own.
     pub fn fail(self, reason: &'static str) {
         tracing::debug!(reason, "cannot compile");

@@ -1,295 +1,286 @@
-//! Calls: of Lua values, and of the runtime.
+//! Calls: of Lua values, and of the runtime's functions that may run Lua code.
 
 use super::{
-    Results, Translator, Why,
-    choice::{Cases, Dead, Step},
-    lists::Values,
+    Results, Translator,
+    lists::{Returned, Values, uncounted},
+    values::ANY,
 };
-use crate::{
-    compilation::{CallSite, Callee},
-    convention, fields,
-    runtime::{self, Helper},
+use crate::{client::Lua, fields, model::ENTRY_OF, runtime, stubs::RESULTS};
+use scuttle::{
+    frontend::{Cases, Cause, Operands, Scalar, Seen, Step, Test, Value},
+    ir::{self, Accept, CallConv, Type},
 };
-use scuttle::ir::{Call, CallConv, Cond, Invoke, Op, Value};
 use scuttle_lua_heap::{self as heap, Kind, Metamethod};
 use scuttle_lua_syntax::{List, Reg, Want};
 use scuttle_lua_vm::{
-    REGISTER_ARGS,
-    feedback::{Site, Target, Types},
+    CallWord, Prototype, REGISTER_ARGS,
+    feedback::{Entry, Target, Types},
 };
 
-impl Translator<'_, '_> {
-    fn helper_operands(&mut self, helper: Helper, args: &[Value]) -> Vec<Value> {
-        let address = self.b.address(helper.function as usize);
-        let machine = helper.takes_machine.then(|| self.b.value(Op::Context, &[]));
-        [&[address], machine.as_slice(), args].concat()
-    }
+/// Extra arguments add up through inlined calls, and must stay within the transfer buffer.
+const MAX_OPERANDS: usize = 64;
 
-    /// Calls a helper that neither runs Lua code nor raises errors.
-    pub(super) fn call(&mut self, helper: Helper, args: &[Value]) -> Vec<Value> {
-        let operands = self.helper_operands(helper, args);
-        let inst = self.b.push(
-            Op::Call(Call::new(CallConv::Native, helper.effects)),
-            &operands,
-            helper.results,
-            None,
-        );
-        self.b.function[inst].results.to_vec()
-    }
+/// What a call calls, which says where its feedback is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Callee {
+    /// The operand of a call or the iterator of a loop.
+    Operand,
+    /// The function that is passed to `pcall`.
+    Protected,
+    /// A metamethod. There is no feedback on it, as it is known.
+    Handler,
+}
 
-    /// Has a helper do the whole of the current op, and gives its result.
-    pub(super) fn operate(&mut self, helper: Helper, args: &[Value]) -> Value {
-        let (operands, exit) = (self.helper_operands(helper, args), self.waiting_exit());
-        convention::call(
-            &mut self.b,
-            CallConv::Native,
-            &operands,
-            Results::Padded(1),
-            exit,
-        )[0]
-    }
-
-    fn call_site(&mut self, callee: Callee, results: Results, is_tail_call: bool) -> Invoke {
-        let site = CallSite {
-            prototype: self.prototype,
-            pc: self.pc,
-            callee,
-            results,
-            is_tail_call,
+impl Translator<'_, '_, '_> {
+    /// Calls code that gives an `Outcome`.
+    fn call_code(
+        &self,
+        code: (CallConv, Scalar),
+        operands: impl Operands,
+        results: Results,
+    ) -> Step<Returned> {
+        let accept = match results {
+            Results::Exactly(count) => Accept::Exactly(count as u16),
+            Results::Padded(_) | Results::Returned => Accept::NonNegative,
         };
-        Invoke::new(self.cx.call_site(site), fields::ANY_WRITE)
+        // SAFETY: each caller passes what its code takes.
+        let (count, first) = unsafe { self.call(code, operands, (accept, RESULTS)) }?;
+        Ok(match results {
+            Results::Returned => (count, vec![first]),
+            Results::Padded(0) | Results::Exactly(0) => uncounted(Vec::new()),
+            Results::Padded(wanted) => {
+                uncounted([vec![first], self.load_padded(1..wanted, count)].concat())
+            }
+            Results::Exactly(wanted) => {
+                uncounted([vec![first], self.load_transfer(1..wanted)].concat())
+            }
+        })
     }
 
-    /// Calls `function` for the current op, in a way that can be inlined.
+    pub(super) fn call_runtime(
+        &self,
+        function: *const (),
+        operands: impl Operands,
+        results: Results,
+    ) -> Step<Returned> {
+        let code = (CallConv::Native, self.address(function as usize));
+        self.call_code(code, (self.context(), operands), results)
+    }
+
+    /// Has the runtime do the whole of the op, and gives its result.
+    pub(super) fn operate(&self, function: *const (), operands: impl Operands) -> Step<Value> {
+        Ok(self.call_runtime(function, operands, Results::Padded(1))?.1[0])
+    }
+
+    /// Calls `function` without inlining it.
+    fn call_function(&self, function: Value, args: &Values, results: Results) -> Step<Returned> {
+        let (count, args) = self.pass(args, REGISTER_ARGS);
+        let call = self.or(count, CallWord::new(0, self.is_tail_call()).0 as i64);
+        let known = self.known_object(function).unwrap_or(heap::Value::NIL);
+        if known.is_kind(Kind::NativeFunction) && !self.is_tail_call() {
+            return self.call_runtime(runtime::call as _, (function, call, args), results);
+        }
+        // SAFETY: a prototype starts with its entry, and the model implements the operation.
+        let entry = unsafe {
+            match known.as_closure().map(Prototype::of) {
+                Some(prototype) => self.load_raw(fields::ENTRY, self.address(prototype.address())),
+                None => self.client_op(ENTRY_OF, fields::READS_ENTRIES, function, &[Type::Ptr])?,
+            }
+        };
+        self.call_code((CallConv::Compiled, entry), (function, call, args), results)
+    }
+
+    /// Calls the first of `operands` with the others, in a way that can be inlined.
     pub(super) fn invoke(
-        &mut self,
-        function: Value,
-        args: &[Value],
+        &self,
+        operands: &[Value],
         callee: Callee,
         results: Results,
-    ) -> Vec<Value> {
-        let (invoke, exit) = (self.call_site(callee, results, false), self.waiting_exit());
-        let operands = [&[function], args].concat();
-        let inst = self
-            .b
-            .push(Op::Invoke(invoke), &operands, &results.types(), Some(exit));
-        self.b.function[inst].results.to_vec()
+    ) -> Step<Returned> {
+        let (function, args) = (operands[0], &operands[1..]);
+        let is_pcall = self.known_object(function) == Some(self.vm().pcall_function());
+        let (inner, wanted) = match results {
+            Results::Padded(count) => (Results::Padded(count.saturating_sub(1)), count),
+            Results::Exactly(count @ 1..) => (Results::Exactly(count - 1), count),
+            Results::Exactly(0) | Results::Returned => (Results::Returned, 0),
+        };
+        if is_pcall && inner != Results::Returned && !args.is_empty() {
+            // Feedback is kept only on the callee of the outermost `pcall`.
+            let callee = if callee == Callee::Operand {
+                Callee::Protected
+            } else {
+                Callee::Handler
+            };
+            let (_, values) = self.call_through(0, || self.invoke(args, callee, inner))?;
+            return Ok(uncounted(
+                [true.into()]
+                    .into_iter()
+                    .chain(values)
+                    .take(wanted)
+                    .collect(),
+            ));
+        }
+        let call = || self.call_function(function, &Values::Known(args.to_vec()), results);
+        if operands.len() > MAX_OPERANDS {
+            return call();
+        }
+        let activation = |prototype, closure| self.activation((prototype, closure), args, results);
+        self.dispatch(operands, || self.seen_callees(callee), activation, call)
     }
 
-    /// The one native function that the current op is expected to call.
-    fn sole_native(&self, function: Value, site: &Site) -> Option<heap::Value> {
-        match (self.known_object(function), &site.targets.seen[..]) {
-            (Some(known), _) => Some(known).filter(|known| known.is_kind(Kind::NativeFunction)),
-            (None, &[Target::Native(native)])
-                if site.targets.types.is_only(Types::NATIVE_FUNCTION) =>
-            {
-                Some(native)
-            }
-            _ => None,
+    fn seen_callees(&self, callee: Callee) -> Seen<Lua> {
+        let targets = match callee {
+            Callee::Operand => self.site().targets,
+            Callee::Protected => self.site().protected_targets,
+            Callee::Handler => return Seen::default(),
+        };
+        let with_test = |target: &Target| {
+            let prototype = target.prototype().filter(|_| !targets.is_megamorphic)?;
+            Some(match target {
+                Target::Closure(closure) => (prototype, Test::Same(closure.value())),
+                _ => (
+                    prototype,
+                    Test::Shape(ir::Shape(prototype.closure_shape().bits())),
+                ),
+            })
+        };
+        Seen {
+            targets: targets.seen.iter().filter_map(with_test).collect(),
+            is_complete: targets.types.is_only(Types::CLOSURE) && !targets.is_megamorphic,
         }
     }
 
-    /// Calls `function` and waits. It gives values of the types of `results` or, if it knows them
-    /// without calling, the results themselves.
-    fn call_value(&mut self, function: Value, args: Values, results: Results) -> Step<Returned> {
-        let args = match args {
-            Values::Known(args) => args,
-            Values::Transferred(count) => {
-                let (args, entry) = (
-                    convention::transferred_arguments(&mut self.b, count),
-                    convention::entry_of(&mut self.b, function),
-                );
-                let (operands, exit) = (
-                    [&[entry, function], &args[..]].concat(),
-                    self.waiting_exit(),
-                );
-                return Ok(Returned::Shaped(convention::call(
-                    &mut self.b,
-                    CallConv::Compiled,
-                    &operands,
-                    results,
-                    exit,
-                )));
-            }
+    /// Calls `function` and waits. It gives what `results` asks for or, if it knows them without
+    /// calling, exactly the results, and says which.
+    fn call_value(
+        &self,
+        function: Value,
+        args: &Values,
+        results: Results,
+    ) -> Step<(Results, Returned)> {
+        let Values::Known(args) = args else {
+            return Ok((results, self.call_function(function, args, results)?));
         };
+        let invoke =
+            |function| self.invoke(&[&[function], &args[..]].concat(), Callee::Operand, results);
         if !self.speculates() {
-            return Ok(Returned::Shaped(self.invoke(
-                function,
-                &args,
-                Callee::Operand,
-                results,
-            )));
+            return Ok((results, invoke(function)?));
         }
         let site = self.site();
         if site.targets.types.is_empty() {
             return self.miss();
         }
-        if let Some(native) = self.sole_native(function, &site) {
+        let native = match (self.known_object(function), &site.targets.seen[..]) {
+            (Some(known), _) => Some(known).filter(|known| known.is_kind(Kind::NativeFunction)),
+            (None, &[Target::Native(only)])
+                if site.targets.types.is_only(Types::NATIVE_FUNCTION) =>
+            {
+                Some(only)
+            }
+            _ => None,
+        };
+        if let Some(native) = native {
             let function = self.require_same(function, native)?;
-            return match self.intrinsic(native, &args, results) {
-                Some(values) => values.map(Returned::Known),
-                None => Ok(Returned::Shaped(self.invoke(
-                    function,
-                    &args,
-                    Callee::Operand,
-                    results,
-                ))),
-            };
-        }
-        let mut cases = Cases::new();
-        for &entry in site
-            .entries
-            .iter()
-            .filter(|entry| site.targets.types.is_only(Types::TABLE) && entry.receiver.is_table())
-        {
-            let args = [&[function], &args[..]].concat();
-            cases = cases.case(move |t| {
-                t.require_object(function)?;
-                t.require_shape(function, entry.receiver)?;
-                let handler = t.handler_of(function, entry, Metamethod::Call)?;
-                let handler = if handler.is_function() {
-                    t.constant(handler)
-                } else {
-                    t.miss()?
-                };
-                Ok(t.invoke(handler, &args, Callee::Handler, results))
+            return Ok(match self.intrinsic(native, args, results).transpose()? {
+                Some(values) => (Results::Exactly(values.len()), uncounted(values)),
+                None => (results, invoke(function)?),
             });
         }
-        let is_covered = site.targets.types.is_only(Types::TABLE)
-            && !site.is_megamorphic
-            && !site.entries.is_empty();
-        self.choose(cases.when(!is_covered, |t| {
-            Ok(t.invoke(function, &args, Callee::Operand, results))
-        }))
-        .map(Returned::Shaped)
+        let is_table = site.targets.types.is_only(Types::TABLE);
+        let is_covered = is_table && !site.is_megamorphic && !site.entries.is_empty();
+        let callable = site
+            .entries
+            .iter()
+            .filter(|entry| is_table && entry.receiver.is_table());
+        let cases = Cases::new().each(callable, |&entry| {
+            let operands =
+                self.handler_operands(function, args, entry, heap::Value::is_function)?;
+            self.invoke(&operands, Callee::Handler, results)
+        });
+        Ok((
+            results,
+            self.choose(cases.when(!is_covered, || invoke(function)))?,
+        ))
     }
 
-    pub(super) fn call_op(&mut self, func: Reg, args: List, want: Want) -> Step<()> {
-        let (args, results) = (
-            self.take_list(func.index() + 1, args, REGISTER_ARGS),
-            self.results_for(want),
-        );
-        match self.call_value(self.get(func), args, results)? {
-            Returned::Shaped(values) => self.deliver(func, want, results, values),
-            Returned::Known(values) => self.deliver_known(func, want, values),
-        }
+    /// Requires a table like that of `entry`, whose `__call` is fit, and gives that and its arguments.
+    fn handler_operands(
+        &self,
+        table: Value,
+        args: &[Value],
+        entry: Entry,
+        is_fit: fn(heap::Value) -> bool,
+    ) -> Step<Vec<Value>> {
+        let handler = self.handler_of(
+            self.require_shape(table, entry.receiver)?,
+            entry,
+            Metamethod::Call,
+        )?;
+        self.require(is_fit(handler).into())?;
+        Ok([&[self.constant(handler), table], args].concat())
+    }
+
+    pub(super) fn call_op(&self, func: Reg, args: List, want: Want) -> Step<()> {
+        let args = self.take_list(func.index() + 1, args, REGISTER_ARGS)?;
+        let (results, returned) = self.call_value(self.reg(func), &args, self.results_for(want))?;
+        self.deliver(func, want, results, returned);
         Ok(())
     }
 
     /// Only a Lua function replaces its caller's frame. A native one may need it for a message.
-    pub(super) fn tail_call_op(&mut self, func: Reg, args: List) -> Step<()> {
-        let Some(results) = self.role.results() else {
-            return self.leave(Why::Finished);
-        };
-        let (function, args) = (
-            self.get(func),
-            self.take_list(func.index() + 1, args, REGISTER_ARGS),
-        );
-        let can_exit = self.checkpoint.is_some();
-        let seen = if can_exit && self.speculates() {
-            self.site().targets.types
+    pub(super) fn tail_call_op(&self, func: Reg, args: List) -> Step<()> {
+        let args = &self.take_list(func.index() + 1, args, REGISTER_ARGS)?;
+        let (function, results, can_exit) = (self.reg(func), *self.call_context(), self.can_exit());
+        let speculates = can_exit && self.speculates();
+        let site = if speculates {
+            self.site()
         } else {
-            super::values::ANY
+            Default::default()
         };
-        let types = self.types(function, seen);
-        let is_callable_table = can_exit && self.speculates() && types.intersects(Types::TABLE);
-        let (replacing, handled) = (args.clone(), args.clone());
-        // With no way back to the interpreter, a helper must tell where any handlers lead.
-        let may_have_handler = !can_exit && !types.is_only(Types::FUNCTION);
-        let resolved = args.clone();
-        self.choose(
-            Cases::new()
-                .when(types.intersects(Types::CLOSURE), |t| {
-                    t.require_kind(function, Kind::Closure)?;
-                    t.replace_frame(function, replacing, Callee::Operand, results)
-                })
-                .when(is_callable_table, |t| {
-                    t.replace_frame_by_handler(function, handled, results)
-                })
-                .when(may_have_handler, |t| {
-                    let answer = t.call(runtime::CALLS_CLOSURE, &[function])[0];
-                    let calls_closure = t.compare_with(Cond::Ne, answer, 0);
-                    t.require(calls_closure)?;
-                    t.replace_frame(function, resolved, Callee::Handler, results)
-                })
-                .when(!types.without(Types::CLOSURE).is_empty(), |t| {
-                    if can_exit {
-                        // The interpreter makes this call, lest a chain of them grow the stack.
-                        t.choose(
-                            Cases::new()
-                                .case(|t| t.require_kind(function, Kind::NativeFunction))
-                                .when(!types.is_only(Types::FUNCTION), |t| t.leave(Why::Finished)),
-                        )?;
-                    }
-                    match t.call_value(function, args, results)? {
-                        Returned::Shaped(values) => t.b.ret(&values),
-                        Returned::Known(values) => t.return_values(Values::Known(values))?,
-                    }
-                    Err(Dead)
-                }),
-        )
-    }
-
-    /// Requires a table whose `__call` is a Lua function, as in `return Class(x)`.
-    fn replace_frame_by_handler(
-        &mut self,
-        table: Value,
-        args: Values,
-        results: Results,
-    ) -> Step<()> {
-        let Values::Known(args) = args else {
-            return self.miss();
-        };
-        let mut cases = Cases::new();
-        for entry in self.site().entries {
-            let args = Values::Known([&[table], &args[..]].concat());
-            cases = cases.when(entry.receiver.is_table(), move |t| {
-                t.require_object(table)?;
-                t.require_shape(table, entry.receiver)?;
-                let handler = t.handler_of(table, entry, Metamethod::Call)?;
-                if !handler.is_kind(Kind::Closure) {
-                    return t.miss();
+        let types = self.types(function, if speculates { site.targets.types } else { ANY });
+        let replace_frame = || {
+            self.tail_call(|| match args {
+                Values::Known(args) => {
+                    self.invoke(&[&[function], &args[..]].concat(), Callee::Operand, results)
                 }
-                let handler = t.constant(handler);
-                t.replace_frame(handler, args, Callee::Handler, results)
-            });
+                Values::Transferred(_) => self.call_function(function, args, results),
+            })
+        };
+        let mut cases = Cases::new().when(types.intersects(Types::CLOSURE), || {
+            self.require_kind(function, Kind::Closure)
+                .and_then(|_| replace_frame())
+        });
+        if let (Values::Known(args), true) = (args, types.intersects(Types::TABLE)) {
+            // A table whose `__call` is a Lua function, as in `return Class(x)`.
+            cases = cases.each(
+                site.entries.iter().filter(|it| it.receiver.is_table()),
+                |&entry| {
+                    let operands = self
+                        .handler_operands(function, args, entry, |it| it.is_kind(Kind::Closure))?;
+                    self.tail_call(|| self.invoke(&operands, Callee::Handler, results))
+                },
+            );
         }
+        let cases = cases
+            // With no way back to the interpreter, a helper must tell where any handlers lead.
+            .when(!can_exit && !types.is_only(Types::FUNCTION), || {
+                self.require(self.ne(self.help(runtime::CALLS_CLOSURE, function)?, 0))?;
+                replace_frame()
+            })
+            .when(!types.without(Types::CLOSURE).is_empty(), || {
+                if can_exit {
+                    // The interpreter calls anything else, lest a chain of such calls grow the stack.
+                    let native =
+                        Cases::new().case(|| self.require_kind(function, Kind::NativeFunction));
+                    self.choose(native.when(!types.is_only(Types::FUNCTION), || {
+                        self.leave(Cause::Finished)
+                    }))?;
+                }
+                match self.call_value(function, args, results)? {
+                    (given, returned) if given == results => self.ret(returned),
+                    (_, (_, values)) => self.return_values(Values::Known(values)),
+                }
+            });
         self.choose(cases)
     }
-
-    fn replace_frame(
-        &mut self,
-        function: Value,
-        args: Values,
-        callee: Callee,
-        results: Results,
-    ) -> Step<()> {
-        match args {
-            Values::Known(args) => {
-                let invoke = self.call_site(callee, results, true);
-                self.b.terminate(
-                    Op::TailInvoke(invoke),
-                    &[&[function], &args[..]].concat(),
-                    [],
-                );
-            }
-            Values::Transferred(count) => {
-                self.is_refused |= results != Results::Returned;
-                let (args, entry) = (
-                    convention::transferred_arguments(&mut self.b, count),
-                    convention::entry_of(&mut self.b, function),
-                );
-                convention::tail_call(&mut self.b, entry, function, args);
-            }
-        }
-        Err(Dead)
-    }
-}
-
-/// What a call gives.
-enum Returned {
-    /// Values of the types of the [`Results`] that were asked for.
-    Shaped(Vec<Value>),
-    /// Each of its results.
-    Known(Vec<Value>),
 }

@@ -2,14 +2,19 @@
 
 use super::{
     Translator,
-    choice::{Cases, Step},
     values::{FALSY, INTEGERS, OBJECTS},
 };
-use crate::{fields, runtime};
-use scuttle::ir::{Cond, Type, Value};
+use crate::runtime;
+use scuttle::{
+    frontend::{Cases, Scalar, Step, Value},
+    ir::{Cond, Type},
+};
 use scuttle_lua_heap::{Kind, Metamethod, Shape};
 use scuttle_lua_syntax::{Comparison, Condition, Target};
-use scuttle_lua_vm::{comparison_event, feedback::Types};
+use scuttle_lua_vm::{
+    comparison_event,
+    feedback::{Entry, Types},
+};
 
 /// What equals only itself, whatever metatables say.
 const UNIQUE: Types = Types::NIL
@@ -17,116 +22,97 @@ const UNIQUE: Types = Types::NIL
     .union(Types::SHORT_STRING)
     .union(Types::FUNCTION);
 
-impl Translator<'_, '_> {
-    pub(super) fn test(&mut self, value: Value, jump_if: bool, target: Target) -> Step<()> {
+impl Translator<'_, '_, '_> {
+    pub(super) fn test(&self, value: Value, jump_if: bool, target: Target) -> Step<()> {
         let types = self.operand_types(0, value);
         if types.is_empty() {
             return self.miss();
         }
-        let go = |t: &mut Self| t.go_to(target.pc());
+        let go = || self.go_to(target.pc());
         if !types.is_only(OBJECTS | FALSY) || !types.intersects(OBJECTS) {
-            let is_truthy = self.is_truthy(value);
-            return self.branch(is_truthy, jump_if, go);
+            return self.branch(self.is_truthy(value), jump_if, self.counts(), go);
         }
         // Whoever uses the object will ask just this.
-        let is_object = self.b.is_object(value);
-        let exclude_others = |t: &mut Self| {
-            let is_truthy = t.is_truthy(value);
-            t.require_that(is_truthy, false)
-        };
+        let is_object = self.is_object(value);
+        let exclude_others = || self.require_that(self.is_truthy(value), false);
         if jump_if {
-            self.branch(is_object, true, go)?;
-            exclude_others(self)
+            self.branch(is_object, true, self.counts(), go)?;
+            exclude_others()
         } else {
-            self.branch(is_object, false, |t| exclude_others(t).and_then(|()| go(t)))
+            self.branch(is_object, false, self.counts(), || {
+                exclude_others().and_then(|()| go())
+            })
         }
     }
 
-    pub(super) fn compare(
-        &mut self,
+    pub(super) fn compare_op(
+        &self,
         condition: Condition,
-        a: Value,
-        b: Value,
+        [a, b]: [Value; 2],
         target: Target,
     ) -> Step<()> {
-        if self.speculates() && self.seen.operands[0].is_empty() && self.branch_counts() == (0, 0) {
+        if self.speculates() && self.seen.operands[0].is_empty() && self.counts() == (0, 0) {
             return self.miss();
         }
         let comparison = condition.comparison();
         let types = [self.operand_types(0, a), self.operand_types(1, b)];
-        let (cases, others) = match comparison {
+        let cases = match comparison {
             Comparison::Eq => self.equality_cases([a, b], types),
-            Comparison::Lt => order_cases(Cond::Lt, [a, b], types),
-            Comparison::Le => order_cases(Cond::Le, [a, b], types),
+            Comparison::Lt => self.order_cases(Cond::Lt, [a, b], types),
+            Comparison::Le => self.order_cases(Cond::Le, [a, b], types),
         };
-        let holds = self.with_handlers(
-            cases,
-            others,
-            comparison_event(comparison),
-            [a, b],
-            |t, result| t.is_truthy(result),
-            |t| {
-                let comparison = t.b.i64(comparison as i64);
-                t.operate(runtime::COMPARE, &[comparison, a, b])
-            },
-        )?;
-        self.branch(holds, condition.jump_if(), |t| t.go_to(target.pc()))
+        let general = || self.operate(runtime::compare as _, (comparison as i64, a, b));
+        let event = comparison_event(comparison);
+        let holds = self.with_handlers(cases, event, [a, b], general, |it| self.is_truthy(it))?;
+        self.branch(holds, condition.jump_if(), self.counts(), || {
+            self.go_to(target.pc())
+        })
     }
 
     /// The cases of `==` that call no metamethod, and the types that they leave.
-    fn equality_cases<'c>(
-        &mut self,
+    fn equality_cases(
+        &self,
         operands: [Value; 2],
         types: [Types; 2],
-    ) -> (Cases<'c, Value>, Types) {
+    ) -> (Cases<'_, Scalar>, Types) {
         // Equality is symmetric, so it is decided by whichever operand is simpler.
         let is_known = |index: usize| self.types(operands[index], Types::NONE).is_only(UNIQUE);
-        let by_right = is_known(1) || (!is_known(0) && types[1].is_only(UNIQUE));
-        let (subject, other) = if by_right { (1, 0) } else { (0, 1) };
-        let ([a, b], kinds, other_kinds) = (
-            [operands[subject], operands[other]],
-            types[subject],
-            types[other],
-        );
+        let subject = usize::from(is_known(1) || (!is_known(0) && types[1].is_only(UNIQUE)));
+        let (a, b) = (operands[subject], operands[1 - subject]);
+        let (kinds, other_kinds) = (types[subject], types[1 - subject]);
 
-        let site = self.site();
-        let has_run_handlers = site
-            .entries
-            .iter()
-            .any(|entry| entry.meta.is_some_and(|meta| !meta.handler.is_nil()));
-        let tables_are_raw =
-            !other_kinds.intersects(Types::TABLE) || (self.speculates() && !has_run_handlers);
-        let same = move |t: &mut Translator<'_, '_>| t.b.same(a, b);
-        let raw = move |t: &mut Translator<'_, '_>| t.raw_equal(a, b);
+        let has_handler = |entry: &Entry| entry.meta.is_some_and(|meta| !meta.handler.is_nil());
+        let tables_are_raw = !other_kinds.intersects(Types::TABLE)
+            || (self.speculates() && !self.site().entries.iter().any(has_handler));
+        let same = move |_| self.same(a, b);
         let is_mixed = kinds.intersects(Types::NUMBER) && !other_kinds.is_only(Types::NUMBER);
-        let is_wide = (kinds | other_kinds).intersects(Types::WIDE_INTEGER)
-            && (kinds | other_kinds).intersects(Types::FLOAT);
-        let cases = number_cases(Cond::Eq, operands, types)
-            .when(kinds.intersects(Types::NIL), move |t| {
-                t.require_nil(a, true).map(|()| t.is_nil(b))
+        let has = |types| kinds.intersects(types);
+        let cases = (self.number_cases(Cond::Eq, operands, types))
+            .when(has(Types::NIL), move || {
+                self.require_nil(a, true).map(|()| self.is_nil(b))
             })
-            .when(kinds.intersects(Types::BOOLEAN), move |t| {
-                t.require_box(Type::Bool, a).map(|_| same(t))
+            .when(has(Types::BOOLEAN), move || {
+                self.require_box(Type::Bool, a).map(|_| self.same(a, b))
             })
-            .when(kinds.intersects(Types::SHORT_STRING), move |t| {
-                t.require_object(a)?;
-                t.require_shape(a, Shape::SHORT_STRING).map(|()| same(t))
+            .when(has(Types::SHORT_STRING), move || {
+                self.require_shape(a, Shape::SHORT_STRING).map(same)
             })
-            .when(kinds.intersects(Types::TABLE) && tables_are_raw, move |t| {
-                t.tables_equal(a, b)
+            .when(has(Types::TABLE) && tables_are_raw, move || {
+                self.tables_equal(a, b)
             })
-            .when(kinds.intersects(Types::CLOSURE), move |t| {
-                t.require_kind(a, Kind::Closure).map(|()| same(t))
+            .when(has(Types::CLOSURE), move || {
+                self.require_kind(a, Kind::Closure).map(same)
             })
-            .when(kinds.intersects(Types::NATIVE_FUNCTION), move |t| {
-                t.require_kind(a, Kind::NativeFunction).map(|()| same(t))
+            .when(has(Types::NATIVE_FUNCTION), move || {
+                self.require_kind(a, Kind::NativeFunction).map(same)
             })
-            .when(kinds.intersects(Types::LONG_STRING), move |t| {
-                t.require_kind(a, Kind::String).map(|()| raw(t))
+            .when(has(Types::LONG_STRING), move || {
+                self.require_kind(a, Kind::String)
+                    .and_then(|_| self.raw_equal(a, b))
             })
-            .when(is_mixed || is_wide, move |t| {
-                let is_object = t.b.is_object(a);
-                t.require_that(is_object, false).map(|()| raw(t))
+            .when(is_mixed || is_inexact(kinds | other_kinds), move || {
+                self.require_that(self.is_object(a), false)
+                    .and_then(|()| self.raw_equal(a, b))
             });
         let left = kinds.without(UNIQUE | Types::NUMBER | Types::STRING);
         (
@@ -139,93 +125,87 @@ impl Translator<'_, '_> {
         )
     }
 
-    pub(super) fn raw_equal(&mut self, a: Value, b: Value) -> Value {
-        let answer = self.call(runtime::RAW_EQUAL, &[a, b])[0];
-        self.compare_with(Cond::Ne, answer, 0)
+    pub(super) fn raw_equal(&self, a: Value, b: Value) -> Step<Scalar> {
+        Ok(self.ne(self.help(runtime::RAW_EQUAL, (a, b))?, 0))
     }
 
     /// Requires `a` to be a table that `__eq` does not compare with `b`.
-    fn tables_equal(&mut self, a: Value, b: Value) -> Step<Value> {
+    fn tables_equal(&self, a: Value, b: Value) -> Step<Scalar> {
         self.require_kind(a, Kind::Table)?;
-        let is_same = self.b.same(a, b);
-        if let Some(assumption) = self
-            .cx
-            .vm
-            .heap
-            .assume_no_eq_key()
-            .filter(|_| !self.cx.is_final)
+        let is_same = self.same(a, b);
+        if self
+            .rely_on(|heap| Some(((), heap.assume_no_eq_key()?)))
+            .is_some()
         {
-            self.cx.assume(assumption);
             return Ok(is_same);
         }
-        let exclude_handlers = |t: &mut Translator<'_, '_>| {
-            let is_table = Cases::new()
-                .case(|t| t.require_kind(b, Kind::Table).map(|()| t.b.bool(true)))
-                .case(|t| Ok(t.b.bool(false)));
-            let is_table = t.choose(is_table)?;
-            t.if_else(
+        let without_eq = |table| self.metatable_without(table, Metamethod::Eq).map(drop);
+        let exclude_handlers = || {
+            let is_table = || self.require_kind(b, Kind::Table).map(|_| true.into());
+            let is_table = self.choose(Cases::new().case(is_table).case(|| Ok(false.into())))?;
+            self.if_else(
                 is_table,
-                |t| {
-                    [a, b]
-                        .into_iter()
-                        .try_for_each(|table| t.require_no_eq(table))
-                },
-                |_| Ok(()),
+                || without_eq(a).and_then(|()| without_eq(b)),
+                || Ok(()),
             )
         };
-        self.if_else(is_same, |_| Ok(()), exclude_handlers)
+        self.if_else(is_same, || Ok(()), exclude_handlers)
             .map(|()| is_same)
     }
 
-    fn require_no_eq(&mut self, table: Value) -> Step<()> {
-        let metatable = self.b.load(fields::METATABLE, table);
-        let has_none = self.is_nil(metatable);
-        self.if_else(
-            has_none,
-            |_| Ok(()),
-            |t| t.require_absent(metatable, Metamethod::Eq),
+    fn number_cases(
+        &self,
+        cond: Cond,
+        [a, b]: [Value; 2],
+        [left, right]: [Types; 2],
+    ) -> Cases<'_, Scalar> {
+        let both = |types| left.intersects(types) && right.intersects(types);
+        Cases::new()
+            .when(both(INTEGERS), move || {
+                Ok(self.compare(cond, self.int(a)?, self.int(b)?))
+            })
+            .when(
+                both(Types::NUMBER) && (left | right).intersects(Types::FLOAT),
+                move || {
+                    Ok(self.compare(
+                        cond,
+                        self.exact_float(a, left)?,
+                        self.exact_float(b, right)?,
+                    ))
+                },
+            )
+    }
+
+    /// The cases of `<` and `<=` that call no metamethod, and the types that they leave.
+    fn order_cases(
+        &self,
+        cond: Cond,
+        [a, b]: [Value; 2],
+        types: [Types; 2],
+    ) -> (Cases<'_, Scalar>, Types) {
+        let has_strings = types.iter().all(|it| it.intersects(Types::STRING));
+        let cases = self
+            .number_cases(cond, [a, b], types)
+            .when(has_strings, move || {
+                let strings = (
+                    self.require_kind(a, Kind::String)?,
+                    self.require_kind(b, Kind::String)?,
+                );
+                Ok(self.compare(cond, self.help(runtime::ORDER_STRINGS, strings)?, 0))
+            });
+        let all = types[0] | types[1];
+        (
+            cases,
+            if is_inexact(all) {
+                all
+            } else {
+                all.without(Types::NUMBER | Types::STRING)
+            },
         )
     }
 }
 
-fn number_cases<'c>(cond: Cond, [a, b]: [Value; 2], [left, right]: [Types; 2]) -> Cases<'c, Value> {
-    let both = |types| left.intersects(types) && right.intersects(types);
-    Cases::new()
-        .when(both(INTEGERS), move |t| {
-            let (a, b) = (t.require_box(Type::I64, a)?, t.require_box(Type::I64, b)?);
-            Ok(t.b.compare(cond, a, b))
-        })
-        .when(
-            both(Types::NUMBER) && (left | right).intersects(Types::FLOAT),
-            move |t| {
-                let (a, b) = (
-                    t.require_exact_float(a, left)?,
-                    t.require_exact_float(b, right)?,
-                );
-                Ok(t.b.compare(cond, a, b))
-            },
-        )
-}
-
-/// The cases of `<` and `<=` that call no metamethod, and the types that they leave.
-fn order_cases<'c>(cond: Cond, [a, b]: [Value; 2], types: [Types; 2]) -> (Cases<'c, Value>, Types) {
-    let cases = number_cases(cond, [a, b], types).when(
-        types.iter().all(|it| it.intersects(Types::STRING)),
-        move |t| {
-            t.require_kind(a, Kind::String)?;
-            t.require_kind(b, Kind::String)?;
-            let order = t.call(runtime::ORDER_STRINGS, &[a, b])[0];
-            Ok(t.compare_with(cond, order, 0))
-        },
-    );
-    let all = types[0] | types[1];
-    let is_inexact = all.intersects(Types::WIDE_INTEGER) && all.intersects(Types::FLOAT);
-    (
-        cases,
-        if is_inexact {
-            all
-        } else {
-            all.without(Types::NUMBER | Types::STRING)
-        },
-    )
+/// Whether comparing numbers of `types` as floats may lose something.
+fn is_inexact(types: Types) -> bool {
+    types.intersects(Types::WIDE_INTEGER) && types.intersects(Types::FLOAT)
 }

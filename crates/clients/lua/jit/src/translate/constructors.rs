@@ -1,168 +1,174 @@
 //! Making tables, closures and cells.
 
-use super::{Translator, Why, choice::Step, lists::Values};
-use crate::{convention, fields, runtime};
-use scuttle::ir::{Cond, Op, Value};
+use super::{Translator, lists::Values};
+use crate::{client::site_fact, fields, runtime};
+use scuttle::{
+    frontend::{Cause, Object, Step, Value},
+    ir::{self, Allocation},
+};
 use scuttle_lua_heap::{self as heap, Shape, Site, Slot, layout};
-use scuttle_lua_syntax::{CaptureSource, List, Reg};
+use scuttle_lua_syntax::{Capture, CaptureSource, List, Reg};
 
 /// The largest array part that is allocated inline.
 const MAX_INLINE_CAPACITY: usize = 64;
 const _: () = assert!(layout::array_size(MAX_INLINE_CAPACITY) <= layout::MAX_BUMP_SIZE);
 
-impl Translator<'_, '_> {
-    fn allocate(&mut self, shape: Shape, bytes: usize) -> Value {
+impl Translator<'_, '_, '_> {
+    /// An allocation of `bytes` where `site` makes them at present.
+    fn allocation(&self, shape: Shape, site: Site, bytes: usize) -> Allocation {
         self.count_garbage(bytes);
-        let allocation = self
-            .cx
-            .allocation(shape, self.prototype.allocation_site(self.pc));
-        self.b.alloc(allocation)
+        self.assume(site_fact(site));
+        let space = match self.heap().site_space(site) {
+            heap::Space::Young | heap::Space::Leaf => ir::Space::Young,
+            heap::Space::Old => ir::Space::Old,
+        };
+        Allocation::new(ir::Shape(shape.bits()), ir::Site(site.bits()), space)
     }
 
-    pub(super) fn new_cell(&mut self, value: Value) -> Value {
-        let cell = self.allocate(Shape::CELL, layout::CELL_SIZE);
-        self.b.store(fields::CELL, cell, value);
-        cell
+    fn new_object(&self, shape: Shape, bytes: usize) -> Object {
+        let site = self.prototype.allocation_site(self.position());
+        self.allocate(self.allocation(shape, site, bytes))
     }
 
-    pub(super) fn set_cell(&mut self, cell: Value, src: Reg) -> Step<()> {
-        self.b.store(fields::CELL, cell, self.get(src));
-        self.effect();
-        Ok(())
+    pub(super) fn new_array(&self, site: Site, capacity: usize) -> Object {
+        let allocation = self.allocation(Shape::ARRAY, site, layout::array_size(capacity));
+        self.allocate_array(allocation, capacity as i64)
     }
 
-    pub(super) fn capture(&mut self, index: u8) -> Value {
-        match self
-            .known_object(self.closure)
-            .and_then(heap::Value::as_closure)
+    pub(super) fn new_cell(&self, value: Value) -> Value {
+        let cell = self.new_object(Shape::CELL, layout::CELL_SIZE);
+        self.store(fields::CELL, cell, value);
+        cell.value()
+    }
+
+    pub(super) fn get_cell(&self, cell: Value) -> Value {
+        // SAFETY: the bytecode gives the ops on cells nothing else.
+        self.load(fields::CELL, unsafe { self.assume_object(cell) })
+    }
+
+    pub(super) fn set_cell(&self, cell: Value, value: Value) {
+        // SAFETY: as for reading.
+        self.store(fields::CELL, unsafe { self.assume_object(cell) }, value);
+    }
+
+    pub(super) fn capture(&self, index: u8) -> Value {
+        if let Some(closure) = self
+            .known_object(self.closure())
+            .and_then(|it| it.as_closure())
         {
-            Some(closure) => self.constant(closure.capture(index.into())),
-            None => self.b.load(fields::capture(index.into()), self.closure),
+            return self.constant(closure.capture(index.into()));
         }
+        // SAFETY: a frame's closure has each capture that its bytecode names.
+        let closure = unsafe { self.assume_object(self.closure()) };
+        self.load(fields::capture(index.into()), closure)
     }
 
-    pub(super) fn new_closure(&mut self, child: u32) -> Step<Value> {
+    pub(super) fn new_closure(&self, child: u32) -> Step<Value> {
         let child = self.prototype.child(child);
         if !child.has_many_closures() && self.speculates() {
             // The interpreter's second closure tells whoever relies on there being one.
-            return self.leave(Why::Feedback);
+            return self.leave(Cause::Unseen);
         }
-        child.expect_many_closures(&mut self.cx.vm.heap);
-        self.cx.function(Some(child));
-        let captured = |capture: &scuttle_lua_syntax::Capture| match capture.source {
-            CaptureSource::Register(reg) => self.get(reg),
+        child.expect_many_closures(&mut self.vm().heap);
+        self.mention(child);
+        let captured = |capture: &Capture| match capture.source {
+            CaptureSource::Register(reg) => self.reg(reg),
             CaptureSource::Capture(index) => self.capture(index),
-            CaptureSource::Enclosing => self.closure,
+            CaptureSource::Enclosing => self.closure(),
         };
         let values: Vec<_> = child.function().captures.iter().map(captured).collect();
         let shape = child.closure_shape();
-        let closure = self.allocate(shape, layout::closure_size(shape));
+        let closure = self.new_object(shape, layout::closure_size(shape));
         for (index, value) in values.into_iter().enumerate() {
-            self.b.store(fields::capture(index), closure, value);
+            self.store(fields::capture(index), closure, value);
         }
-        Ok(closure)
+        Ok(closure.value())
     }
 
-    pub(super) fn new_array(&mut self, site: Site, capacity: usize) -> Value {
-        self.count_garbage(layout::array_size(capacity));
-        let allocation = self.cx.allocation(Shape::ARRAY, site);
-        let capacity = self.b.i64(capacity as i64);
-        self.b.alloc_array(allocation, capacity)
-    }
-
-    /// Gives a new `table` room for `needed` items if its site does not foresee them, as in `{...}`.
-    fn make_room(&mut self, table: Value, needed: usize) -> Step<()> {
-        let Some(Op::Alloc(made)) = self.b.function.producer(table).map(|data| data.op) else {
-            return Ok(());
-        };
-        let site = Site::from_bits(made.site.0);
-        let capacity = self.cx.vm.heap.table_template(site).array_capacity;
-        if !heap::capacity_suits_list(capacity, needed) {
-            let old = self.b.load(fields::ARRAY, table);
-            let (count, rest) = (
-                self.b.load(fields::COUNT, old),
-                self.b.load(fields::EXT, table),
-            );
-            for is_empty in [self.compare_with(Cond::Eq, count, 0), self.is_nil(rest)] {
-                self.presume(is_empty, true)?;
-            }
-            let array = self.new_array(site, needed);
-            self.b.store(fields::ARRAY, table, array);
-        }
-        Ok(())
-    }
-
-    pub(super) fn new_table(&mut self) -> Step<Value> {
-        let site = self.prototype.allocation_site(self.pc);
-        let template = self.cx.vm.heap.table_template(site);
+    pub(super) fn new_table(&self) -> Step<Value> {
+        let site = self.prototype.allocation_site(self.position());
+        let template = self.vm().heap.table_template(site);
         let array = match template.array_capacity {
-            capacity @ 1..=MAX_INLINE_CAPACITY => self.new_array(site, capacity),
+            capacity @ 1..=MAX_INLINE_CAPACITY => self.new_array(site, capacity).value(),
             // Nothing is known about the shared empty array, so appending to it would not fold.
-            0 if template.often_grows => self.new_array(site, 0),
-            _ => self.constant(self.cx.vm.heap.empty_array()),
+            0 if template.often_grows => self.new_array(site, 0).value(),
+            _ => self.constant(self.heap().empty_array()),
         };
-        let table = self.allocate(template.shape, layout::table_size(template.shape));
-        self.b.store(fields::ARRAY, table, array);
+        let table = self.new_object(template.shape, layout::table_size(template.shape));
+        self.store(fields::ARRAY, table, array);
         if template.array_capacity > MAX_INLINE_CAPACITY {
-            let capacity = self.b.i64(template.array_capacity as i64);
-            let reserved = self.call(runtime::RESERVE_ARRAY, &[table, capacity])[0];
-            self.presume_stored(reserved);
+            self.help_or_leave(
+                runtime::RESERVE_ARRAY,
+                (table, template.array_capacity as i64),
+            )?;
         }
-        Ok(table)
+        Ok(table.value())
     }
 
-    /// Repeating the store, or the whole constructor, does no harm, so it counts as no effect.
-    pub(super) fn init_field(&mut self, table: Value, slot: u8, value: Value) {
-        let (holder, field) = self.place(table, Slot::inline(slot.into()));
-        self.b.store(field, holder, value);
+    /// The table of the constructor that the op is part of.
+    fn under_construction(&self, table: Reg) -> Object {
+        // SAFETY: its `NewTable` has made it, with an inline slot for each field that it names.
+        unsafe { self.assume_object(self.reg(table)) }
     }
 
-    pub(super) fn set_list(&mut self, table: Reg, items: List, first: u32) -> Step<()> {
-        let (items, table) = (self.take_list(table.index() + 1, items, 0), self.get(table));
-        let skipped = first as usize - 1;
+    pub(super) fn init_field(&self, table: Reg, slot: u8, value: Value) {
+        let (holder, field) = self.place(self.under_construction(table), Slot::inline(slot.into()));
+        self.store(field, holder, value);
+    }
+
+    pub(super) fn set_list(&self, table: Reg, items: List, first: u32) -> Step<()> {
+        let (items, skipped) = (
+            self.take_list(table.index() + 1, items, 0)?,
+            first as usize - 1,
+        );
+        let table = self.under_construction(table);
         let count = match items {
+            Values::Known(items)
+                if skipped + items.len() <= MAX_INLINE_CAPACITY && self.speculates() =>
+            {
+                return self.fill_array(table, skipped as i64, &items);
+            }
             Values::Known(items) => {
-                if skipped + items.len() <= MAX_INLINE_CAPACITY && self.speculates() {
-                    return self.fill_array(table, skipped, &items);
-                }
-                convention::store_transfer(&mut self.b, 0, &items);
-                self.b.i64(items.len() as i64)
+                self.store_transfer(0, &items);
+                (items.len() as i64).into()
             }
             Values::Transferred(count) => count,
         };
-        let skipped = self.b.i64(skipped as i64);
-        self.operate(runtime::SET_LIST, &[table, skipped, count]);
-        Ok(())
+        self.operate(runtime::set_list as _, (table, skipped as i64, count))
+            .map(drop)
     }
 
-    fn fill_array(&mut self, table: Value, skipped: usize, items: &[Value]) -> Step<()> {
+    fn fill_array(&self, table: Object, skipped: i64, items: &[Value]) -> Step<()> {
         let Some(&last) = items.last() else {
             return Ok(());
         };
-        if skipped == 0 {
-            self.make_room(table, items.len())?;
+        let (mut array, end) = (self.array(table), skipped + items.len() as i64);
+        self.presume(
+            self.eq(self.load_scalar(fields::COUNT, array), skipped),
+            true,
+        )?;
+        self.presume(self.is_nil(last), false)?;
+        // The site may not foresee so many items, as in `{...}`.
+        let site = self
+            .allocation_of(table.value())
+            .map(|made| Site::from_bits(made.site.0));
+        let capacity = |site| self.vm().heap.table_template(site).array_capacity;
+        match site
+            .filter(|&it| skipped == 0 && !heap::capacity_suits_list(capacity(it), items.len()))
+        {
+            Some(site) => {
+                self.presume(self.is_nil(self.load(fields::EXT, table)), true)?;
+                array = self.new_array(site, items.len());
+                self.store(fields::ARRAY, table, array);
+            }
+            None => self.presume(self.le(end, self.length(array)), true)?,
         }
-        let (array, end) = (
-            self.b.load(fields::ARRAY, table),
-            self.b.i64((skipped + items.len()) as i64),
-        );
-        let (count, capacity) = (
-            self.b.load(fields::COUNT, array),
-            self.b.value(Op::Length, &[array]),
-        );
-        let (is_next, fits) = (
-            self.compare_with(Cond::Eq, count, skipped as i64),
-            self.b.compare(Cond::Le, end, capacity),
-        );
-        let ends_in_nil = self.is_nil(last);
-        for (condition, expect) in [(is_next, true), (fits, true), (ends_in_nil, false)] {
-            self.presume(condition, expect)?;
+        for (index, &item) in (skipped..).zip(items) {
+            // SAFETY: the array has room up to `end`.
+            let element = unsafe { self.assume_element(array, index) };
+            self.store_element(fields::ELEMENT, element, item);
         }
-        for (index, &item) in (skipped as i64..).zip(items) {
-            let index = self.b.i64(index);
-            self.b.store_element(fields::ELEMENT, array, index, item);
-        }
-        self.b.store(fields::COUNT, array, end);
+        self.store(fields::COUNT, array, end);
         Ok(())
     }
 }

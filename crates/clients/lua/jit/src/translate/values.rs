@@ -1,11 +1,10 @@
 //! Constants, and telling and requiring the types of values.
 
-use super::{
-    Translator,
-    choice::{Cases, Step},
-    frame::Why,
+use super::{NIL, Translator};
+use scuttle::{
+    frontend::{Carried, Cases, Object, Scalar, Step, Value},
+    ir::{self, Cond, Const, Conversion, Type, UnaryOp},
 };
-use scuttle::ir::{BinaryOp, Cond, Const, Conversion, Edge, Op, Type, UnaryOp, Value};
 use scuttle_lua_heap::{self as heap, Kind, Shape, Str, layout};
 use scuttle_lua_syntax as syntax;
 use scuttle_lua_vm::feedback::Types;
@@ -26,289 +25,166 @@ const INTEGER_LIMIT: f64 = 9_223_372_036_854_775_808.0;
 /// Integers up to this size convert to floats exactly.
 const EXACT_LIMIT: i64 = 1 << 53;
 
-impl Translator<'_, '_> {
-    pub(super) fn constant(&mut self, value: heap::Value) -> Value {
-        let unboxed = if let Some(integer) = value.as_integer() {
-            self.b.i64(integer)
+impl Translator<'_, '_, '_> {
+    pub(super) fn constant(&self, value: heap::Value) -> Value {
+        if let Some(integer) = value.as_integer() {
+            integer.into()
         } else if let Some(float) = value.as_float() {
-            self.b.f64(float)
+            float.into()
         } else if let Some(truth) = value.as_boolean() {
-            self.b.bool(truth)
+            truth.into()
         } else if value.is_nil() {
-            return self.nil;
+            NIL
         } else {
-            let object = self.cx.object(value);
-            return self.b.constant(Const::Heap(object));
-        };
-        self.b.boxed(unboxed)
+            assert!(
+                !self.heap().is_young(value),
+                "code names only objects that no longer move"
+            );
+            self.heap_constant(value)
+        }
     }
 
-    pub(super) fn literal(&mut self, constant: impl Into<syntax::Const>) -> Value {
+    pub(super) fn literal(&self, constant: impl Into<syntax::Const>) -> Value {
         self.constant(self.prototype.constant(constant))
     }
 
     pub(super) fn key(&self, key: syntax::Const) -> Str {
-        self.prototype
-            .constant(key)
-            .as_string()
-            .expect("constant keys are strings")
+        let key = self.prototype.constant(key).as_string();
+        key.expect("constant keys are strings")
     }
 
-    pub(super) fn integer(&mut self, integer: i64) -> Value {
-        let integer = self.b.i64(integer);
-        self.b.boxed(integer)
-    }
-
-    /// The object that `value` is, if it is a constant one.
-    pub(super) fn known_object(&self, value: Value) -> Option<heap::Value> {
-        match self.b.function.as_const(value)? {
-            Const::Heap(object) => Some(self.cx.constants.value(object)),
-            _ => None,
-        }
-    }
-
-    pub(super) fn known_integer(&self, value: Value) -> Option<i64> {
-        self.b.function.as_int(self.b.function.boxed(value)?)
-    }
-
-    /// The types to expect of `value`: those that its definition shows, or else those `seen`.
+    /// The types to expect of `value`: those that the code shows, or else those `seen`.
     pub(super) fn types(&self, value: Value, seen: Types) -> Types {
-        match self
-            .b
-            .function
-            .boxed(value)
-            .map(|inner| self.b.function.ty(inner))
-        {
+        match self.kinds(value).boxed_type() {
+            Some(Type::I64) if seen.intersects(Types::WIDE_INTEGER) => INTEGERS,
             Some(Type::I64) => Types::INTEGER,
             Some(Type::F64) => Types::FLOAT,
             Some(_) => Types::BOOLEAN,
-            None if value == self.nil => Types::NIL,
+            None if self.known(value) == Some(Const::Immediate(layout::NIL)) => Types::NIL,
             None => self.known_object(value).map_or(seen, Types::of),
         }
     }
 
-    /// The types to expect of the current op's operand with this index.
+    /// The types to expect of the op's operand with this index.
     pub(super) fn operand_types(&self, index: usize, value: Value) -> Types {
-        self.types(
-            value,
-            if self.speculates() {
-                self.seen.operands[index]
-            } else {
-                ANY
-            },
-        )
+        let seen = self.speculates().then(|| self.seen.operands[index]);
+        self.types(value, seen.unwrap_or(ANY))
     }
 
-    /// What `if_true` or `if_false` gives. Their requirements are those of the current case.
-    pub(super) fn if_else<T: super::choice::Carried>(
-        &mut self,
-        condition: Value,
-        if_true: impl FnOnce(&mut Translator<'_, '_>) -> Step<T>,
-        if_false: impl FnOnce(&mut Translator<'_, '_>) -> Step<T>,
-    ) -> Step<T> {
-        if let Some(truth) = self.truth_of(condition) {
-            return if truth { if_true(self) } else { if_false(self) };
+    pub(super) fn is_nil(&self, value: Value) -> Scalar {
+        self.same(value, NIL)
+    }
+
+    pub(super) fn is_truthy(&self, value: Value) -> Scalar {
+        if self.kinds(value).boxed_type() == Some(Type::Bool) {
+            // SAFETY: it is known to be one.
+            return unsafe { self.unbox_unchecked(Type::Bool, value) };
         }
-        let blocks = [(); 2].map(|()| self.b.function.add_block());
-        self.b.branch(
-            condition,
-            scuttle::ir::Edge::new(blocks[0], []),
-            scuttle::ir::Edge::new(blocks[1], []),
-        );
-        self.b.block = blocks[0];
-        let first = if_true(self).map(|result| (self.b.block, result));
-        self.b.block = blocks[1];
-        let second = if_false(self).map(|result| (self.b.block, result));
-        self.join([first, second].into_iter().flatten().collect())
+        self.not(self.or(self.is_nil(value), self.same(value, false)))
     }
 
-    pub(super) fn is_nil(&mut self, value: Value) -> Value {
-        match self.types(value, ANY) {
-            ANY => self.b.same(value, self.nil),
-            known => self.b.bool(known == Types::NIL),
-        }
-    }
-
-    pub(super) fn is_truthy(&mut self, value: Value) -> Value {
-        match self.types(value, ANY) {
-            Types::BOOLEAN => self.b.unbox(Type::Bool, value),
-            ANY => {
-                let no = self.constant(heap::Value::FALSE);
-                let (is_nil, is_false) = (self.b.same(value, self.nil), self.b.same(value, no));
-                let is_falsy = self.b.binary(BinaryOp::Or, is_nil, is_false);
-                self.not(is_falsy)
-            }
-            known => self.b.bool(known != Types::NIL),
-        }
-    }
-
-    pub(super) fn require_nil(&mut self, value: Value, expect: bool) -> Step<()> {
-        let is_nil = self.is_nil(value);
-        self.require_that(is_nil, expect)
+    pub(super) fn require_nil(&self, value: Value, expect: bool) -> Step<()> {
+        self.require_that(self.is_nil(value), expect)
     }
 
     /// Requires `value` not to be nil, where possible by the test that its users will make anyway.
-    pub(super) fn require_present(&mut self, value: Value, seen: Types) -> Step<()> {
-        if !self.speculates() {
-            self.require_nil(value, false)
-        } else if seen.is_only(INTEGERS) {
-            self.require_box(Type::I64, value).map(drop)
-        } else if seen.is_only(Types::FLOAT) {
-            self.require_box(Type::F64, value).map(drop)
-        } else if seen.is_only(OBJECTS) {
-            self.require_object(value)
+    pub(super) fn require_present(&self, value: Value, seen: Types) -> Step<Value> {
+        let is_only = |types| self.speculates() && seen.is_only(types);
+        if is_only(INTEGERS) {
+            self.int(value)?;
+        } else if is_only(Types::FLOAT) {
+            self.require_box(Type::F64, value)?;
+        } else if is_only(OBJECTS) {
+            self.require(self.is_object(value))?;
         } else {
-            self.require_nil(value, false)
+            self.require_nil(value, false)?;
         }
+        Ok(value)
     }
 
     /// Requires `value` to be `expected`, which is not a number, and gives it as a constant.
-    pub(super) fn require_same(&mut self, value: Value, expected: heap::Value) -> Step<Value> {
+    pub(super) fn require_same(&self, value: Value, expected: heap::Value) -> Step<Value> {
         let expected = self.constant(expected);
-        let is_same = match self.b.function.as_const(value) {
-            Some(_) => self.b.bool(value == expected),
-            None => self.b.same(value, expected),
-        };
-        self.require(is_same).map(|()| expected)
+        self.require(self.same(value, expected)).map(|()| expected)
     }
 
-    pub(super) fn require_box(&mut self, ty: Type, value: Value) -> Step<Value> {
-        let is_box = self.b.is_box(ty, value);
-        self.require(is_box)?;
-        Ok(self.b.unbox(ty, value))
-    }
-
-    pub(super) fn require_object(&mut self, value: Value) -> Step<()> {
-        let is_object = self.b.is_object(value);
-        self.require(is_object)
-    }
-
-    /// Whether the bits of `object`'s shape under `mask` are `bits`.
-    pub(super) fn shape_matches(&mut self, object: Value, mask: u32, bits: u32) -> Value {
-        // Only tables change their shape, and never their kind.
-        let stable = mask == layout::KIND_MASK || bits & layout::KIND_MASK != Kind::Table as u32;
-        if let Some(shape) = self
-            .known_object(object)
-            .and_then(heap::Value::shape)
-            .filter(|_| stable)
-        {
-            return self.b.bool(shape.bits() & mask == bits);
+    pub(super) fn require_shape(&self, value: Value, shape: Shape) -> Step<Object> {
+        // Only tables change their shape.
+        match self.known_object(value).and_then(heap::Value::shape) {
+            _ if shape.is_table() => self.b.require_shape(value, ir::Shape(shape.bits())),
+            Some(known) if known == shape => self.require_kind(value, shape.kind()),
+            _ => self.require_fixed_shape(value, ir::Shape(shape.bits())),
         }
-        let mut shape = self.b.value(Op::ShapeOf { stable }, &[object]);
-        let [mask_value, bits] =
-            [mask, bits].map(|word| self.b.constant(Const::int(Type::I32, word.into())));
-        if mask != u32::MAX {
-            shape = self.b.binary(BinaryOp::And, shape, mask_value);
+    }
+
+    pub(super) fn require_kind(&self, value: Value, kind: Kind) -> Step<Object> {
+        match self.known_object(value) {
+            // SAFETY: no object changes its kind.
+            Some(known) if known.is_kind(kind) => Ok(unsafe { self.assume_object(value) }),
+            Some(_) => self.miss(),
+            None => self.require_fixed_bits(value, layout::KIND_MASK, kind as u32),
         }
-        self.b.compare(Cond::Eq, shape, bits)
-    }
-
-    fn require_shape_bits(&mut self, value: Value, mask: u32, bits: u32) -> Step<()> {
-        self.require_object(value)?;
-        let matches = self.shape_matches(value, mask, bits);
-        self.require(matches)
-    }
-
-    /// Requires `object`, which is known to be one, to have `shape`.
-    pub(super) fn require_shape(&mut self, object: Value, shape: Shape) -> Step<()> {
-        let shape = self.cx.shape(shape);
-        let matches = self.shape_matches(object, u32::MAX, shape.0);
-        self.require(matches)
-    }
-
-    pub(super) fn require_kind(&mut self, value: Value, kind: Kind) -> Step<()> {
-        self.require_shape_bits(value, layout::KIND_MASK, kind as u32)
     }
 
     /// Requires a table without a metatable.
-    pub(super) fn require_plain_table(&mut self, value: Value) -> Step<()> {
-        self.require_shape_bits(
-            value,
-            layout::KIND_MASK | layout::HAS_METATABLE,
-            Kind::Table as u32,
-        )
+    pub(super) fn require_plain_table(&self, value: Value) -> Step<Object> {
+        let mask = layout::KIND_MASK | layout::HAS_METATABLE;
+        self.require_shape_bits(value, mask, Kind::Table as u32)
+    }
+
+    pub(super) fn int(&self, value: Value) -> Step<Scalar> {
+        self.require_box(Type::I64, value)
+    }
+
+    /// What `integer` or `float` makes of `value`, which must be a number of one of `types`.
+    pub(super) fn by_number_type<T: Carried>(
+        &self,
+        (value, types): (Value, Types),
+        integer: impl FnOnce(Scalar) -> Step<T>,
+        float: impl FnOnce(Scalar) -> Step<T>,
+    ) -> Step<T> {
+        let integers = Cases::new().when(types.intersects(INTEGERS), || integer(self.int(value)?));
+        let floats = || float(self.require_box(Type::F64, value)?);
+        self.choose(integers.when(types.intersects(Types::FLOAT), floats))
     }
 
     /// Requires a number of one of `types`, and gives it as a float.
-    pub(super) fn require_float(&mut self, value: Value, types: Types) -> Step<Value> {
-        self.float_by(value, types, |_, _| Ok(()))
+    pub(super) fn float(&self, value: Value, types: Types) -> Step<Scalar> {
+        self.float_by(value, types, |_| Ok(()))
     }
 
-    /// The same, presuming that the conversion of an integer loses nothing.
-    pub(super) fn require_exact_float(&mut self, value: Value, types: Types) -> Step<Value> {
-        self.float_by(value, types, |t, integer| {
-            let (bias, span) = (t.b.i64(EXACT_LIMIT), t.b.i64(2 * EXACT_LIMIT));
-            let biased = t.b.binary(BinaryOp::Add, integer, bias);
-            let is_exact = t.b.compare(Cond::ULe, biased, span);
-            t.require(is_exact)
-        })
+    /// The same, requiring that the conversion of an integer loses nothing.
+    pub(super) fn exact_float(&self, value: Value, types: Types) -> Step<Scalar> {
+        let biased = |integer| self.add(integer, EXACT_LIMIT);
+        let is_exact = |integer| self.compare(Cond::ULe, biased(integer), 2 * EXACT_LIMIT);
+        self.float_by(value, types, |integer| self.require(is_exact(integer)))
     }
 
     fn float_by(
-        &mut self,
+        &self,
         value: Value,
         types: Types,
-        check: fn(&mut Translator<'_, '_>, Value) -> Step<()>,
-    ) -> Step<Value> {
-        let from_integer = |t: &mut Translator<'_, '_>| {
-            let integer = t.require_box(Type::I64, value)?;
-            check(t, integer)?;
-            Ok(t.b.convert(Conversion::IntToFloat, Type::F64, integer))
-        };
-        let float = Cases::new().when(types.intersects(Types::FLOAT), |t| {
-            t.require_box(Type::F64, value)
-        });
-        self.choose(float.when(types.intersects(INTEGERS), from_integer))
+        check: impl Fn(Scalar) -> Step<()>,
+    ) -> Step<Scalar> {
+        let float = || self.require_box(Type::F64, value);
+        let floats = Cases::new().when(types.intersects(Types::FLOAT), float);
+        self.choose(floats.when(types.intersects(INTEGERS), || {
+            let integer = self.int(value)?;
+            check(integer).map(|()| self.convert(Conversion::IntToFloat, Type::F64, integer))
+        }))
     }
 
     /// Requires an integer or, if floats are among `types`, a float that has an integer's value.
-    pub(super) fn require_integer(&mut self, value: Value, types: Types) -> Step<Value> {
-        let from_float = |t: &mut Translator<'_, '_>| {
-            let float = t.require_box(Type::F64, value)?;
-            let whole = t.b.unary(UnaryOp::Floor, float);
-            let is_whole = t.b.compare(Cond::Eq, whole, float);
-            t.require(is_whole)?;
-            t.require_whole_to_fit(float)
-        };
-        let integer = Cases::new().when(types.intersects(INTEGERS), |t| {
-            t.require_box(Type::I64, value)
-        });
-        self.choose(integer.when(types.intersects(Types::FLOAT), from_float))
+    pub(super) fn whole(&self, value: Value, types: Types) -> Step<Scalar> {
+        self.by_number_type((value, types), Ok, |float| {
+            self.require(self.eq(self.unary(UnaryOp::Floor, float), float))?;
+            self.require_whole_to_fit(float)
+        })
     }
 
     /// Requires a float without a fraction to be well within the integers, and converts it.
-    pub(super) fn require_whole_to_fit(&mut self, whole: Value) -> Step<Value> {
-        let (size, limit) = (self.b.unary(UnaryOp::Abs, whole), self.b.f64(INTEGER_LIMIT));
-        let fits = self.b.compare(Cond::Lt, size, limit);
-        self.require(fits)?;
-        Ok(self.b.convert(Conversion::FloatToInt, Type::I64, whole))
-    }
-
-    /// `value` plus a constant.
-    pub(super) fn plus(&mut self, value: Value, constant: i64) -> Value {
-        let constant = self.b.i64(constant);
-        self.b.binary(BinaryOp::Add, value, constant)
-    }
-
-    /// Compares `value` with a constant.
-    pub(super) fn compare_with(&mut self, cond: Cond, value: Value, constant: i64) -> Value {
-        let constant = self.b.i64(constant);
-        self.b.compare(cond, value, constant)
-    }
-
-    /// Goes on if a helper answers that it has made its store, and otherwise leaves compiled code.
-    /// A guard would not do: one may fail needlessly, and the store would then be repeated.
-    pub(super) fn presume_stored(&mut self, answer: Value) {
-        let is_refused = self.compare_with(Cond::Eq, answer, 0);
-        let [refused, stored] = [(); 2].map(|()| self.b.function.add_block());
-        self.b.branch(
-            is_refused,
-            Edge::new(refused, []).with_weight(0),
-            Edge::new(stored, []),
-        );
-        self.b.block = refused;
-        _ = self.leave::<()>(Why::Presumption);
-        self.b.block = stored;
-        self.effect();
+    pub(super) fn require_whole_to_fit(&self, whole: Scalar) -> Step<Scalar> {
+        self.require(self.lt(self.unary(UnaryOp::Abs, whole), INTEGER_LIMIT))?;
+        Ok(self.convert(Conversion::FloatToInt, Type::I64, whole))
     }
 }

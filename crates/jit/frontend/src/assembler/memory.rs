@@ -1,0 +1,281 @@
+//! Objects: proving their shapes, allocating them, and reaching their fields.
+
+use super::Assembler;
+use crate::values::{Element, Object, Scalar, Step, Term, Value};
+use scuttle_ir::{
+    self as ir, Allocation, BinaryOp, Const, Field, Member, Op, Regions, SHAPE_REGION, Shape, Type,
+};
+
+/// Proofs. Each of these gives [`Dead`](crate::Dead) if the path cannot get past it.
+#[expect(clippy::missing_errors_doc, reason = "they share the sentence above")]
+impl Assembler<'_> {
+    /// Requires `value` to be an object of `shape`. A call ends the proof, as it may change the shape.
+    pub fn require_shape(&self, value: Value, shape: Shape) -> Step<Object> {
+        self.require_exactly(value, shape, false)
+    }
+
+    /// The same for what is known to be an object.
+    pub fn require_shape_of(&self, object: Object, shape: Shape) -> Step<Object> {
+        let object = self.require_bits_of(object.value, u32::MAX, shape.0, false)?;
+        Ok(self.with_shape(object, shape))
+    }
+
+    /// As [`require_shape`](Self::require_shape), for a shape that no object ever gains or loses, so that the proof lasts.
+    pub fn require_fixed_shape(&self, value: Value, shape: Shape) -> Step<Object> {
+        self.require_exactly(value, shape, true)
+    }
+
+    /// Requires `value` to be an object whose shape has `bits` under `mask`. Which fields such shapes
+    /// have in common is the client's to know. A call ends the proof.
+    pub fn require_shape_bits(&self, value: Value, mask: u32, bits: u32) -> Step<Object> {
+        self.require_bits(value, mask, bits, false)
+    }
+
+    /// The same for bits that never change in an object, so that the proof lasts.
+    pub fn require_fixed_bits(&self, value: Value, mask: u32, bits: u32) -> Step<Object> {
+        self.require_bits(value, mask, bits, true)
+    }
+
+    /// Requires `index` to be within the length of `array`.
+    pub fn require_element(&self, array: Object, index: impl Into<Scalar>) -> Step<Element> {
+        let index = index.into();
+        self.require(self.below(index, self.length(array)))?;
+        Ok(Element { array, index })
+    }
+
+    /// Requires an object, of a machine that has no shape but `shape`.
+    pub(crate) fn require_only_shape(&self, value: Value, shape: Shape) -> Step<Object> {
+        self.require_bits(value, 0, 0, true)
+            .map(|object| self.with_shape(object, shape))
+    }
+
+    fn with_shape(&self, object: Object, shape: Shape) -> Object {
+        self.declare(shape);
+        let shape = Some(shape);
+        Object { shape, ..object }
+    }
+
+    fn require_exactly(&self, value: Value, shape: Shape, stable: bool) -> Step<Object> {
+        let object = self.require_bits(value, u32::MAX, shape.0, stable)?;
+        Ok(self.with_shape(object, shape))
+    }
+
+    fn require_bits(&self, value: Value, mask: u32, bits: u32, stable: bool) -> Step<Object> {
+        self.require(self.is_object(value))?;
+        self.require_bits_of(self.term(value.0), mask, bits, stable)
+    }
+
+    fn require_bits_of(
+        &self,
+        value: ir::Value,
+        mask: u32,
+        bits: u32,
+        stable: bool,
+    ) -> Step<Object> {
+        let word = |bits: u32| self.scalar(Const::int(Type::I32, bits.into()));
+        if mask != 0 {
+            let mut shape = Scalar::of(self.pure(Op::ShapeOf { stable }, &[value]));
+            if mask != u32::MAX {
+                shape = self.binary(BinaryOp::And, shape, word(mask));
+            }
+            self.require(self.eq(shape, word(bits)))?;
+        }
+        Ok(Object {
+            value,
+            shape: None,
+            tested_after: (!stable).then(|| self.graph().path.calls),
+        })
+    }
+
+    /// `value` as an object, with no test.
+    ///
+    /// # Safety
+    /// Whenever this is reached, `value` is an object that has each field which is reached through
+    /// the result.
+    pub unsafe fn assume_object(&self, value: Value) -> Object {
+        Object {
+            value: self.tagged(value.0),
+            shape: None,
+            tested_after: None,
+        }
+    }
+
+    /// A place in `array`, with no test.
+    ///
+    /// # Safety
+    /// Whenever the result is used, `index` is within the length of `array`.
+    pub unsafe fn assume_element(&self, array: Object, index: impl Into<Scalar>) -> Element {
+        let index = index.into();
+        Element { array, index }
+    }
+}
+
+/// Fields. One that the object's [shape](crate::Language::members) lacks is refused. What is stored
+/// in a tagged field is boxed, and goes through the write barrier.
+impl Assembler<'_> {
+    /// A new object, whose fields hold their defaults.
+    pub fn allocate(&self, allocation: Allocation) -> Object {
+        self.new_object(allocation, &[])
+    }
+
+    /// A new array, whose elements hold their defaults.
+    pub fn allocate_array(&self, allocation: Allocation, length: impl Into<Scalar>) -> Object {
+        self.new_object(allocation, &[self.term(length.into().0)])
+    }
+
+    /// How the compiled code has allocated `value`, if that is plain to see.
+    pub fn allocation_of(&self, value: Value) -> Option<Allocation> {
+        let value = self.term(value.0);
+        match self.graph().function().producer(value)?.op {
+            Op::Alloc(allocation) => Some(allocation),
+            _ => None,
+        }
+    }
+
+    /// Changes the shape of `object` to one of the same size.
+    pub fn set_shape(&self, object: Object, shape: Shape) -> Object {
+        self.emit(Op::SetShape(shape), &[object.value], &[], None);
+        self.note_write(Regions::only(SHAPE_REGION), Some(object.value));
+        self.with_shape(object, shape)
+    }
+
+    /// The `i64` length of `array`.
+    pub fn length(&self, array: Object) -> Scalar {
+        Scalar::of(self.pure(Op::Length, &[array.value]))
+    }
+
+    /// The value in a field. One that is not tagged is boxed.
+    pub fn load(&self, field: Field, object: Object) -> Value {
+        self.load_scalar(field, object).boxed()
+    }
+
+    /// What is in a field that is not tagged.
+    pub fn load_scalar(&self, field: Field, object: Object) -> Scalar {
+        self.check_access(object, Member::Field(field));
+        Scalar::of(self.pure(Op::Load(field), &[object.value]))
+    }
+
+    /// The value in an element. One that is not tagged is boxed.
+    pub fn load_element(&self, field: Field, element: Element) -> Value {
+        self.load_scalar_element(field, element).boxed()
+    }
+
+    /// What is in an element that is not tagged.
+    pub fn load_scalar_element(&self, field: Field, Element { array, index }: Element) -> Scalar {
+        self.check_access(array, Member::Elements(field));
+        Scalar::of(self.pure(Op::Load(field), &[array.value, self.term(index.0)]))
+    }
+
+    /// Writes a field.
+    pub fn store(&self, field: Field, object: Object, value: impl Into<Value>) {
+        self.check_access(object, Member::Field(field));
+        self.write(field, &[object.value, self.stored(field, value.into())]);
+    }
+
+    /// Writes an element.
+    pub fn store_element(&self, field: Field, element: Element, value: impl Into<Value>) {
+        self.check_access(element.array, Member::Elements(field));
+        let (index, value) = (self.term(element.index.0), self.stored(field, value.into()));
+        self.write(field, &[element.array.value, index, value]);
+    }
+
+    fn new_object(&self, allocation: Allocation, args: &[ir::Value]) -> Object {
+        self.declare(allocation.shape);
+        let sites = &mut self.notes.borrow_mut().sites;
+        if sites.last() != Some(&allocation.site) {
+            sites.push(allocation.site);
+        }
+        let value = self.pure(Op::Alloc(allocation), args);
+        self.note_allocation(value);
+        Object {
+            value,
+            shape: Some(allocation.shape),
+            tested_after: None,
+        }
+    }
+
+    fn declare(&self, shape: Shape) {
+        if !self.graph().function().shapes.contains(shape) {
+            let members = (self.heap.members)(shape);
+            self.graph()
+                .emitter
+                .function_mut()
+                .shapes
+                .declare(shape, members);
+            self.notes.borrow_mut().shapes.push(shape);
+        }
+    }
+
+    fn check_access(&self, object: Object, member: Member) {
+        let calls = self.graph().path.calls;
+        if object.tested_after.is_some_and(|then| then != calls) {
+            self.refuse(
+                "it relies on a shape that it tested before a call, which may have changed it",
+            );
+        }
+        let lacks = |&shape: &Shape| !self.graph().function().shapes.has(shape, member);
+        if let Some(shape) = object.shape.filter(lacks) {
+            let (Member::Field(field) | Member::Elements(field)) = member;
+            self.refuse(format!(
+                "shape {} has no field {} of {}",
+                shape.0, field.key, field.ty
+            ));
+        }
+    }
+
+    fn stored(&self, field: Field, value: Value) -> ir::Value {
+        if field.ty == Type::Tagged {
+            return self.tagged(value.0);
+        }
+        let value = self.term(value.0);
+        let ty = self.type_of(value);
+        if ty != field.ty {
+            self.refuse(format!("it stores {ty} in a field of {}", field.ty));
+        }
+        value
+    }
+
+    fn write(&self, field: Field, args: &[ir::Value]) {
+        let is_new = self.allocation_of(Value(Term::Ir(args[0]))).is_some();
+        if self.heap.immutable.contains(field.region) && !is_new && self.proceed().is_ok() {
+            self.refuse("it stores to an immutable field of an object that it has not just made");
+        }
+        self.emit(Op::store(field), args, &[], None);
+        if !self.may_be_removed(args[0]) {
+            self.note_escapes(&args[1..]);
+        }
+        self.note_write(Regions::only(field.region), Some(args[0]));
+    }
+}
+
+/// Memory outside objects. A field's key is an offset in bytes.
+impl Assembler<'_> {
+    /// The pointer that the code was entered with.
+    pub fn context(&self) -> Scalar {
+        Scalar::of(self.pure(Op::Context, &[]))
+    }
+
+    /// `pointer` plus a number of bytes.
+    pub fn offset(&self, pointer: Scalar, bytes: impl Into<Scalar>) -> Scalar {
+        let args = [pointer, bytes.into()].map(|it| self.term(it.0));
+        Scalar::of(self.pure(Op::Offset, &args))
+    }
+
+    /// Reads memory. For a tagged field, [`Scalar::boxed`] gives the value.
+    ///
+    /// # Safety
+    /// Whenever this is reached, the memory holds a valid value of the field's type.
+    pub unsafe fn load_raw(&self, field: Field, pointer: Scalar) -> Scalar {
+        Scalar::of(self.pure(Op::LoadRaw(field), &[self.term(pointer.0)]))
+    }
+
+    /// Writes memory, with no barrier.
+    ///
+    /// # Safety
+    /// Whenever this is reached, the memory may be written.
+    pub unsafe fn store_raw(&self, field: Field, pointer: Scalar, value: impl Into<Value>) {
+        let args = [self.term(pointer.0), self.stored(field, value.into())];
+        self.emit(Op::StoreRaw(field), &args, &[], None);
+        self.note_write(Regions::only(field.region), None);
+    }
+}

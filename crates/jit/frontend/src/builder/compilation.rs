@@ -1,0 +1,237 @@
+//! What the bodies of one compilation share, and its start and its end.
+
+use super::{Builder, control::Blocks};
+use crate::{
+    Assembler, Client, Constants, Entry, Failure, FunctionOf, Language, Record, Units,
+    assembler::HeapRules,
+    bytecode::{Analysis, Schedule},
+    cause::Blame,
+    constants::Names,
+    values::Step,
+};
+use scuttle_ir::{Function, FunctionId, InlineId, Kinds, Type};
+use scuttle_pipeline::{Compiler, Pass};
+use scuttle_runtime::Attempt;
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
+
+/// The most operations that are compiled at once. A longer function is still entered at its loops.
+const MAX_OPERATIONS: usize = 20_000;
+
+pub(crate) struct Compilation<'a, L: Language> {
+    pub assembler: Assembler<'a>,
+    pub language: &'a L,
+    pub entry: Entry,
+    pub attempt: &'a Attempt<Record<L::Client>>,
+    pub is_last_attempt: bool,
+    pub names: RefCell<Names<L::Client>>,
+    max_size: usize,
+    pub inlines: bool,
+    pub inlining: scuttle_inline::Options,
+    /// How many instructions finished inlined bodies have.
+    inlined: Cell<usize>,
+    /// The first instruction of the outermost inlined body that is being translated.
+    inlining_since: Cell<Option<usize>>,
+}
+
+/// Bytecode that can be translated.
+pub(super) struct Body<L: Language> {
+    pub function: FunctionOf<L>,
+    pub units: Rc<Units<L::Client>>,
+    pub analysis: Rc<Analysis>,
+    pub schedule: Rc<Schedule>,
+}
+
+/// A function that needs nothing more from the client.
+pub(crate) struct Translated<C: Client> {
+    pub ir: Function,
+    pub constants: Constants<C>,
+    pub blames: Vec<Blame>,
+}
+
+/// Translates `entry` of `function`; `None` if that is a loop that never goes round.
+pub(crate) fn translate<L: Language>(
+    language: &L,
+    compiler: &mut Compiler,
+    (function, entry): (FunctionOf<L>, Entry),
+    attempt: &Attempt<Record<L::Client>>,
+    is_last_attempt: bool,
+) -> Result<Option<Translated<L::Client>>, Failure> {
+    let signature = language.signature(entry);
+    let name = language.name(function, entry);
+    let mut ir = Function::new(name, FunctionId(0), signature.params, signature.results);
+    ir.default_tagged = language.default_value();
+    let options = compiler.optimizer().options();
+    let (max_size, inlining) = (options.max_size(), options.inlining().clone());
+    let inlines = options.is_enabled(Pass::Inline);
+    let boxable = Type::ALL.iter().filter(|&&ty| language.can_box(ty));
+    let boxes = boxable.fold(Kinds::NONE, |all, &ty| all | Kinds::box_of(ty));
+
+    compiler.build(ir, |emitter| {
+        let heap = HeapRules {
+            scratch: L::SCRATCH,
+            immutable: L::IMMUTABLE,
+            boxes,
+            members: &|shape| language.members(shape),
+        };
+        let compilation = Compilation {
+            assembler: Assembler::new(emitter, heap),
+            language,
+            entry,
+            attempt,
+            is_last_attempt,
+            names: RefCell::default(),
+            max_size,
+            inlines,
+            inlining,
+            inlined: Cell::new(0),
+            inlining_since: Cell::new(None),
+        };
+        compilation.run(function)
+    })
+}
+
+impl<'a, L: Language> Compilation<'a, L> {
+    fn run(&'a self, function: FunctionOf<L>) -> Result<Option<Translated<L::Client>>, Failure> {
+        let Some(body) = self.body(function, self.entry)? else {
+            return Ok(None);
+        };
+        let b = Builder::new(
+            self,
+            body,
+            self.name_function(function),
+            L::Context::default(),
+        );
+        b.begin(self.entry.position());
+        if self.language.enter(&b, self.entry).is_err() {
+            b.expect_end();
+        }
+        b.run();
+
+        if let Some((failure, id)) = self.assembler.failure.take() {
+            let function = self
+                .names
+                .borrow()
+                .constants
+                .function(id)
+                .unwrap_or(function);
+            return Err(failure.in_function(|| self.language.name(function, Entry::Call)));
+        }
+        let notes = self.assembler.notes.take();
+        let constants = self.names.take().constants;
+        Ok(Some(Translated {
+            ir: self.assembler.finish(),
+            constants: constants.with_heap_notes(notes.shapes, notes.sites, notes.makes_calls),
+            blames: notes.blames,
+        }))
+    }
+
+    /// The operations that `entry` covers; `None` if it is in no loop.
+    pub(super) fn body(
+        &self,
+        function: FunctionOf<L>,
+        entry: Entry,
+    ) -> Result<Option<Body<L>>, Failure> {
+        let units = self.language.units(function);
+        let analysis = units.analysis(|| self.language.describe(function));
+        let analysis =
+            analysis.map_err(|it| it.in_function(|| self.language.name(function, Entry::Call)))?;
+        let schedule = match entry {
+            Entry::Call => analysis.schedule.clone(),
+            Entry::Loop(start) => match analysis.schedule.of_loop(&analysis.flow, start) {
+                Some(schedule) => Rc::new(schedule),
+                None => return Ok(None),
+            },
+        };
+        if analysis.flow.len() > MAX_OPERATIONS
+            && schedule.operations().nth(MAX_OPERATIONS).is_some()
+        {
+            return Err(Failure::Declined("too many ops"));
+        }
+        for position in units.distrusted() {
+            if let Some(obstacle) = self.language.obstacle(function, position)
+                && schedule.operations().any(|it| it == position)
+            {
+                return Err(Failure::Declined(obstacle));
+            }
+        }
+        Ok(Some(Body {
+            function,
+            units,
+            analysis,
+            schedule,
+        }))
+    }
+
+    pub(super) fn name_function(&self, function: FunctionOf<L>) -> FunctionId {
+        let units = || self.language.units(function);
+        self.names.borrow_mut().function(function, units)
+    }
+
+    pub(super) fn check_size(&self) -> Step<()> {
+        let size = self.assembler.graph().function().inst_count();
+        if size > self.max_size {
+            return Err(self.assembler.fail(Failure::Declined("too-large")));
+        }
+        Ok(())
+    }
+
+    /// How much of the inlining budget is spent.
+    pub(super) fn inlined_size(&self, function: &Function) -> usize {
+        let open = self
+            .inlining_since
+            .get()
+            .map(|first| function.inst_count() - first);
+        self.inlined.get() + open.unwrap_or(0)
+    }
+
+    pub(super) fn count_as_inlined(&self, translate: impl FnOnce()) {
+        if self.inlining_since.get().is_some() {
+            return translate();
+        }
+        self.inlining_since
+            .set(Some(self.assembler.graph().function().inst_count()));
+        translate();
+        self.inlined
+            .set(self.inlined_size(self.assembler.graph().function()));
+        self.inlining_since.set(None);
+    }
+}
+
+impl<'a, L: Language> Builder<'a, L> {
+    pub(super) fn new(
+        compilation: &'a Compilation<'a, L>,
+        body: Body<L>,
+        id: FunctionId,
+        context: L::Context,
+    ) -> Self {
+        Self {
+            compilation,
+            function: body.function,
+            units: body.units,
+            analysis: body.analysis,
+            blocks: Blocks::new(body.schedule.blocks.len()),
+            schedule: body.schedule,
+            id,
+            inline: InlineId::ROOT,
+            context,
+            fixed: RefCell::default(),
+            parent: None,
+            returns: None,
+            in_place: RefCell::default(),
+            position: Cell::new(0),
+            is_entering: Cell::new(true),
+            lists: Default::default(),
+            caller: RefCell::default(),
+        }
+    }
+
+    /// Gives the path a frame of defaults, as at `position`.
+    pub(super) fn begin(&self, position: usize) {
+        self.move_to(position);
+        let default = self.term(self.default_value().0);
+        self.restore_slots(Rc::new(vec![Some(default); self.flow().height(position)]));
+    }
+}

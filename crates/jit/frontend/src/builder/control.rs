@@ -1,0 +1,330 @@
+//! Walking a body's blocks, merging the frame where paths meet, and loops.
+
+use super::{Builder, List};
+use crate::{
+    Cause, Language,
+    graph::Label,
+    values::{Dead, Operands, Scalar, Step},
+};
+use scuttle_ir::{self as ir, Block, Op};
+use std::{
+    cell::{Cell, RefCell},
+    cmp::Reverse,
+    collections::BinaryHeap,
+    rc::Rc,
+};
+
+/// How often a loop is taken to go round.
+const ITERATIONS: f64 = 8.0;
+
+/// How far the blocks of a body have got. Each is known by its number in the schedule.
+pub(super) struct Blocks {
+    states: RefCell<Vec<State>>,
+    /// Those that paths wait at, earliest first.
+    pending: RefCell<BinaryHeap<Reverse<usize>>>,
+    current: Cell<Option<usize>>,
+    /// Where paths that have finished the current operation wait for the others.
+    operation_end: Cell<Option<Label>>,
+}
+
+#[derive(Clone)]
+enum State {
+    Unreached,
+    Waiting(Label),
+    /// It has been started, and takes further edges.
+    Open(Rc<Header>),
+}
+
+struct Header {
+    block: Block,
+    /// The slots that are its parameters.
+    carried: Vec<usize>,
+    /// How often the loop is entered.
+    frequency: f64,
+}
+
+impl Blocks {
+    pub fn new(count: usize) -> Self {
+        Self {
+            states: RefCell::new(vec![State::Unreached; count]),
+            pending: RefCell::default(),
+            current: Cell::new(None),
+            operation_end: Cell::new(None),
+        }
+    }
+}
+
+/// Control flow. Each of these gives [`Dead`] if the path does not go on to the next operation.
+#[expect(clippy::missing_errors_doc, reason = "they share the sentence above")]
+impl<L: Language> Builder<'_, L> {
+    /// Ends the path by going on at `target`, one of the operation's successors.
+    pub fn go_to<T>(&self, target: usize) -> Step<T> {
+        self.proceed()?;
+        let position = self.position();
+        if !self.flow().successors(position).any(|it| it == target) {
+            return Err(self.refuse(format!(
+                "it goes on at {target}, which its description does not say"
+            )));
+        }
+        if self.flow().ends_block(position) {
+            return self.go_to_block(target);
+        }
+        let end = self.blocks.operation_end.get();
+        let end = end.unwrap_or_else(|| self.label());
+        self.blocks.operation_end.set(Some(end));
+        self.graph().jump(end, &[]);
+        Err(Dead(()))
+    }
+
+    /// Runs `taken`, which ends its path, if `condition` equals `jump_if`. `counts` are how often the
+    /// operation has jumped, and how often it has not. A way that it has never gone becomes an exit.
+    pub fn branch(
+        &self,
+        condition: Scalar,
+        jump_if: bool,
+        counts: (u32, u32),
+        taken: impl FnOnce() -> Step<()>,
+    ) -> Step<()> {
+        let (never_jumps, always_jumps) = (counts.0 == 0, counts.1 == 0);
+        let is_one_way = never_jumps != always_jumps && self.speculates() && self.can_exit();
+        if !is_one_way || self.decide(condition).is_some() {
+            return self.fork(condition, jump_if, counts, taken);
+        }
+        self.guard(condition, jump_if == always_jumps, Cause::Unseen)?;
+        if always_jumps {
+            self.end_by(taken)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// As [`branch`](Self::branch), keeping both ways.
+    pub fn fork(
+        &self,
+        condition: Scalar,
+        jump_if: bool,
+        (jumps, stays): (u32, u32),
+        taken: impl FnOnce() -> Step<()>,
+    ) -> Step<()> {
+        match self.decide(condition) {
+            Some(truth) if truth == jump_if => return self.end_by(taken),
+            Some(_) => return self.proceed(),
+            None => {}
+        }
+        let [away, onward] = [(); 2].map(|()| self.label());
+        self.branch_to(
+            condition,
+            jump_if,
+            (away, jumps.max(1)),
+            (onward, stays.max(1)),
+        );
+        if self.bind::<()>(away, |_| true).is_ok() {
+            _ = self.end_by(taken);
+        }
+        self.bind(onward, |_| true)
+    }
+
+    /// Returns `results` from the function.
+    pub fn ret<T>(&self, results: impl Operands) -> Step<T> {
+        self.proceed()?;
+        if !self.flow().operation(self.position()).returns {
+            return Err(self.refuse("it returns, which its description does not say"));
+        }
+        let (results, mut graph) = (self.words(results), self.graph());
+        match self.returns {
+            Some(label) => graph.jump(label, &results),
+            None => {
+                let results = graph.operands(&results);
+                graph.emitter().effect(Op::Return, &results);
+            }
+        }
+        Err(Dead(()))
+    }
+}
+
+impl<L: Language> Builder<'_, L> {
+    fn end_by(&self, taken: impl FnOnce() -> Step<()>) -> Step<()> {
+        _ = taken();
+        self.expect_end();
+        Err(Dead(()))
+    }
+
+    /// Translates the body from its first operation, if the path gets there.
+    pub(super) fn run(&self) {
+        self.is_entering.set(false);
+        if self.proceed().is_ok() {
+            _ = self.go_to_block::<()>(self.position());
+        }
+        loop {
+            let Some(Reverse(number)) = self.blocks.pending.borrow_mut().pop() else {
+                return;
+            };
+            if self.has_failed() {
+                return;
+            }
+            _ = self.block(number);
+        }
+    }
+
+    fn block(&self, number: usize) -> Step<()> {
+        let operations = self.schedule.blocks[number].operations.clone();
+        let (first, last) = (*operations.start(), *operations.end());
+        let state = std::mem::replace(
+            &mut self.blocks.states.borrow_mut()[number],
+            State::Unreached,
+        );
+        let State::Waiting(label) = state else {
+            unreachable!("only a block that a path waits at is pending")
+        };
+        self.blocks.current.set(Some(number));
+        self.move_to(first);
+        self.bind::<()>(label, |slot| self.flow().is_live(first, slot))?;
+        self.cap_frequency(number);
+        if self.schedule.stays_open(number) {
+            self.open(number, first);
+        }
+        self.lists[1].take();
+        for position in operations {
+            self.operation(position)?;
+        }
+        match self.flow().operation(last).falls_through {
+            true => self.go_to_block(last + 1),
+            false => Err(self.refuse("it goes on to the next, which its description does not say")),
+        }
+    }
+
+    fn operation(&self, position: usize) -> Step<()> {
+        self.check_height(position)?;
+        self.move_to(position);
+        self.compilation.check_size()?;
+        self.lists[0].replace(self.lists[1].take());
+        let has_checkpoint = self.can_exit();
+        match &*self.lists[0].borrow() {
+            Some((_, List::Counted { .. })) => self.graph().path.checkpoint = None,
+            _ if has_checkpoint => {}
+            Some((first, List::Known(values))) => {
+                self.checkpoint_at(position, Some((*first, values)))
+            }
+            None => self.checkpoint_at(position, None),
+        }
+
+        let mut outcome = self.compilation.language.translate(self);
+        if outcome.is_err() {
+            self.expect_end();
+        }
+        if let Some(end) = self.blocks.operation_end.take() {
+            self.arrive(end, outcome);
+            outcome = self.bind(end, |slot| self.flow().is_live(position + 1, slot));
+        }
+        outcome.and_then(|()| self.proceed())
+    }
+
+    fn check_height(&self, next: usize) -> Step<()> {
+        let (actual, described) = (self.height(), self.flow().height(next));
+        if actual != described {
+            let problem = format!("it leaves {actual} slots, and its description says {described}");
+            return Err(self.refuse(problem));
+        }
+        Ok(())
+    }
+
+    fn go_to_block<T>(&self, target: usize) -> Step<T> {
+        self.check_height(target)?;
+        if self.lists[1].take().is_some() {
+            return Err(self.refuse("it leaves a list for an operation that a jump leads to"));
+        }
+        let Some(number) = self.schedule.number_of(target) else {
+            self.checkpoint_at(target, None);
+            return self.leave(Cause::Finished);
+        };
+        let state = self.blocks.states.borrow()[number].clone();
+        let label = match state {
+            State::Open(header) => {
+                let carried = self.carried_values(&header.carried);
+                self.graph().jump_to_open(header.block, &carried);
+                return Err(Dead(()));
+            }
+            State::Waiting(label) => label,
+            State::Unreached => {
+                let label = self.label();
+                self.blocks.states.borrow_mut()[number] = State::Waiting(label);
+                self.blocks.pending.borrow_mut().push(Reverse(number));
+                label
+            }
+        };
+        if let Some(frequency) = self.frequency_of_loop_left(number) {
+            self.graph().path.frequency = frequency;
+        }
+        self.graph().jump(label, &[]);
+        Err(Dead(()))
+    }
+
+    /// Starts a block that gets edges later. Each live slot that those may change is a parameter.
+    fn open(&self, number: usize, position: usize) {
+        let natural = (!self.schedule.is_irreducible).then(|| self.schedule.loop_at(number));
+        let live = self.flow().live_before(position);
+        let mut carried: Vec<usize> = live.iter().collect();
+        carried.retain(|&slot| natural.is_none_or(|it| it.written.contains(slot)));
+        let initial = self.carried_values(&carried);
+
+        let graph = &mut *self.graph();
+        let (block, params) = graph.open_block(&initial, natural.map(|_| self.mutable_regions()));
+        let slots = Rc::make_mut(&mut graph.path.slots);
+        for (slot, value) in slots.iter_mut().enumerate() {
+            value.take_if(|_| !live.contains(slot));
+        }
+        for (&slot, param) in carried.iter().zip(params) {
+            slots[slot] = Some(param);
+        }
+        let header = Header {
+            block,
+            carried,
+            frequency: graph.path.frequency,
+        };
+        graph.path.checkpoint = None;
+        graph.path.frequency *= if natural.is_some() { ITERATIONS } else { 1.0 };
+        self.blocks.states.borrow_mut()[number] = State::Open(Rc::new(header));
+    }
+
+    fn carried_values(&self, carried: &[usize]) -> Vec<ir::Value> {
+        let default = self.term(self.default_value().0);
+        let slots = &self.graph().path.slots;
+        carried
+            .iter()
+            .map(|&slot| slots[slot].unwrap_or(default))
+            .collect()
+    }
+
+    /// The headers of the loops that have the block, innermost first.
+    fn loops_around(&self, number: usize) -> impl Iterator<Item = usize> {
+        let innermost = self.schedule.blocks[number].innermost;
+        let innermost = innermost.filter(|_| !self.schedule.is_irreducible);
+        std::iter::successors(innermost, |&header| self.schedule.loop_at(header).outer)
+    }
+
+    fn entry_frequency(&self, header: usize) -> Option<f64> {
+        match &self.blocks.states.borrow()[header] {
+            State::Open(header) => Some(header.frequency),
+            State::Unreached | State::Waiting(_) => None,
+        }
+    }
+
+    /// A loop is left about as often as it is entered, whatever the weights of its exits.
+    fn frequency_of_loop_left(&self, target: usize) -> Option<f64> {
+        let stays_in = self.loops_around(target).find(|&header| header != target);
+        let around = self.loops_around(self.blocks.current.get()?);
+        let left = around
+            .take_while(|&header| Some(header) != stays_in)
+            .last()?;
+        self.entry_frequency(left)
+    }
+
+    /// Each exit of a loop counts in full, so their sum may be too much.
+    fn cap_frequency(&self, number: usize) {
+        let outer = self.loops_around(number).find(|&header| header != number);
+        if let Some(frequency) = outer.and_then(|header| self.entry_frequency(header)) {
+            let path = &mut self.graph().path;
+            path.frequency = path.frequency.min(frequency * ITERATIONS);
+        }
+    }
+}

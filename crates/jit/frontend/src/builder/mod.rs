@@ -1,0 +1,397 @@
+//! Translating one body: the abstract frame, and the calls and the control flow that depend on it.
+
+mod calls;
+mod compilation;
+mod control;
+mod inline;
+
+pub(crate) use compilation::{Translated, translate};
+pub use inline::{Activation, Seen};
+
+use crate::{
+    Assembler, Constants, Entry, FunctionOf, Language, Units, ValueOf,
+    bytecode::{Analysis, Flow, Schedule, SlotSet},
+    graph::Label,
+    path::{Slots, Snapshot},
+    values::{Carried, Scalar, Step, Value},
+};
+use compilation::Compilation;
+use scuttle_ir::{
+    self as ir, Const, Field, FrameStateData, FunctionId, InlineId, Origin, Position, Region,
+    Resume, Slot, Type,
+};
+use scuttle_runtime::Assumption;
+use std::{
+    cell::{Cell, Ref, RefCell},
+    ops::Deref,
+    rc::Rc,
+};
+
+/// Translates the operations of one function, or of one inlined copy of it, and owns its abstract
+/// frame. It dereferences to the [`Assembler`], which has all that does not concern the frame.
+///
+/// A rebuilt frame has the [fixed](Self::fixed) values, and then the slots. One that nothing will read
+/// is dead. If no operation of the function pops or pushes, dead slots at the end are left out.
+pub struct Builder<'a, L: Language> {
+    compilation: &'a Compilation<'a, L>,
+    function: FunctionOf<L>,
+    units: Rc<Units<L::Client>>,
+    analysis: Rc<Analysis>,
+    schedule: Rc<Schedule>,
+    id: FunctionId,
+    inline: InlineId,
+    context: L::Context,
+    fixed: RefCell<Vec<ir::Value>>,
+    /// The frames that wait for this one.
+    parent: Option<Rc<Snapshot>>,
+    /// Where an inlined body's returns go.
+    returns: Option<Label>,
+    /// If the frame stays in the interpreter, the slots that the code may change.
+    in_place: RefCell<Option<SlotSet>>,
+
+    position: Cell<usize>,
+    /// The frame is being filled, and no operation has begun.
+    is_entering: Cell<bool>,
+    /// What the last operation has left for this one, and what this one leaves for the next.
+    lists: [RefCell<Option<(usize, List)>>; 2],
+    /// For whom a call is made, if not for the current operation.
+    caller: RefCell<Option<calls::Caller>>,
+    blocks: control::Blocks,
+}
+
+/// Values that an operation leaves for the next, and whose number the description cannot give: all
+/// the results of a call, for example.
+#[derive(Clone, Debug)]
+pub enum List {
+    /// Each of them. A rebuilt frame has them in place of its last slots.
+    Known(Vec<Value>),
+    /// They are wherever the client's convention has them. No frame can be rebuilt with these, so
+    /// the operation that takes them cannot guard.
+    Counted {
+        /// How many there are.
+        count: Scalar,
+        /// The first.
+        first: Value,
+    },
+}
+
+impl<'a, L: Language> Deref for Builder<'a, L> {
+    type Target = Assembler<'a>;
+
+    fn deref(&self) -> &Assembler<'a> {
+        &self.compilation.assembler
+    }
+}
+
+impl<L: Language> std::fmt::Debug for Builder<'_, L> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Builder");
+        fields
+            .field("position", &self.position())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Where the translation is.
+impl<L: Language> Builder<'_, L> {
+    /// The function being translated.
+    pub fn function(&self) -> FunctionOf<L> {
+        self.function
+    }
+
+    /// The operation being translated.
+    pub fn position(&self) -> usize {
+        self.position.get()
+    }
+
+    /// How this body is entered; `None` if it is inlined.
+    pub fn entry(&self) -> Option<Entry> {
+        self.returns.is_none().then_some(self.compilation.entry)
+    }
+
+    /// What its caller has said about it.
+    pub fn call_context(&self) -> &L::Context {
+        &self.context
+    }
+
+    /// Whether to compile the operation for what it has met so far, and not for everything. That
+    /// ends once it has cost too much code, and on a function's last attempt.
+    pub fn speculates(&self) -> bool {
+        !self.is_last_attempt() && !self.units.is_distrusted(self.position())
+    }
+
+    /// Whether the operation has cost some code, so that cases which feedback cannot ask for are
+    /// worth their space.
+    pub fn has_failed_before(&self) -> bool {
+        self.units.has_failed(self.position())
+    }
+
+    /// Whether this code is the last that the function gets, so that it should assume little.
+    pub fn is_last_attempt(&self) -> bool {
+        self.compilation.is_last_attempt
+    }
+
+    /// Makes the code rely on `assumption`, which holds now. If that breaks before the code is
+    /// installed, the code is dropped.
+    pub fn assume(&self, assumption: Assumption) {
+        self.compilation.attempt.assume(assumption);
+    }
+
+    /// An object that exists now, as a constant.
+    pub fn heap_constant(&self, object: ValueOf<L>) -> Value {
+        let name = self.compilation.names.borrow_mut().object(object);
+        self.scalar(Const::Heap(name)).boxed()
+    }
+
+    /// The object that `value` is here, if that is known.
+    pub fn known_object(&self, value: impl Into<Value>) -> Option<ValueOf<L>> {
+        match self.known(value)? {
+            Const::Heap(name) => Some(self.constants().object(name)),
+            _ => None,
+        }
+    }
+
+    /// Adds `function` to the code's [constants](Constants::functions).
+    pub fn mention(&self, function: FunctionOf<L>) {
+        self.compilation.name_function(function);
+    }
+
+    /// The objects and functions that the code names so far. The borrow must end before it names
+    /// another.
+    pub fn constants(&self) -> Ref<'_, Constants<L::Client>> {
+        Ref::map(self.compilation.names.borrow(), |it| &it.constants)
+    }
+
+    /// Whether even code that does not speculate on the operation may keep leaving there.
+    pub(crate) fn is_hopeless(&self) -> bool {
+        self.is_last_attempt() || self.units.is_hopeless(self.position())
+    }
+
+    pub(crate) fn flow(&self) -> &Flow {
+        &self.analysis.flow
+    }
+
+    fn origin(&self) -> Origin {
+        Origin {
+            inline: self.inline,
+            position: Position(self.position() as u32),
+        }
+    }
+
+    fn move_to(&self, position: usize) {
+        self.position.set(position);
+        self.site.set((self.id, position));
+        self.set_origin(self.origin());
+    }
+}
+
+/// The frame. An access that the operation's [description](crate::Operation) lacks is refused.
+impl<L: Language> Builder<'_, L> {
+    /// The value in `slot`.
+    pub fn get(&self, slot: usize) -> Value {
+        let (flow, position) = (self.flow(), self.position());
+        let is_described = flow.is_live(position, slot) || self.may_write(slot);
+        let value = self.graph().path.slots.get(slot).copied().flatten();
+        match value.filter(|_| is_described) {
+            Some(value) => Value::of(value),
+            None => {
+                self.refuse(format!(
+                    "it reads slot {slot}, which its description does not say"
+                ));
+                self.default_value()
+            }
+        }
+    }
+
+    /// Changes `slot`.
+    pub fn set(&self, slot: usize, value: impl Into<Value>) {
+        let value = self.slot_value(value.into());
+        if slot < self.height() && self.may_write(slot) {
+            Rc::make_mut(&mut self.graph().path.slots)[slot] = Some(value);
+        } else {
+            self.refuse(format!(
+                "it writes slot {slot}, which its description does not say"
+            ));
+        }
+    }
+
+    /// Adds a slot at the end.
+    pub fn push(&self, value: impl Into<Value>) {
+        let value = self.slot_value(value.into());
+        Rc::make_mut(&mut self.graph().path.slots).push(Some(value));
+    }
+
+    /// Takes the last slot off.
+    pub fn pop(&self) -> Value {
+        if self.height() <= self.flow().base(self.position()) {
+            self.refuse("it pops more than its description says");
+            return self.default_value();
+        }
+        let value = self.get(self.height() - 1);
+        Rc::make_mut(&mut self.graph().path.slots).pop();
+        value
+    }
+
+    /// How many slots the frame has now.
+    pub fn height(&self) -> usize {
+        self.graph().path.slots.len()
+    }
+
+    /// One of the values that the frame has besides its slots, and that no operation changes: the
+    /// callee, for example.
+    pub fn fixed(&self, index: usize) -> Option<Value> {
+        self.fixed.borrow().get(index).map(|&it| Value::of(it))
+    }
+
+    /// Leaves `list` for the next operation, which no jump may lead to. It starts at the slot `first`.
+    pub fn open_list(&self, first: usize, list: List) {
+        self.lists[1].replace(Some((first, list)));
+    }
+
+    /// What the last operation has left.
+    pub fn list(&self) -> Option<List> {
+        self.lists[0]
+            .borrow()
+            .as_ref()
+            .map(|(_, list)| list.clone())
+    }
+
+    /// Says that the frame is now as the interpreter has it before the operation at `position`, so
+    /// that guards exit to there. That is a successor, or the first operation while entering.
+    pub fn resume_at(&self, position: usize) {
+        let current = self.position();
+        let is_next = self.flow().successors(current).any(|it| it == position);
+        let is_first = self.is_entering.get() && position == current;
+        if (is_next || is_first) && self.height() == self.flow().height(position) {
+            self.checkpoint_at(position, None);
+        } else {
+            self.refuse(format!(
+                "its frame is not that of a successor at {position}"
+            ));
+        }
+    }
+
+    pub(crate) fn slots(&self) -> Slots {
+        self.graph().path.slots.clone()
+    }
+
+    pub(crate) fn restore_slots(&self, slots: Slots) {
+        self.graph().path.slots = slots;
+    }
+
+    fn may_write(&self, slot: usize) -> bool {
+        self.is_entering.get() || self.flow().may_write(self.position(), slot)
+    }
+
+    fn slot_value(&self, value: Value) -> ir::Value {
+        self.boxable(value.0)
+    }
+
+    fn default_value(&self) -> Value {
+        Value::immediate(self.compilation.language.default_value())
+    }
+
+    fn checkpoint_at(&self, position: usize, list: Option<(usize, &[Value])>) {
+        let live = self.flow().live_before(position);
+        let mut slots = self.described(&live, self.flow().height(position));
+        if let Some((first, values)) = list {
+            slots.resize(self.fixed.borrow().len() + first, Slot::Dead);
+            slots.extend(values.iter().map(|&it| Slot::Value(self.slot_value(it))));
+        }
+        let snapshot = self.snapshot(position, Resume::Retry, slots);
+        self.graph().path.checkpoint = Some(snapshot);
+    }
+
+    /// The frame while the current operation waits for a call.
+    fn waiting(&self) -> Rc<Snapshot> {
+        let (flow, position) = (self.flow(), self.position());
+        let slots = self.described(&flow.live_across(position), flow.base(position));
+        self.snapshot(position, Resume::AfterCall, slots)
+    }
+
+    fn snapshot(&self, position: usize, resume: Resume, slots: Vec<Slot>) -> Rc<Snapshot> {
+        let mut frame =
+            FrameStateData::new(self.id, Position(position as u32), resume, [Slot::Dead; 0]);
+        frame.slots = slots;
+        let first_inst = self.graph().function().inst_count();
+        Snapshot::new(frame, self.parent.clone(), self.origin(), first_inst)
+    }
+
+    /// The fixed values and the first `height` slots.
+    fn described(&self, live: &SlotSet, height: usize) -> Vec<Slot> {
+        let height = if self.flow().has_stack() {
+            height
+        } else {
+            live.bound()
+        };
+        let (fixed, changed) = (self.fixed.borrow(), self.in_place.borrow());
+        let mut described = Vec::with_capacity(fixed.len() + height);
+        described.extend(fixed.iter().map(|&value| match *changed {
+            Some(_) => Slot::Dead,
+            None => Slot::Value(value),
+        }));
+        let slots = &self.graph().path.slots;
+        described.extend((0..height).map(|slot| {
+            let is_needed =
+                live.contains(slot) && changed.as_ref().is_none_or(|it| it.contains(slot));
+            let value = slots.get(slot).copied().flatten().filter(|_| is_needed);
+            value.map_or(Slot::Dead, Slot::Value)
+        }));
+        described
+    }
+}
+
+/// Entering. These are for [`Language::enter`].
+impl<L: Language> Builder<'_, L> {
+    /// The parameters of the compiled code.
+    ///
+    /// # Errors
+    /// If they are not a `T`.
+    pub fn parameters<T: Carried>(&self) -> Step<T> {
+        let params = self.graph().function().params().into();
+        self.carried(params)
+    }
+
+    /// Gives the frame its [fixed](Self::fixed) values.
+    pub fn set_fixed(&self, values: &[Value]) {
+        let values = values.iter().map(|&it| self.slot_value(it)).collect();
+        self.fixed.replace(values);
+    }
+
+    /// Loads each live slot from an array of one-word values at `address`, in `region`.
+    ///
+    /// # Safety
+    /// Whenever the code is entered, the array has those values.
+    pub unsafe fn load_slots(&self, address: Scalar, region: Region) {
+        for slot in self.flow().live_before(self.position()).iter() {
+            // SAFETY: the caller's promise.
+            self.set(slot, unsafe {
+                self.load_raw(slot_field(slot, region), address)
+            });
+        }
+    }
+
+    /// [Loads](Self::load_slots) the slots of a frame that stays in the interpreter, and stays a root,
+    /// while its loop runs. An exit then gives only the slots that the loop may change. Those get the
+    /// default meanwhile, so that the frame does not keep their first values alive.
+    ///
+    /// # Safety
+    /// As for `load_slots`, and the array may be written.
+    pub unsafe fn adopt_slots(&self, address: Scalar, region: Region) {
+        let written = self.schedule.written(self.flow());
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.load_slots(address, region);
+            let live = self.flow().live_before(self.position());
+            for slot in live.iter().filter(|&slot| written.contains(slot)) {
+                let default = self.default_value();
+                self.store_raw(slot_field(slot, region), address, default);
+            }
+        }
+        self.in_place.replace(Some(written));
+    }
+}
+
+pub(crate) fn slot_field(slot: usize, region: Region) -> Field {
+    Field::new(8 * slot as u32, Type::Tagged, region)
+}

@@ -1,0 +1,256 @@
+//! Declaring how one-word values are tagged and how objects are laid out.
+
+use scuttle_deopt::Unboxed;
+use scuttle_ir::{Field, Member, Region, Shape, Type};
+
+/// How a machine tags its values and lays out its objects. Compiled code and exits both follow from it.
+///
+/// A *tag* is a mask and the bits that a word has under it.
+///
+/// ```
+/// use scuttle_frontend::HeapLayout;
+///
+/// // Integers have their low bit set, and pairs are addresses.
+/// let low_tags = HeapLayout::new(0b010).with_integers(1, 1).with_objects(3, 0).with_only_shape(2);
+///
+/// // Whatever is not a double hides in a quiet NaN.
+/// const NAN: u64 = 0x7ffc << 48;
+/// const SIGN: u64 = 1 << 63;
+/// let nan_boxing = HeapLayout::new(NAN | 1)
+///     .with_floats_unless(NAN, NAN)
+///     .with_bools(NAN | 2, NAN | 3)
+///     .with_objects(SIGN | NAN, SIGN | NAN)
+///     .with_shapes(&[2, 3]);
+/// assert_ne!(low_tags, nan_boxing);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeapLayout {
+    pub(super) default: u64,
+    pub(super) integers: Option<Tag>,
+    /// What a word that is not a double has.
+    pub(super) not_floats: Option<Tag>,
+    pub(super) bools: Option<[u64; 2]>,
+    pub(super) objects: Option<Tag>,
+    /// The number of fields of each shape.
+    shapes: Vec<u32>,
+    pub(super) has_header: bool,
+    /// The offsets of the top and the limit.
+    pub(super) bump: Option<(i32, i32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Tag {
+    pub mask: u64,
+    pub bits: u64,
+}
+
+impl Tag {
+    fn new(mask: u64, bits: u64) -> Option<Self> {
+        assert!(
+            mask != u64::MAX && bits & !mask == 0,
+            "a tag's bits lie under its mask, and leave room"
+        );
+        Some(Self { mask, bits })
+    }
+
+    fn matches(self, word: u64) -> bool {
+        word & self.mask == self.bits
+    }
+
+    /// How many bits lie below and above the lowest run that the mask leaves.
+    pub fn margins(self) -> (u32, u32) {
+        let below = self.mask.trailing_ones();
+        (below, 64 - below - (!self.mask >> below).trailing_ones())
+    }
+
+    pub fn payload_mask(self) -> u64 {
+        let (below, above) = self.margins();
+        (u64::MAX >> above) & (u64::MAX << below)
+    }
+}
+
+/// What a word holds.
+pub(super) enum Decoded {
+    Box(Unboxed),
+    Object,
+    Immediate,
+}
+
+impl HeapLayout {
+    /// A machine with no boxes and no objects yet. `default` is what the fields of a new object and the
+    /// slots of a new frame hold, which is neither.
+    pub fn new(default: u64) -> Self {
+        Self {
+            default,
+            integers: None,
+            not_floats: None,
+            bools: None,
+            objects: None,
+            shapes: Vec::new(),
+            has_header: false,
+            bump: None,
+        }
+    }
+
+    /// An integer has this tag, and its signed value in the lowest run of bits that the mask leaves.
+    /// One that may not fit must be wrapped, or [required to](crate::Translator::require_small).
+    ///
+    /// # Panics
+    /// If `bits` are not within `mask`.
+    #[must_use]
+    pub fn with_integers(mut self, mask: u64, bits: u64) -> Self {
+        self.integers = Tag::new(mask, bits);
+        self
+    }
+
+    /// Any word that does *not* have this tag is a double. No NaN that arithmetic gives may have it.
+    ///
+    /// # Panics
+    /// If `bits` are not within `mask`.
+    #[must_use]
+    pub fn with_floats_unless(mut self, mask: u64, bits: u64) -> Self {
+        self.not_floats = Tag::new(mask, bits);
+        self
+    }
+
+    /// These words are false and true.
+    #[must_use]
+    pub fn with_bools(mut self, no: u64, yes: u64) -> Self {
+        self.bools = Some([no, yes]);
+        self
+    }
+
+    /// An object has this tag, and is its address plus `bits`.
+    ///
+    /// # Panics
+    /// If `bits` are not within `mask`.
+    #[must_use]
+    pub fn with_objects(mut self, mask: u64, bits: u64) -> Self {
+        self.objects = Tag::new(mask, bits);
+        self
+    }
+
+    /// Every object is a row of this many values, with no header. Its shape is 0.
+    #[must_use]
+    pub fn with_only_shape(mut self, fields: u32) -> Self {
+        (self.shapes, self.has_header) = (vec![fields], false);
+        self
+    }
+
+    /// An object starts with a word whose low half is its shape. Shape `n` is followed by `fields[n]`
+    /// values. The machine may have further shapes, which compiled code leaves to the interpreter.
+    #[must_use]
+    pub fn with_shapes(mut self, fields: &[u32]) -> Self {
+        (self.shapes, self.has_header) = (fields.to_vec(), true);
+        self
+    }
+
+    /// Compiled code allocates by moving the address at offset `top` in the machine up to at most the
+    /// one at `limit`, and calls [`Interpreter::allocate`](crate::Interpreter::allocate) only if there
+    /// is no room. It may then ask for several objects at once.
+    ///
+    /// # Panics
+    /// If an offset is over 2 GiB.
+    #[must_use]
+    pub fn with_bump_allocation(mut self, top: usize, limit: usize) -> Self {
+        let narrow = |offset| i32::try_from(offset).expect("the offset is within the machine");
+        self.bump = Some((narrow(top), narrow(limit)));
+        self
+    }
+
+    pub(super) fn field(index: u32) -> Field {
+        Field::new(index, Type::Tagged, Region::new(0))
+    }
+
+    /// The word of an object that has the field with this key.
+    pub(super) fn word_of(&self, key: u32) -> u32 {
+        u32::from(self.has_header) + key
+    }
+
+    pub(super) fn fields(&self, shape: Shape) -> Option<u32> {
+        self.objects?;
+        self.shapes.get(shape.0 as usize).copied()
+    }
+
+    pub(super) fn members(&self, shape: Shape) -> Vec<Member> {
+        let fields = 0..self.fields(shape).unwrap_or(0);
+        fields
+            .map(|index| Member::Field(Self::field(index)))
+            .collect()
+    }
+
+    pub(super) fn has_boxes_of(&self, ty: Type) -> bool {
+        match ty {
+            Type::I64 => self.integers.is_some(),
+            Type::F64 => self.not_floats.is_some(),
+            Type::Bool => self.bools.is_some(),
+            _ => false,
+        }
+    }
+
+    pub(super) fn encode(&self, value: Unboxed) -> Option<u64> {
+        match value {
+            Unboxed::Bool(truth) => Some(self.bools?[usize::from(truth)]),
+            Unboxed::F64(float) => self.not_floats.map(|_| float.to_bits()),
+            Unboxed::I64(int) => {
+                let tag = self.integers?;
+                Some((int as u64) << tag.margins().0 & tag.payload_mask() | tag.bits)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn decode(&self, word: u64) -> Decoded {
+        if self.not_floats.is_some_and(|tag| !tag.matches(word)) {
+            Decoded::Box(Unboxed::F64(f64::from_bits(word)))
+        } else if let Some(tag) = self.integers.filter(|tag| tag.matches(word)) {
+            let (below, above) = tag.margins();
+            Decoded::Box(Unboxed::I64((word << above) as i64 >> (above + below)))
+        } else if let Some([_, yes]) = self.bools.filter(|bools| bools.contains(&word)) {
+            Decoded::Box(Unboxed::Bool(word == yes))
+        } else if self.objects.is_some_and(|tag| tag.matches(word)) {
+            Decoded::Object
+        } else {
+            Decoded::Immediate
+        }
+    }
+
+    /// Why one word could be two things, if it could. A [`Jit`](crate::Jit) refuses such a layout.
+    pub fn ambiguity(&self) -> Option<&'static str> {
+        let overlap = |a: Tag, b: Tag| (a.bits ^ b.bits) & a.mask & b.mask == 0;
+        let may_be_float = |tag: Tag| {
+            self.not_floats
+                .is_some_and(|it| tag.mask & it.mask != it.mask || !it.matches(tag.bits))
+        };
+        let is_tagged = |word| {
+            [self.integers, self.objects]
+                .iter()
+                .flatten()
+                .any(|it| it.matches(word))
+        };
+        let is_bool =
+            |word| matches!(self.decode(word), Decoded::Box(Unboxed::Bool(_))) && !is_tagged(word);
+        if !matches!(self.decode(self.default), Decoded::Immediate) {
+            Some("its default value is a box or an object")
+        } else if self
+            .integers
+            .zip(self.objects)
+            .is_some_and(|(a, b)| overlap(a, b))
+        {
+            Some("a word can have the tags of both integers and objects")
+        } else if [self.integers, self.objects]
+            .into_iter()
+            .flatten()
+            .any(may_be_float)
+        {
+            Some("a word with the tag of integers or objects can be a double")
+        } else if self
+            .bools
+            .is_some_and(|[no, yes]| no == yes || !is_bool(no) || !is_bool(yes))
+        {
+            Some("a bool is also something else")
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,368 @@
+//! Translating an interpreter's operations, and handing them back to it.
+
+use super::{
+    HeapLayout, Interpreter, bridge,
+    engine::{BUFFER, ENTRIES, Engine, Links, MAX_SLOTS, PARAMS, RESULTS, status},
+    layout::Decoded,
+    model::Model,
+};
+use crate::{
+    Activation, Builder, Bytecode, Cases, Constants, Entry, Failure, Language, Object, Scalar,
+    Signature, Step, Units, Value, builder::slot_field, bytecode::SlotSet, path::Slots,
+};
+use scuttle_cranelift::ObjectModel;
+use scuttle_deopt::Unboxed;
+use scuttle_ir::{
+    Accept, Allocation, BinaryOp, CallConv, Field, Member, Regions, Shape, Site, Space, Type,
+};
+use std::{ops::Deref, rc::Rc};
+
+/// An [`Interpreter`] as one compilation sees it.
+pub struct Machine<V: Interpreter> {
+    /// A pointer spares every signature a lifetime. This never outlives the call that made it.
+    machine: *const V,
+    engine: Rc<Engine<V>>,
+}
+
+impl<V: Interpreter> Machine<V> {
+    pub(super) fn new(machine: &V) -> Self {
+        let engine = machine.jit().engine();
+        Self { machine, engine }
+    }
+
+    fn machine(&self) -> &V {
+        // SAFETY: it is borrowed throughout the compilation.
+        unsafe { &*self.machine }
+    }
+
+    /// The address of the buffer, which from now on has room for a frame of `slots`.
+    fn buffer(&self, b: &Builder<'_, Self>, slots: usize) -> Step<Scalar> {
+        if slots > MAX_SLOTS {
+            return Err(b.fail(Failure::Declined("too many slots")));
+        }
+        self.engine.buffer_in_use.update(|used| used.max(slots));
+        Ok(b.address(self.engine.buffer.as_ptr() as usize))
+    }
+}
+
+impl<V: Interpreter> Language for Machine<V> {
+    type Client = Links<V>;
+    type Context = ();
+
+    const SCRATCH: Regions = Regions::only(BUFFER);
+
+    fn default_value(&self) -> u64 {
+        self.engine.layout.default
+    }
+
+    fn can_box(&self, ty: Type) -> bool {
+        self.engine.layout.has_boxes_of(ty)
+    }
+
+    fn units(&self, function: V::Function) -> Rc<Units<Links<V>>> {
+        self.engine.units(function)
+    }
+
+    fn name(&self, function: V::Function, entry: Entry) -> String {
+        match entry {
+            Entry::Call => format!("{function:?}"),
+            Entry::Loop(position) => format!("the loop at {position} of {function:?}"),
+        }
+    }
+
+    fn describe(&self, function: V::Function) -> Bytecode {
+        self.machine().describe(function)
+    }
+
+    fn members(&self, shape: Shape) -> Vec<Member> {
+        self.engine.layout.members(shape)
+    }
+
+    fn signature(&self, _: Entry) -> Signature {
+        Signature {
+            params: PARAMS,
+            results: RESULTS,
+            resume: self.engine.stubs().resume.address(),
+        }
+    }
+
+    fn enter(&self, b: &Builder<'_, Self>, entry: Entry) -> Step<()> {
+        let buffer = self.buffer(b, b.flow().highest())?;
+        // SAFETY: whoever enters code has put the live slots in the buffer.
+        unsafe { b.load_slots(buffer, BUFFER) };
+        if entry == Entry::Call {
+            b.resume_at(0);
+            b.poll()?;
+        }
+        Ok(())
+    }
+
+    fn translate(&self, b: &Builder<'_, Self>) -> Step<()> {
+        let start = b.slots();
+        let t = &Translator {
+            b,
+            language: self,
+            start,
+        };
+        let specialized = || self.machine().translate(t);
+        if b.speculates() {
+            specialized()
+        } else if b.is_hopeless() {
+            t.interpret()
+        } else {
+            b.choose(
+                Cases::new()
+                    .case(specialized)
+                    .rarely(true, || t.interpret()),
+            )
+        }
+    }
+
+    fn model(&self, _: &Constants<Links<V>>) -> Box<dyn ObjectModel + Send> {
+        Box::new(Model {
+            layout: self.engine.layout.clone(),
+            abi: self.engine.stubs().abi,
+            allocate: bridge::allocate::<V> as *const () as usize,
+        })
+    }
+}
+
+/// Translates one operation of an [`Interpreter`]. It dereferences to a [`Builder`], for the frame and
+/// for control flow, and through that to an [`Assembler`](crate::Assembler), for guards and arithmetic.
+pub struct Translator<'t, 'a, V: Interpreter> {
+    b: &'t Builder<'a, Machine<V>>,
+    language: &'t Machine<V>,
+    /// The frame before the operation.
+    start: Slots,
+}
+
+impl<'a, V: Interpreter> Deref for Translator<'_, 'a, V> {
+    type Target = Builder<'a, Machine<V>>;
+
+    fn deref(&self) -> &Self::Target {
+        self.b
+    }
+}
+
+impl<V: Interpreter> std::fmt::Debug for Translator<'_, '_, V> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.b.fmt(f)
+    }
+}
+
+/// Each of these that gives a [`Step`] gives [`Dead`](crate::Dead) if the path does not go on after it.
+#[expect(clippy::missing_errors_doc, reason = "they share the sentence above")]
+impl<V: Interpreter> Translator<'_, '_, V> {
+    /// Has the interpreter do the whole operation, whatever has been popped or pushed so far, and goes
+    /// on in compiled code after it. This ends the path, so it can be the last of any [`Cases`].
+    pub fn interpret<T>(&self) -> Step<T> {
+        self.proceed()?;
+        if !self.can_exit() {
+            return Err(self.refuse(
+                "it is handed back after its own store or call, which the interpreter would repeat",
+            ));
+        }
+        let (flow, position) = (self.flow(), self.position());
+        self.restore_slots(self.start.clone());
+        let buffer = self.pass(&flow.inputs(position), flow.highest(), |slot| {
+            self.get(slot)
+        })?;
+        let step = (
+            CallConv::Native,
+            self.address(bridge::step::<V> as *const () as usize),
+        );
+        let operands = (
+            self.context(),
+            self.units_address(self.function()),
+            position as i64,
+        );
+        // SAFETY: that is the signature of `step`.
+        let (next, value): (Scalar, Value) =
+            unsafe { self.b.call(step, operands, (Accept::NonNegative, RESULTS)) }?;
+
+        let mut successors: Vec<_> = flow.successors(position).collect();
+        successors.dedup();
+        let returns = flow.operation(position).returns;
+        let last = successors.pop_if(|_| !returns);
+        for target in successors {
+            let is_target = self.eq(next, target as i64);
+            self.fork(is_target, true, (1, 1), || {
+                self.take_outputs(buffer, target)
+            })?;
+        }
+        match last {
+            Some(target) => self.take_outputs(buffer, target),
+            None if returns => self.ret(value),
+            None => Err(self.unreachable()),
+        }
+    }
+
+    /// Ends the operation by calling `function`, whose frame starts with `arguments`. The result goes to
+    /// the one slot that the operation writes or pushes, if it has one. The call may be inlined.
+    pub fn call<T>(&self, function: V::Function, arguments: &[Value]) -> Step<T> {
+        self.proceed()?;
+        let (flow, position) = (self.flow(), self.position());
+        let (pushes, written) = (
+            flow.operation(position).pushes,
+            flow.writes(position).next(),
+        );
+        if pushes + flow.writes(position).count() > 1 {
+            return Err(self.refuse("it makes a call, and is described as giving several values"));
+        }
+        self.restore_slots(self.start[..flow.base(position)].to_vec().into());
+        let activation = || Activation {
+            slots: arguments.to_vec(),
+            ..Activation::default()
+        };
+        let stays = || self.call_compiled(function, arguments);
+        let (_, result) = self.inline_or(function, arguments, activation, stays)?;
+        match written {
+            Some(slot) => self.set(slot, result),
+            None if pushes == 1 => self.push(result),
+            None => {}
+        }
+        self.go_to(position + 1)
+    }
+
+    /// Returns `value` from the function.
+    pub fn ret<T>(&self, value: impl Into<Value>) -> Step<T> {
+        self.b.ret((status::RETURNED, value.into()))
+    }
+
+    /// A value that exists now. If it is an object, the code keeps it alive and follows it when it moves.
+    pub fn constant(&self, value: V::Value) -> Value {
+        let word = value.into();
+        match self.layout().decode(word) {
+            Decoded::Box(Unboxed::I64(int)) => int.into(),
+            Decoded::Box(Unboxed::F64(float)) => float.into(),
+            Decoded::Box(Unboxed::Bool(truth)) => truth.into(),
+            Decoded::Object => self.heap_constant(word),
+            Decoded::Box(_) | Decoded::Immediate => Value::immediate(word),
+        }
+    }
+
+    /// Requires `value` to be an integer, and gives it as an `i64`.
+    pub fn require_int(&self, value: Value) -> Step<Scalar> {
+        self.require_box(Type::I64, value)
+    }
+
+    /// Requires `value` to be a double, and gives it as an `f64`.
+    pub fn require_float(&self, value: Value) -> Step<Scalar> {
+        self.require_box(Type::F64, value)
+    }
+
+    /// Requires an `i64` to fit the layout's integers.
+    pub fn require_small(&self, int: Scalar) -> Step<Scalar> {
+        let spare = self.layout().integers.map_or(0, |tag| {
+            let (below, above) = tag.margins();
+            i64::from(below + above)
+        });
+        let raised = self.binary(BinaryOp::Shl, int, spare);
+        self.require(self.eq(self.binary(BinaryOp::Shr, raised, spare), int))
+            .map(|()| int)
+    }
+
+    /// Requires `value` to be an object of the layout's `shape`.
+    pub fn require_object(&self, value: Value, shape: u32) -> Step<Object> {
+        self.check_shape(shape)?;
+        match self.layout().has_header {
+            true => self.require_shape(value, Shape(shape)),
+            false => self.require_only_shape(value, Shape(shape)),
+        }
+    }
+
+    /// A new object of the layout's `shape`, whose first fields are `fields`.
+    pub fn new_object(&self, shape: u32, fields: &[Value]) -> Step<Object> {
+        self.check_shape(shape)?;
+        let object = self.allocate(Allocation::new(Shape(shape), Site::default(), Space::Young));
+        for (index, &value) in (0..).zip(fields) {
+            self.set_field(object, index, value);
+        }
+        self.proceed().map(|()| object)
+    }
+
+    /// The field of `object` with this index.
+    pub fn field(&self, object: Object, index: u32) -> Value {
+        self.load(HeapLayout::field(index), object)
+    }
+
+    /// Changes that field.
+    pub fn set_field(&self, object: Object, index: u32, value: impl Into<Value>) {
+        self.store(HeapLayout::field(index), object, value);
+    }
+}
+
+impl<V: Interpreter> Translator<'_, '_, V> {
+    fn layout(&self) -> &HeapLayout {
+        &self.language.engine.layout
+    }
+
+    fn check_shape(&self, shape: u32) -> Step<()> {
+        match self.layout().fields(Shape(shape)) {
+            Some(_) => Ok(()),
+            None => Err(self.refuse(format!(
+                "it uses shape {shape}, which the layout does not declare"
+            ))),
+        }
+    }
+
+    /// The engine keeps the units for as long as any code lives.
+    fn units_address(&self, function: V::Function) -> Scalar {
+        self.address(Rc::as_ptr(&self.language.units(function)) as usize)
+    }
+
+    /// Puts `slots` of a frame of at most `height` in the buffer, and gives its address.
+    fn pass(&self, slots: &SlotSet, height: usize, value: impl Fn(usize) -> Value) -> Step<Scalar> {
+        let buffer = self.language.buffer(self, height)?;
+        for slot in slots.iter() {
+            // SAFETY: the buffer has room for the frame.
+            unsafe { self.store_raw(slot_field(slot, BUFFER), buffer, value(slot)) };
+        }
+        Ok(buffer)
+    }
+
+    fn take_outputs<T>(&self, buffer: Scalar, target: usize) -> Step<T> {
+        let (flow, position) = (self.flow(), self.position());
+        // SAFETY: `step` has put the whole frame in the buffer.
+        let output = |slot| unsafe { self.load_raw(slot_field(slot, BUFFER), buffer) };
+        self.restore_slots(self.start[..flow.base(position)].to_vec().into());
+        for slot in flow
+            .writes(position)
+            .filter(|&slot| slot < flow.base(position))
+        {
+            self.set(slot, output(slot));
+        }
+        for slot in flow.base(position)..flow.height(target) {
+            self.push(output(slot));
+        }
+        self.go_to(target)
+    }
+
+    fn call_compiled(&self, function: V::Function, arguments: &[Value]) -> Step<(Scalar, Value)> {
+        let (engine, units) = (&self.language.engine, self.language.units(function));
+        let analysis = units.analysis(|| self.language.describe(function));
+        let name = || self.language.name(function, Entry::Call);
+        let analysis = analysis.map_err(|failure| self.fail(failure.in_function(name)))?;
+        let (flow, default) = (&analysis.flow, Value::immediate(engine.layout.default));
+        if arguments.len() > flow.height(0) {
+            return Err(self.refuse("it passes more arguments than its callee has slots"));
+        }
+        let argument = |slot: usize| arguments.get(slot).copied().unwrap_or(default);
+        self.pass(&flow.live_before(0), flow.highest(), argument)?;
+        let word = self.address(
+            units
+                .client()
+                .start_word(engine.stubs().interpret.address()),
+        );
+        // SAFETY: the word always holds a function of the engine's signature.
+        unsafe {
+            let start = self.load_raw(Field::new(0, Type::Ptr, ENTRIES), word);
+            let operand = self.units_address(function);
+            self.b.call(
+                (CallConv::Compiled, start),
+                operand,
+                (Accept::NonNegative, RESULTS),
+            )
+        }
+    }
+}

@@ -1,0 +1,343 @@
+//! One compilation: translate, hand over, and later check the assumptions and install.
+
+use super::{
+    Options, Scheduling, Stage, Statistics, Tiers,
+    pending::{Awaited, Job, Pending},
+};
+use crate::{
+    Client, Entry, Failure, Language, Record, Units,
+    builder::{Translated, translate},
+    units::EntryUnit,
+};
+use scuttle_cranelift::{self as backend, Forcing};
+use scuttle_pipeline::{Compiler, CompilerThread, Error, Stopwatch};
+use scuttle_runtime::Attempt;
+use std::{
+    cell::{Cell, OnceCell, RefCell, RefMut},
+    rc::Rc,
+    time::Duration,
+};
+
+/// How many compilations the thread may have. The others wait untranslated, so that they get the
+/// latest feedback and the hottest goes next.
+const MAX_QUEUE: usize = 3;
+
+/// The most polls that a [delayed](Scheduling::Delayed) compilation is held back for.
+const MAX_DELAY: u32 = 4;
+
+/// How many bugs are kept with their messages.
+const MAX_BUGS: usize = 16;
+
+/// The compilers, and the account of their work.
+pub(super) struct Workshop {
+    compiler: RefCell<Compiler>,
+    /// Started by the first compilation, if there is to be one.
+    thread: OnceCell<Option<CompilerThread>>,
+    delays: Option<RefCell<fastrand::Rng>>,
+    started: Cell<u64>,
+    discarded: Rc<Cell<u64>>,
+    code_bytes: Cell<u64>,
+    bugs: RefCell<(u64, Vec<Failure>)>,
+    /// What the program's thread has spent: since it last ran the program, in all, and at most at once.
+    pause: Cell<Duration>,
+    foreground: Cell<Duration>,
+    longest_pause: Cell<Duration>,
+}
+
+impl Workshop {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let is_threaded =
+            options.scheduling == Scheduling::Background && !options.optimizer.has_fuel();
+        Ok(Self {
+            compiler: RefCell::new(Compiler::new(options.optimizer.clone())?),
+            thread: if is_threaded {
+                OnceCell::new()
+            } else {
+                None.into()
+            },
+            delays: match options.scheduling {
+                Scheduling::Delayed(seed) => Some(RefCell::new(fastrand::Rng::with_seed(seed))),
+                Scheduling::Background | Scheduling::Foreground => None,
+            },
+            started: Cell::new(0),
+            discarded: Rc::default(),
+            code_bytes: Cell::new(0),
+            bugs: RefCell::default(),
+            pause: Cell::default(),
+            foreground: Cell::default(),
+            longest_pause: Cell::default(),
+        })
+    }
+
+    pub fn compiler(&self) -> RefMut<'_, Compiler> {
+        self.compiler.borrow_mut()
+    }
+
+    pub fn started(&self) -> u64 {
+        self.started.get()
+    }
+
+    pub fn code_bytes(&self) -> u64 {
+        self.code_bytes.get()
+    }
+
+    fn running_thread(&self) -> Option<&CompilerThread> {
+        self.thread.get()?.as_ref()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.running_thread()
+            .is_some_and(|it| it.backlog() >= MAX_QUEUE)
+    }
+
+    fn submit(&self, job: Job) -> Awaited {
+        let spawn = || {
+            let options = self.compiler().optimizer().options().clone();
+            let thread = CompilerThread::spawn(options);
+            thread
+                .inspect_err(|error| tracing::warn!(%error, "no compiler thread"))
+                .ok()
+        };
+        if let Some(thread) = self.thread.get_or_init(spawn) {
+            return Awaited::Thread(thread.submit(|compiler| job.run(compiler)));
+        }
+        let delay = self
+            .delays
+            .as_ref()
+            .map(|it| it.borrow_mut().u32(0..=MAX_DELAY));
+        Awaited::Ready(
+            Some(Box::new(job.run(&mut self.compiler()))),
+            delay.unwrap_or(0),
+        )
+    }
+
+    fn pausing<T>(&self, work: impl FnOnce() -> T) -> T {
+        let stopwatch = Stopwatch::start();
+        let result = work();
+        self.pause.update(|pause| pause + stopwatch.elapsed());
+        result
+    }
+
+    pub fn end_pause(&self) {
+        let pause = self.pause.take();
+        self.foreground.update(|total| total + pause);
+        self.longest_pause.update(|longest| longest.max(pause));
+    }
+}
+
+/// A compilation that is due, and waits for a view of the machine.
+#[must_use = "nothing is compiled unless `compile` is called"]
+pub struct Request<'a, C: Client> {
+    tiers: &'a Tiers<C>,
+    units: &'a Units<C>,
+    unit: &'a EntryUnit<C>,
+    entry: Entry,
+}
+
+impl<C: Client> std::fmt::Debug for Request<'_, C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Request")
+            .field("entry", &self.entry)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<'a, C: Client> Request<'a, C> {
+    pub(super) fn new(
+        tiers: &'a Tiers<C>,
+        units: &'a Units<C>,
+        unit: &'a EntryUnit<C>,
+        entry: Entry,
+    ) -> Self {
+        Self {
+            tiers,
+            units,
+            unit,
+            entry,
+        }
+    }
+
+    /// Translates the function, and has it compiled. Assumptions that this itself breaks may be
+    /// [reported](Tiers::invalidate) afterwards, at any time before the code is entered.
+    ///
+    /// # Panics
+    /// If it meets a bug and [is to](Options::with_panics_on_bugs).
+    pub fn compile<L: Language<Client = C>>(self, language: &L) {
+        let Self { tiers, unit, .. } = self;
+        let Some(attempt) = unit.unit.attempt() else {
+            return;
+        };
+        tiers.workshop.pausing(|| {
+            tiers.free_retired();
+            let serial = tiers
+                .workshop
+                .started
+                .replace(tiers.workshop.started.get() + 1);
+            let name = || language.name(self.units.function(), self.entry);
+            let _span = tracing::debug_span!("compile", function = name(), serial).entered();
+            let translated = translate(
+                language,
+                &mut tiers.workshop.compiler(),
+                (self.units.function(), self.entry),
+                &attempt,
+                unit.unit.attempts_left() == 0,
+            );
+            let remarks = tiers.workshop.compiler().optimizer_mut().take_remarks();
+            match translated {
+                Ok(Some(translated)) => {
+                    let pending = self.hand_over(language, translated, attempt, serial);
+                    unit.pending.replace(Some(Pending { remarks, ..pending }));
+                }
+                Ok(None) => unit.unit.give_up(),
+                Err(failure) => tiers.fail(unit, attempt, failure),
+            }
+        });
+    }
+
+    fn hand_over<L: Language<Client = C>>(
+        &self,
+        language: &L,
+        Translated {
+            ir,
+            constants,
+            blames,
+        }: Translated<C>,
+        attempt: Attempt<Record<C>>,
+        serial: u64,
+    ) -> Pending<C> {
+        let Self {
+            tiers,
+            units,
+            unit,
+            entry,
+        } = *self;
+        if entry == Entry::Call {
+            units.note_size(ir.inst_count(), &constants);
+        }
+        let watcher = language.watch(units.function(), entry, &ir);
+        let (observer, installed) = watcher.map(|it| (it.after_pass, it.installed)).unzip();
+        let forcing = match tiers.options.forced_exits {
+            Some(_) => Forcing::Countdown,
+            None => Forcing::Never,
+        };
+        let options = backend::Options::default().with_forcing(forcing);
+        let job = Job {
+            ir,
+            model: language.model(&constants),
+            options: options.with_resume(language.signature(entry).resume),
+            observer,
+        };
+        Pending {
+            attempt,
+            record: Record {
+                constants,
+                entry,
+                blames,
+                serial,
+                backoff: tiers.backoff(unit.unit.attempts()),
+            },
+            awaited: tiers.workshop.submit(job),
+            remarks: Vec::new(),
+            installed,
+            discarded: tiers.workshop.discarded.clone(),
+        }
+    }
+}
+
+impl<C: Client> Tiers<C> {
+    /// Installs the code of the entry's compilation, if that has ended.
+    pub(super) fn finish(&self, units: &Units<C>, unit: &EntryUnit<C>) -> Stage {
+        let Some(mut pending) = unit.pending.take() else {
+            return Stage::Interpreted;
+        };
+        if !pending.attempt.assumptions_hold() {
+            pending.discard();
+            return Stage::Interpreted;
+        }
+        let Some(output) = pending.awaited.poll() else {
+            unit.pending.replace(Some(pending));
+            return Stage::Compiling;
+        };
+        let Pending {
+            attempt,
+            record,
+            mut remarks,
+            installed,
+            ..
+        } = pending;
+        let (compiled, later_remarks) = match output {
+            Ok(output) => output,
+            Err(failure) => {
+                self.fail(unit, attempt, failure);
+                return Stage::Interpreted;
+            }
+        };
+        let (entry, backoff) = (record.entry, record.backoff);
+        let code = self.workshop.pausing(|| {
+            let objects = record.constants.objects.clone();
+            attempt.install(compiled, record, |name| C::bits(objects[name.0 as usize]))
+        });
+        let Ok(code) = code else {
+            units.interpret(entry, backoff);
+            return Stage::Interpreted;
+        };
+        self.workshop
+            .code_bytes
+            .update(|bytes| bytes + code.code().bytes().len() as u64);
+        if let Some(installed) = installed {
+            remarks.extend(later_remarks);
+            installed(&code, remarks);
+        }
+        units
+            .client()
+            .link(units.function(), entry, code.code().address());
+        Stage::Compiled
+    }
+
+    fn fail(&self, unit: &EntryUnit<C>, attempt: Attempt<Record<C>>, failure: Failure) {
+        attempt.fail(failure.name());
+        unit.unit.give_up();
+        if !failure.is_bug() {
+            return tracing::info!(%failure);
+        }
+        assert!(!self.options.panics_on_bugs, "{failure}");
+        tracing::warn!(%failure);
+        let (count, kept) = &mut *self.workshop.bugs.borrow_mut();
+        *count += 1;
+        if kept.len() < MAX_BUGS {
+            kept.push(failure);
+        }
+    }
+
+    fn free_retired(&self) {
+        if let Some(state) = self
+            .stack_state()
+            .filter(|_| self.runtime.is_worth_freeing())
+        {
+            // SAFETY: the promise made to `attach`.
+            unsafe {
+                self.runtime
+                    .free_retired(self.runtime.stacks().all_frames(state))
+            };
+        }
+    }
+
+    /// The totals so far. A compilation that the thread has not finished is not among them.
+    pub fn statistics(&self) -> Statistics {
+        let workshop = &self.workshop;
+        let mut work = workshop.compiler().work();
+        if let Some(thread) = workshop.running_thread() {
+            work += thread.work();
+        }
+        let (bug_count, bugs) = workshop.bugs.borrow().clone();
+        Statistics {
+            counts: self.runtime.statistics(),
+            discarded: workshop.discarded.get(),
+            bug_count,
+            bugs,
+            work,
+            foreground_time: workshop.foreground.get(),
+            longest_pause: workshop.longest_pause.get(),
+        }
+    }
+}
