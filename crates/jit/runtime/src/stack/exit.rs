@@ -52,7 +52,7 @@ impl TakenExit {
     }
 
     /// Whether the frame was [opened](Frame::open), so that its slots are not those in the table.
-    pub fn is_opened(&self) -> bool {
+    pub(crate) fn is_opened(&self) -> bool {
         self.0.has_been_opened()
     }
 

@@ -68,7 +68,7 @@ impl Frame {
     }
 
     /// Whether it has been [asked to exit](Self::request_exit) or [opened](Self::open).
-    pub fn must_exit(&self) -> bool {
+    pub(crate) fn must_exit(&self) -> bool {
         self.request() != GOES_ON
     }
 

@@ -27,7 +27,7 @@ impl Frame {
     /// The other [roots](Self::visit_roots) and [constants](crate::Code::visit_constants) only
     /// save the code work. They may be left to die, if the frame is then [told](Self::request_exit)
     /// to exit.
-    pub fn visit_variables(&self, mut visit: impl FnMut(&[u64])) -> bool {
+    pub(crate) fn visit_variables(&self, mut visit: impl FnMut(&[u64])) -> bool {
         let Some(translation) = self.translation() else {
             return false;
         };
