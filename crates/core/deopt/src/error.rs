@@ -75,7 +75,6 @@ pub enum DecodeError {
 
 /// Frames could not be rebuilt. No frame has been handed out, and what was allocated is garbage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
-#[non_exhaustive]
 pub enum RebuildError<E> {
     /// The translation does not fit the machine, or is damaged.
     #[error(transparent)]

@@ -4,7 +4,6 @@ use crate::{HeapRef, Shape, Type};
 
 /// A value known at compile time. Floats are compared by their bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Const {
     /// True or false.
     Bool(bool),

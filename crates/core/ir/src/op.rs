@@ -77,7 +77,6 @@ pub enum CallConv {
 /// The statuses with which compiled code goes on after a call. The status is the first result,
 /// an `i64`; any other takes the call's exit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Accept {
     /// The call has no status.
     Any,

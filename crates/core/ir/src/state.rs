@@ -5,7 +5,6 @@ use thin_vec::ThinVec;
 
 /// How the interpreter goes on in a rebuilt frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Resume {
     /// Run the operation at the frame's position, which has had no effect yet.
     Retry,

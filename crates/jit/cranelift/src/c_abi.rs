@@ -18,7 +18,7 @@
 //! caller rely on the upper bits of a result, so results of any width are right.
 
 use crate::Width;
-use crate::emitter::{machine_type, machine_types};
+use crate::machine::{machine_type, machine_types};
 use cranelift_codegen::ir::{self, types};
 use cranelift_codegen::isa::CallConv;
 use scuttle_ir::Type;

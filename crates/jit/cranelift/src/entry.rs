@@ -1,8 +1,8 @@
 //! The trampoline through which Rust calls compiled code.
 
 use crate::c_abi::Convention;
-use crate::emitter::{MEMORY, machine_types};
 use crate::lower::signature;
+use crate::machine::{MEMORY, machine_types};
 use crate::{Abi, Backend, CodeSpace, Entry, Error, Width};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self, InstBuilder, types};

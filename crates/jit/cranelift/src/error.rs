@@ -50,3 +50,19 @@ impl From<MemoryError> for Error {
         Self::Memory(error)
     }
 }
+
+/// Why the operation being emitted has no machine code.
+pub(crate) enum Refusal {
+    Unsupported(&'static str),
+    Limit(Error),
+}
+
+impl Refusal {
+    /// The error, if the operation is `inst`.
+    pub fn at(self, inst: Inst) -> Error {
+        match self {
+            Self::Unsupported(why) => Error::Unsupported { inst, why },
+            Self::Limit(error) => error,
+        }
+    }
+}

@@ -12,6 +12,7 @@ mod host;
 mod layout;
 mod link;
 mod lower;
+mod machine;
 mod model;
 mod options;
 mod traps;

@@ -24,7 +24,6 @@ pub const fn resume_code(resume: Resume) -> u32 {
         Resume::Unwind => 2,
         Resume::Invoke => 3,
         Resume::Client(code) => FIRST_CLIENT_CODE + code as u32,
-        _ => panic!("this way to resume has no code"),
     }
 }
 
@@ -47,7 +46,6 @@ macro_rules! same_names {
         pub const fn repr_of(ty: Type) -> Repr {
             match ty {
                 $(Type::$name => Repr::$name,)*
-                _ => panic!("the type has no representation"),
             }
         }
 

@@ -227,7 +227,6 @@ impl Facts {
             Cond::Eq | Cond::Ne => {
                 (at_most(a, b, 0) && at_most(b, a, 0)).then_some(cond == Cond::Eq)
             }
-            _ => None,
         }
     }
 
@@ -257,7 +256,6 @@ impl Facts {
                     self.learn_order(function, b, a, 0);
                 }
                 (Cond::Eq, false) | (Cond::Ne, true) => self.learn_unequal(function, a, b),
-                _ => {}
             }
         }
     }

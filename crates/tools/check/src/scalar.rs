@@ -131,7 +131,7 @@ impl Scalar {
                 (UnaryOp::Sqrt, a) => a.sqrt(),
                 (UnaryOp::Floor, a) => a.floor(),
                 (UnaryOp::Ceil, a) => a.ceil(),
-                _ => unreachable!("the verifier refuses `{op}` of a float"),
+                (UnaryOp::Not, _) => unreachable!("the verifier refuses `{op}` of a float"),
             });
         }
         match op {
@@ -139,7 +139,9 @@ impl Scalar {
             UnaryOp::Not => Self::int(self.ty, !self.signed()),
             UnaryOp::Neg => Self::int(self.ty, self.signed().wrapping_neg()),
             UnaryOp::Abs => Self::int(self.ty, self.signed().wrapping_abs()),
-            _ => unreachable!("the verifier refuses `{op}` of an integer"),
+            UnaryOp::Sqrt | UnaryOp::Floor | UnaryOp::Ceil => {
+                unreachable!("the verifier refuses `{op}` of an integer")
+            }
         }
     }
 
@@ -153,7 +155,19 @@ impl Scalar {
                     BinaryOp::Sub => a - b,
                     BinaryOp::Mul => a * b,
                     BinaryOp::Div => a / b,
-                    _ => unreachable!("the verifier refuses `{op}` of floats"),
+                    BinaryOp::MulHigh
+                    | BinaryOp::UMulHigh
+                    | BinaryOp::Rem
+                    | BinaryOp::UDiv
+                    | BinaryOp::URem
+                    | BinaryOp::FloorDiv
+                    | BinaryOp::FloorMod
+                    | BinaryOp::And
+                    | BinaryOp::Or
+                    | BinaryOp::Xor
+                    | BinaryOp::Shl
+                    | BinaryOp::Shr
+                    | BinaryOp::UShr => unreachable!("the verifier refuses `{op}` of floats"),
                 }
             }));
         }
@@ -197,7 +211,6 @@ impl Scalar {
             BinaryOp::Shl => a << shift,
             BinaryOp::Shr => a >> shift,
             BinaryOp::UShr => (unsigned_a >> shift) as i128,
-            _ => panic!("`{op}` has no definition here"),
         })
     }
 
@@ -212,7 +225,6 @@ impl Scalar {
             Cond::Ne => order.is_ne(),
             Cond::Lt | Cond::ULt => order.is_lt(),
             Cond::Le | Cond::ULe => order.is_le(),
-            _ => panic!("`{cond}` has no definition here"),
         })
     }
 
@@ -227,7 +239,6 @@ impl Scalar {
             Conversion::ZeroExtend | Conversion::Truncate | Conversion::Bitcast => {
                 Self::from_bits(to, self.bits())
             }
-            _ => panic!("`{conversion}` has no definition here"),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Labels, branches and slow paths.
 
-use super::{Emitter, MEMORY, Word};
+use super::{Emitter, Word};
+use crate::machine::MEMORY;
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
@@ -73,7 +74,6 @@ impl Emitter<'_> {
             Cond::Le => (IntCC::SignedLessThanOrEqual, FloatCC::LessThanOrEqual),
             Cond::ULt => (IntCC::UnsignedLessThan, FloatCC::LessThan),
             Cond::ULe => (IntCC::UnsignedLessThanOrEqual, FloatCC::LessThanOrEqual),
-            _ => panic!("`{cond}` has no machine code"),
         };
         if self.type_of(a).is_float() {
             Condition(Comparison::Float(float), a, b)

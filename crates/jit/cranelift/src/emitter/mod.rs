@@ -3,110 +3,23 @@
 mod control;
 mod native;
 mod scalar;
+mod word;
 
 pub(crate) use control::Carried;
 pub use control::{Condition, Label};
+pub use word::{Address, Tagged, Word};
 
-use crate::{Abi, Error, TaggedBits, Width};
+use crate::Abi;
+use crate::error::Refusal;
+use crate::machine::{MEMORY, machine_type};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::ir::{self, InstBuilder, types};
 use rustc_hash::FxHashMap;
-use scuttle_ir::{BinaryOp, Const, Inst, Type};
+use scuttle_ir::{BinaryOp, Const, Type};
 use smallvec::SmallVec;
+use word::Source;
 
 type Registers = SmallVec<[ir::Value; 8]>;
-
-/// An untagged value in the code being emitted: an integer, an address, a bool, a double or a
-/// vector. An `i64` converts to a constant that takes the type of whatever it is combined with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Word(pub(crate) Source);
-
-/// Values are ordered by age.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Source {
-    Value(ir::Value),
-    Constant(i64),
-}
-
-impl Word {
-    /// The constant with these bits.
-    pub const fn bits(bits: u64) -> Self {
-        Self(Source::Constant(bits as i64))
-    }
-
-    /// The value, if it is a constant `i64`.
-    pub const fn as_constant(self) -> Option<i64> {
-        match self.0 {
-            Source::Constant(constant) => Some(constant),
-            Source::Value(_) => None,
-        }
-    }
-
-    pub(crate) const fn of(value: ir::Value) -> Self {
-        Self(Source::Value(value))
-    }
-}
-
-impl From<i64> for Word {
-    fn from(constant: i64) -> Self {
-        Self(Source::Constant(constant))
-    }
-}
-
-/// A tagged value in the code being emitted, as `i64` words in the order of their addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tagged(pub(crate) [Word; 2]);
-
-impl Tagged {
-    /// A value of a one-word model.
-    pub fn one(word: impl Into<Word>) -> Self {
-        Self::two(word, 0)
-    }
-
-    /// A value of a two-word model.
-    pub fn two(first: impl Into<Word>, second: impl Into<Word>) -> Self {
-        Self([first.into(), second.into()])
-    }
-
-    /// The first or only word.
-    pub const fn first(self) -> Word {
-        self.0[0]
-    }
-
-    /// The second word.
-    pub const fn second(self) -> Word {
-        self.0[1]
-    }
-
-    pub(crate) fn constant(bits: TaggedBits) -> Self {
-        Self(bits.map(Word::bits))
-    }
-}
-
-/// A place in memory. It costs nothing until [`Emitter::address`] computes it.
-#[derive(Clone, Copy, Debug)]
-pub struct Address {
-    pub(crate) base: Word,
-    /// An index, and the bytes for each unit of it.
-    pub(crate) index: Option<(Word, u32)>,
-    pub(crate) offset: i32,
-}
-
-/// Why the operation being emitted has no machine code.
-pub(crate) enum Refusal {
-    Unsupported(&'static str),
-    Limit(Error),
-}
-
-impl Refusal {
-    /// The error, if the operation is `inst`.
-    pub fn at(self, inst: Inst) -> Error {
-        match self {
-            Self::Unsupported(why) => Error::Unsupported { inst, why },
-            Self::Limit(error) => error,
-        }
-    }
-}
 
 /// Appends machine operations to the function being compiled.
 ///
@@ -130,24 +43,6 @@ pub struct Emitter<'f> {
 impl std::fmt::Debug for Emitter<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Emitter").finish_non_exhaustive()
-    }
-}
-
-/// Accesses never trap, and promise no alignment.
-pub(crate) const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
-
-/// The machine type of `ty`, or of each word of a tagged value.
-pub(crate) const fn machine_type(ty: Type) -> ir::Type {
-    match ty {
-        Type::Bool | Type::I8 => types::I8,
-        Type::I16 => types::I16,
-        Type::I32 => types::I32,
-        Type::I64 | Type::Ptr | Type::Tagged => types::I64,
-        Type::F64 => types::F64,
-        Type::F32x4 => types::F32X4,
-        Type::F64x2 => types::F64X2,
-        Type::I32x4 => types::I32X4,
-        _ => panic!("the type has no machine type"),
     }
 }
 
@@ -202,7 +97,7 @@ impl<'f> Emitter<'f> {
                 let handle = self.cursor.func.dfg.constants.insert(bytes[..].into());
                 self.cursor.ins().vconst(ty, handle)
             }
-            _ => panic!("a tagged constant is not a word"),
+            Const::Immediate(_) | Const::Heap(_) => panic!("a tagged constant is not a word"),
         })
     }
 
@@ -317,9 +212,4 @@ impl<'f> Emitter<'f> {
     pub(crate) fn current_block(&self) -> ir::Block {
         self.cursor.current_block().expect("a label is bound")
     }
-}
-
-/// The type of each register that a value of `ty` takes.
-pub(crate) fn machine_types(width: Width, ty: Type) -> impl Iterator<Item = ir::Type> + Clone {
-    std::iter::repeat_n(machine_type(ty), width.registers(ty))
 }

@@ -1,8 +1,10 @@
 //! Calls to C functions: directly, or through the stub that preserves every register.
 
-use super::{Emitter, MEMORY, Refusal, Registers, Word, machine_type};
+use super::{Emitter, Registers, Word};
 use crate::c_abi::{CSignature, Convention, Passed, Returned};
 use crate::counts;
+use crate::error::Refusal;
+use crate::machine::{MEMORY, machine_type};
 use cranelift_codegen::ir::{self, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use scuttle_ir::{Conversion, Type};

@@ -1,6 +1,7 @@
 //! Arithmetic and conversions, with the IR's meaning.
 
-use super::{Emitter, Word, machine_type};
+use super::{Emitter, Word};
+use crate::machine::machine_type;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, Endianness, InstBuilder, MemFlagsData, types};
 use scuttle_ir::{BinaryOp, Const, Conversion, Op, Type, UnaryOp};
@@ -75,7 +76,11 @@ impl Emitter<'_> {
             BinaryOp::Shr => ins.sshr(a, b),
             BinaryOp::UShr => ins.ushr(a, b),
             BinaryOp::Div => ins.fdiv(a, b),
-            _ => panic!("`{op}` has no machine code for {ty}"),
+            BinaryOp::Rem
+            | BinaryOp::UDiv
+            | BinaryOp::URem
+            | BinaryOp::FloorDiv
+            | BinaryOp::FloorMod => panic!("`{op}` has no machine code for {ty}"),
         })
     }
 
@@ -159,7 +164,6 @@ impl Emitter<'_> {
             UnaryOp::Sqrt => ins.sqrt(a),
             UnaryOp::Floor => ins.floor(a),
             UnaryOp::Ceil => ins.ceil(a),
-            _ => panic!("`{op}` has no machine code"),
         })
     }
 
@@ -184,7 +188,6 @@ impl Emitter<'_> {
                 let order = MemFlagsData::new().with_endianness(Endianness::Little);
                 ins.bitcast(to, order, a)
             }
-            _ => panic!("`{conversion}` has no machine code"),
         })
     }
 

@@ -3,7 +3,7 @@
 use super::Lowering;
 use super::plan::{is_inspectable, observed};
 use super::values::Registers;
-use crate::emitter::machine_types;
+use crate::machine::machine_types;
 use crate::{Error, Width, Word, counts};
 use cranelift_codegen::ir::{self, InstBuilder};
 use cranelift_codegen::isa;
@@ -112,7 +112,6 @@ impl Lowering<'_> {
             Accept::Any => None,
             Accept::NonNegative => Some((Cond::Lt, 0)),
             Accept::Exactly(status) => Some((Cond::Ne, i64::from(status))),
-            accept => panic!("{accept:?} has no machine code"),
         };
         if let Some((cond, bound)) = refusal {
             let status = self.word(self.function[inst].result());

@@ -7,7 +7,7 @@ use super::Lowering;
 use super::liveness::LiveIn;
 use super::plan::Storage;
 use super::values::{Place, Registers};
-use crate::emitter::machine_type;
+use crate::machine::machine_type;
 use crate::{Label, Tagged, Word};
 use cranelift_codegen::ir::{self, InstBuilder};
 use scuttle_ir::{Block, Function, Type, Value};

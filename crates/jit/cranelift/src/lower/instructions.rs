@@ -1,7 +1,7 @@
 //! The code for each operation.
 
 use super::{Lowering, unsupported};
-use crate::emitter::{machine_type, machine_types};
+use crate::machine::{machine_type, machine_types};
 use crate::{Error, Tagged, Word};
 use cranelift_codegen::ir::{self, InstBuilder, TrapCode, types};
 use scuttle_ir::{BinaryOp, Cond, Inst, InstData, Op, OpName, Reason, Type, UnaryOp, Value};

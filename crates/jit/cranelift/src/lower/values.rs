@@ -3,7 +3,8 @@
 use super::Lowering;
 use super::homes::Homes;
 use super::plan::{Kind, Plan, Storage};
-use crate::emitter::{Carried, machine_type};
+use crate::emitter::Carried;
+use crate::machine::machine_type;
 use crate::{Tagged, TaggedBits, Width, Word};
 use cranelift_codegen::ir;
 use rustc_hash::FxHashMap;

@@ -37,7 +37,7 @@ fn words(constant: Const) -> Vec<u64> {
             .iter()
             .map(|&word| u64::from_le_bytes(word))
             .collect(),
-        _ => unreachable!(),
+        Const::Immediate(_) | Const::Heap(_) => unreachable!(),
     }
 }
 

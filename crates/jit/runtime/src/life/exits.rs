@@ -56,7 +56,6 @@ impl<V: Copy> Deoptimizer<V> {
         let rebuilt = rebuilt.map_err(|error| match error {
             RebuildError::Heap(error) => error,
             RebuildError::Decode(error) => panic!("exit {} of code {}: {error}", id.0, code.id()),
-            _ => panic!("exit {} of code {} cannot be rebuilt", id.0, code.id()),
         })?;
         exit.release();
         tracing::debug!(

@@ -51,7 +51,6 @@ fn binary(op: BinaryOp, ty: Type, a: i128, b: i128) -> i128 {
         BinaryOp::Shl => a << amount,
         BinaryOp::Shr => a >> amount,
         BinaryOp::UShr => unsigned(a) >> amount,
-        _ => panic!("`{op}` is not integer arithmetic"),
     }
 }
 

@@ -56,7 +56,6 @@ impl Machine<'_> {
                 Accept::Any => true,
                 Accept::NonNegative => status()? >= 0,
                 Accept::Exactly(expected) => status()? == i64::from(expected),
-                _ => return Err(Violation::Unknown),
             };
             if !accepted || (self.invalidated && call.may_invalidate) {
                 return self.take_exit(Reason::default(), results);

@@ -117,7 +117,6 @@ impl<'p> Heap<'p> {
                 let index = self.program.constants.binary_search(&name);
                 Datum::Object(index.map_err(|_| Violation::Unknown)? as u32)
             }
-            _ => return Err(Violation::Unknown),
         })
     }
 
