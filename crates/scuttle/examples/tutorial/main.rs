@@ -41,14 +41,18 @@ fn options() -> Options {
         .with_policy(Policy::default().with_exit_limit(1))
 }
 
-fn main() {
+fn rows() -> [String; 4] {
     let mut vm = Vm::new(&PROGRAM, Jit::new(options()));
-    println!("    n   result  compiled  deopts  rebuilt  collections");
-    for n in [900, 900, 2000, 2000] {
+    [900, 900, 2000, 2000].map(|n| {
         let result = vm.call(WALK, Value::int(n)).number();
         let totals = vm.jit.statistics().counts;
         let (compiled, rebuilt) = (totals.compilations, totals.rematerialized_objects);
         let (deopts, collections) = (totals.deopts, vm.heap.collections);
-        println!("{n:5} {result:8} {compiled:9} {deopts:7} {rebuilt:8} {collections:12}");
-    }
+        format!("{n:5} {result:8} {compiled:9} {deopts:7} {rebuilt:8} {collections:12}")
+    })
+}
+
+fn main() {
+    println!("    n   result  compiled  deopts  rebuilt  collections");
+    println!("{}", rows().join("\n"));
 }
