@@ -62,44 +62,36 @@ impl<'t, 'a, 'v> Translator<'t, 'a, 'v> {
 
     pub fn op(&self) -> Step<()> {
         let (r, k) = (|reg| self.reg(reg), |constant| self.literal(constant));
-        let (dst, value) = match self.prototype.function().code[self.position()] {
-            Op::Move { dst, src } => (dst, r(src)),
-            Op::LoadConst { dst, value } => (dst, self.literal(value)),
-            Op::LoadSelf { dst } => (dst, self.closure()),
-            Op::NewCell { reg } => (reg, self.new_cell(r(reg))),
-            Op::GetCell { dst, cell } => (dst, self.get_cell(r(cell))),
-            Op::GetCapture { dst, capture } => (dst, self.capture(capture)),
-            Op::GetCaptureCell { dst, capture } => (dst, self.get_cell(self.capture(capture))),
-            Op::Closure { dst, child } => (dst, self.new_closure(child)?),
-            Op::NewTable { dst, .. } => (dst, self.new_table()?),
-            Op::GetField { dst, table, key } => (dst, self.get_field(r(table), key)?),
+        let set = |dst: Reg, value| self.set(dst.index(), value);
+        match self.prototype.function().code[self.position()] {
+            Op::Move { dst, src } => set(dst, r(src)),
+            Op::LoadConst { dst, value } => set(dst, self.literal(value)),
+            Op::LoadSelf { dst } => set(dst, self.closure()),
+            Op::NewCell { reg } => set(reg, self.new_cell(r(reg))),
+            Op::GetCell { dst, cell } => set(dst, self.get_cell(r(cell))),
+            Op::GetCapture { dst, capture } => set(dst, self.capture(capture)),
+            Op::GetCaptureCell { dst, capture } => set(dst, self.get_cell(self.capture(capture))),
+            Op::Closure { dst, child } => set(dst, self.new_closure(child)?),
+            Op::NewTable { dst, .. } => set(dst, self.new_table()?),
+            Op::GetField { dst, table, key } => set(dst, self.get_field(r(table), key)?),
             Op::GetCaptureField { dst, capture, key } => {
-                (dst, self.get_field(self.capture(capture), key)?)
+                set(dst, self.get_field(self.capture(capture), key)?);
             }
             Op::GetMethod { dst, object, key } => {
                 let method = self.get_field(r(object), key)?;
                 self.set(dst.index() + 1, r(object));
-                (dst, method)
+                set(dst, method);
             }
-            Op::GetIndex { dst, table, key } => (dst, self.get_index(r(table), r(key))?),
+            Op::GetIndex { dst, table, key } => set(dst, self.get_index(r(table), r(key))?),
             Op::GetElement { dst, table, index } => {
-                (dst, self.get_index(r(table), i64::from(index).into())?)
+                set(dst, self.get_index(r(table), i64::from(index).into())?);
             }
-            Op::Arith { op, dst, lhs, rhs } => (dst, self.arith(op, r(lhs), r(rhs))?),
-            Op::ArithConst { op, dst, lhs, rhs } => (dst, self.arith(op, r(lhs), k(rhs))?),
-            Op::ConstArith { op, dst, lhs, rhs } => (dst, self.arith(op, k(lhs), r(rhs))?),
-            Op::Unary { op, dst, src } => (dst, self.unary_op(op, r(src))?),
-            Op::Concat { dst, first, count } => (dst, self.concat(first, count)?),
-            op => return self.statement(op),
-        };
-        self.set(dst.index(), value);
-        Ok(())
-    }
+            Op::Arith { op, dst, lhs, rhs } => set(dst, self.arith(op, r(lhs), r(rhs))?),
+            Op::ArithConst { op, dst, lhs, rhs } => set(dst, self.arith(op, r(lhs), k(rhs))?),
+            Op::ConstArith { op, dst, lhs, rhs } => set(dst, self.arith(op, k(lhs), r(rhs))?),
+            Op::Unary { op, dst, src } => set(dst, self.unary_op(op, r(src))?),
+            Op::Concat { dst, first, count } => set(dst, self.concat(first, count)?),
 
-    /// The ops that give no single value.
-    fn statement(&self, op: Op) -> Step<()> {
-        let (r, k) = (|reg| self.reg(reg), |constant| self.literal(constant));
-        match op {
             Op::LoadNil { dst, count } => self.set_all(dst, &vec![NIL; count.into()]),
             Op::SetCell { cell, src } => self.set_cell(r(cell), r(src)),
             Op::SetCaptureCell { capture, src } => self.set_cell(self.capture(capture), r(src)),
@@ -137,13 +129,13 @@ impl<'t, 'a, 'v> Translator<'t, 'a, 'v> {
                 lhs,
                 rhs,
                 target,
-            } => self.compare_op(condition, [r(lhs), k(rhs)], target)?,
+            } => self.compare_op(condition, [r(lhs), self.literal(rhs)], target)?,
             Op::ConstCompare {
                 condition,
                 lhs,
                 rhs,
                 target,
-            } => self.compare_op(condition, [k(lhs), r(rhs)], target)?,
+            } => self.compare_op(condition, [self.literal(lhs), r(rhs)], target)?,
             // An exit to the header itself could enter the loop's code again without having run an op.
             Op::Loop { .. } => self.poll_at(self.position() + 1)?,
             Op::ForPrep { base, exit } => self.for_prep(base, exit)?,
@@ -169,7 +161,6 @@ impl<'t, 'a, 'v> Translator<'t, 'a, 'v> {
                     return self.leave(Cause::Finished);
                 }
             }
-            _ => unreachable!("{op:?} gives a value"),
         }
         Ok(())
     }
