@@ -17,7 +17,11 @@ pub fn check(emulator: &Emulator, scuttle: &Path) -> Result<()> {
         let stats = run(emulator, scuttle, script, options);
         stats.with_context(|| format!("{} with {options:?}", script.display()))
     };
-    for (folder, options) in [("deopt-cases", &EVERY_STRESS[..]), ("reflection", &[])] {
+    // A short program may end before the compiler's thread has finished anything.
+    for (folder, options) in [
+        ("deopt-cases", &EVERY_STRESS[..]),
+        ("reflection", &["--foreground"]),
+    ] {
         let scripts = files::list(&tests.join(folder), "lua")?;
         let mut deopts = 0.0;
         for script in &scripts {
