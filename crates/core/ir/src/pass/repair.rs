@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_dominance::{DominatorTree, Frontiers};
 use scuttle_traits::BlockId;
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// A block where the values of one original block get a new name.
 struct Site {
@@ -21,13 +22,24 @@ struct Site {
     parent: Option<usize>,
 }
 
+/// The sites of one original block, as far as any use has needed them.
+struct Sites {
+    /// In preorder.
+    list: Vec<Site>,
+    /// None is missing among these places in reverse postorder.
+    searched: Range<usize>,
+}
+
 struct Repair<'a> {
     copies: &'a Duplicator,
     function: &'a mut Function,
     tree: DominatorTree,
     frontiers: Option<Frontiers>,
-    /// By subgraph and position in it. Each list is in preorder.
-    sites: FxHashMap<(u32, u32), Vec<Site>>,
+    /// The target and the source of each edge that goes back in reverse postorder, as places in that
+    /// order. They are sorted.
+    retreats: Vec<(usize, usize)>,
+    /// By subgraph and position in it.
+    sites: FxHashMap<(u32, u32), Sites>,
     params: FxHashMap<(Value, BlockId), Value>,
     /// The keys of `params`, in the order of their making.
     added: Vec<(Value, BlockId)>,
@@ -49,9 +61,11 @@ impl Duplicator {
 }
 
 fn repair(copies: &Duplicator, function: &mut Function) {
+    let tree = DominatorTree::new(function);
     let mut repair = Repair {
         copies,
-        tree: DominatorTree::new(function),
+        retreats: retreats(&tree),
+        tree,
         frontiers: None,
         sites: FxHashMap::default(),
         params: FxHashMap::default(),
@@ -75,6 +89,20 @@ fn repair(copies: &Duplicator, function: &mut Function) {
         }
         next += 1;
     }
+}
+
+fn place(tree: &DominatorTree, block: BlockId) -> usize {
+    let index = tree.reverse_postorder_index(block);
+    index.expect("the block is reachable")
+}
+
+fn retreats(tree: &DominatorTree) -> Vec<(usize, usize)> {
+    let mut retreats = Vec::new();
+    for (target, &block) in tree.reverse_postorder().iter().enumerate() {
+        let sources = tree.incoming(block).iter().map(|it| place(tree, it.from));
+        retreats.extend(sources.filter(|&it| it >= target).map(|it| (target, it)));
+    }
+    retreats
 }
 
 fn affected_states(copies: &Duplicator, function: &Function) -> EntitySet<FrameState> {
@@ -222,11 +250,14 @@ impl Repair<'_> {
     /// The block and version of the nearest site that dominates `block`.
     fn reaching(&mut self, definition: Definition, block: BlockId) -> (BlockId, Option<usize>) {
         let key = (definition.subgraph, definition.block);
-        if !self.sites.contains_key(&key) {
-            let sites = self.find_sites(definition);
+        let needed = place(&self.tree, block) + 1;
+        let searched = self.sites.get(&key).map_or(0..0, |it| it.searched.clone());
+        if needed > searched.end {
+            // Doubling keeps the repeated searches linear in all.
+            let sites = self.find_sites(definition, needed.max(searched.end + searched.len()));
             self.sites.insert(key, sites);
         }
-        let (sites, tree) = (&self.sites[&key], &self.tree);
+        let (sites, tree) = (&self.sites[&key].list, &self.tree);
         let position = tree.preorder_index(block);
         let last = sites.partition_point(|site| tree.preorder_index(site.block) <= position);
         let site = nearest(sites, last.checked_sub(1), tree, block);
@@ -234,7 +265,9 @@ impl Repair<'_> {
         (site.block, site.version)
     }
 
-    fn find_sites(&mut self, definition: Definition) -> Vec<Site> {
+    /// Finds at least the sites before `end` in reverse postorder. In a long chain of merges, a value
+    /// meets its other versions again long after its last use.
+    fn find_sites(&mut self, definition: Definition, mut end: usize) -> Sites {
         let tree = &self.tree;
         let versions = self.copies.subgraphs[definition.subgraph as usize]
             .versions
@@ -251,11 +284,21 @@ impl Repair<'_> {
         // The value is dead above this, which keeps the loops around a subgraph out of the search.
         let blocks = sites.iter().map(|site| site.block);
         let top = blocks.reduce(|a, b| tree.nearest_common_dominator(a, b).unwrap_or(a));
+        // A later site leads to an earlier one only by an edge that goes back, to below `top`.
+        let above = top.map_or(0, |top| place(tree, top));
+        let first = self.retreats.partition_point(|it| it.0 <= above);
+        for &(target, source) in &self.retreats[first..] {
+            if target >= end {
+                break;
+            }
+            end = end.max(source + 1);
+        }
+        let start = sites.iter().map(|site| place(tree, site.block)).min();
         let frontiers = self.frontiers.get_or_insert_with(|| Frontiers::new(tree));
         let mut next = 0;
         while let (Some(site), Some(top)) = (sites.get(next), top) {
             for &block in frontiers.below(tree, site.block, top) {
-                if seen.insert(block) {
+                if place(tree, block) < end && seen.insert(block) {
                     sites.push(Site {
                         block,
                         version: None,
@@ -269,7 +312,10 @@ impl Repair<'_> {
         for at in 1..sites.len() {
             sites[at].parent = nearest(&sites, Some(at - 1), tree, sites[at].block);
         }
-        sites
+        Sites {
+            list: sites,
+            searched: start.unwrap_or(0)..end,
+        }
     }
 }
 
