@@ -2,7 +2,8 @@
 
 use crate::{
     path::Path,
-    values::{Term, Word},
+    proofs::{Finding, Findings},
+    values::{Object, Term, Word},
 };
 use scuttle_ir::{
     Block, Const, Edge, Function, Op, Regions, Type, Value, ValueList, emit::Emitter,
@@ -26,8 +27,11 @@ struct Arrival {
     from: Block,
     path: Path,
     /// What is passed beside the slots, and whether each may be boxed.
-    passed: SmallVec<[(Value, bool); 2]>,
+    passed: SmallVec<[(Object, bool); 2]>,
 }
+
+/// What has been passed to a label, each with the proof that it is an object if there is one.
+pub(crate) type Passed = SmallVec<[Object; 4]>;
 
 /// The paths into a label differ in what they pass.
 pub(crate) struct Mismatch;
@@ -35,6 +39,7 @@ pub(crate) struct Mismatch;
 pub(crate) struct Graph<'c> {
     pub emitter: Emitter<'c>,
     pub path: Path,
+    findings: Findings,
     labels: Vec<LabelData>,
     /// The current block goes on at this label. The jump is left out if the label is bound next.
     pending: Option<Label>,
@@ -48,6 +53,7 @@ impl<'c> Graph<'c> {
                 frequency: 1.0,
                 ..Path::default()
             },
+            findings: Findings::default(),
             labels: Vec::new(),
             pending: None,
         }
@@ -101,6 +107,14 @@ impl<'c> Graph<'c> {
         words.iter().map(operand).collect()
     }
 
+    pub fn prove(&mut self, finding: Finding) -> Object {
+        self.findings.add(&mut self.path, finding)
+    }
+
+    pub fn finding(&self, object: Object) -> Option<Finding> {
+        self.findings.get(&self.path, object)
+    }
+
     pub fn label(&mut self) -> Label {
         self.labels.push(LabelData::default());
         Label(self.labels.len() - 1)
@@ -123,7 +137,16 @@ impl<'c> Graph<'c> {
         let Some(from) = self.emitter().block() else {
             return;
         };
-        let passed = words.iter().map(|it| (self.term(it.term), it.is_value));
+        let passed = words.iter().map(
+            |&Word {
+                 term,
+                 is_value,
+                 proof,
+             }| {
+                let value = self.term(term);
+                (Object { value, proof }, is_value)
+            },
+        );
         let passed = passed.collect();
         let path = self.path.clone();
         self.labels[label.0]
@@ -165,7 +188,7 @@ impl<'c> Graph<'c> {
         &mut self,
         label: Label,
         live: impl Fn(usize) -> bool,
-    ) -> Result<Option<ValueList>, Mismatch> {
+    ) -> Result<Option<Passed>, Mismatch> {
         let mut arrivals = std::mem::take(&mut self.labels[label.0].arrivals);
         if arrivals.len() == 1 {
             if self.pending == Some(label) {
@@ -195,7 +218,17 @@ impl<'c> Graph<'c> {
         if !self.labels[label.0].ignores_slots {
             merge.slots(&mut path, live)?;
         }
-        let passed = merge.passed()?;
+        let with_proof = |(index, value): (usize, Value)| {
+            let objects = arrivals.iter().map(|it| (&it.path, it.passed[index].0));
+            let proof = self.findings.merge(&mut path, value, objects);
+            Object { value, proof }
+        };
+        let passed = merge
+            .passed()?
+            .into_iter()
+            .enumerate()
+            .map(with_proof)
+            .collect();
         self.emitter.bind(block);
         self.path = path;
         Ok(Some(passed))
@@ -260,11 +293,11 @@ impl Merge<'_> {
             return Err(Mismatch);
         }
         let mut merged = ValueList::new();
-        for (index, &(value, may_box)) in first.iter().enumerate() {
-            let is_common = arrivals.iter().all(|it| it.passed[index].0 == value);
+        for (index, &(Object { value, .. }, may_box)) in first.iter().enumerate() {
+            let is_common = arrivals.iter().all(|it| it.passed[index].0.value == value);
             merged.push(match is_common {
                 true => value,
-                false => self.param(may_box, |it| it.passed[index].0)?,
+                false => self.param(may_box, |it| it.passed[index].0.value)?,
             });
         }
         Ok(merged)

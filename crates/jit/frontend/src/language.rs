@@ -115,6 +115,12 @@ pub trait Language: Sized {
     /// Whether a `ty` can be a value of the language. Using another as one is refused.
     fn can_box(&self, ty: Type) -> bool;
 
+    /// Whether `bits` are neither a box nor an object. Taking others for an immediate is refused.
+    fn is_immediate(&self, bits: u64) -> bool {
+        let _ = bits;
+        true
+    }
+
     /// The record that the machine keeps with `function`.
     fn units(&self, function: FunctionOf<Self>) -> Rc<Units<Self::Client>>;
 

@@ -9,6 +9,7 @@ mod failure;
 mod graph;
 mod language;
 mod path;
+mod proofs;
 mod standard;
 mod tiers;
 mod units;
@@ -21,6 +22,7 @@ pub use cause::Cause;
 pub use constants::Constants;
 pub use failure::Failure;
 pub use language::{Client, Entry, FunctionOf, Language, Signature, Test, ValueOf, Watcher};
+pub use scuttle_runtime::Assumption;
 pub use standard::{Extent, Frame, HeapLayout, Interpreter, Jit, Outcome, Translator};
 pub use tiers::{
     Exit, Options, RebuiltFrame, RebuiltFrames, Request, Scheduling, Statistics, Tiers,

@@ -1,6 +1,7 @@
 //! What one path through the bytecode knows of the interpreter's frame.
 
 use scuttle_ir::{FrameState, FrameStateData, Function, Origin, Value};
+use smallvec::SmallVec;
 use std::{
     cell::{Cell, OnceCell},
     rc::Rc,
@@ -9,12 +10,27 @@ use std::{
 /// The frame's slots. One that is dead may have no value. Paths share them until one writes.
 pub(crate) type Slots = Rc<Vec<Option<Value>>>;
 
+/// How far the current operation has got. Where paths meet, the greater counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Progress {
+    /// Nothing that it has done can be seen, so it may start again.
+    #[default]
+    Checking,
+    /// The checkpoint is after it.
+    Finished,
+    /// It has made a call, or changed something older than itself.
+    Acting,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Path {
     pub slots: Slots,
     /// The latest point from which the interpreter can repeat all that the path has done since.
     /// Every guard exits to it, and the next effect ends it.
     pub checkpoint: Option<Rc<Snapshot>>,
+    pub progress: Progress,
+    /// The [findings](crate::proofs::Findings) of the current operation that hold here.
+    pub findings: SmallVec<[u32; 4]>,
     /// How often it has written something that an earlier case or operation could see.
     pub writes: u32,
     /// How often it has run code that may change the shape of an object.
@@ -29,6 +45,8 @@ impl Path {
         if self.checkpoint.as_ref().map(Rc::as_ptr) != other.checkpoint.as_ref().map(Rc::as_ptr) {
             self.checkpoint = None;
         }
+        self.progress = self.progress.max(other.progress);
+        self.findings.retain(|it| other.findings.contains(it));
         self.writes = self.writes.max(other.writes);
         self.calls = self.calls.max(other.calls);
         self.frequency += other.frequency;

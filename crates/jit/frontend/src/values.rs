@@ -3,7 +3,8 @@
 //! The types keep apart what has been checked from what has not: arithmetic takes a [`Scalar`], which
 //! only a guard makes of a [`Value`], and a field is reached only through an [`Object`].
 
-use scuttle_ir::{self as ir, Shape};
+use crate::proofs::Proof;
+use scuttle_ir as ir;
 use smallvec::SmallVec;
 
 /// An IR value, or a constant that has not been named in the function yet.
@@ -25,14 +26,12 @@ pub struct Value(pub(crate) Term);
 #[derive(Clone, Copy, Debug)]
 pub struct Scalar(pub(crate) Term);
 
-/// A value that is known to be an object whose fields can be reached.
+/// A value that is known to be an object whose fields can be reached, in the operation and on the path
+/// that have tested or made it. One that several cases give has the fields that all their shapes have.
 #[derive(Clone, Copy, Debug)]
 pub struct Object {
     pub(crate) value: ir::Value,
-    /// Its shape, if that is known exactly.
-    pub(crate) shape: Option<Shape>,
-    /// How many calls had been made when it was tested, if a call can change what the test showed.
-    pub(crate) tested_after: Option<u32>,
+    pub(crate) proof: Proof,
 }
 
 /// A place in an array that is known to be within its length.
@@ -89,6 +88,7 @@ pub struct Word {
     pub term: Term,
     /// It is a [`Value`], so it is boxed wherever its type is not known.
     pub is_value: bool,
+    pub proof: Proof,
 }
 
 pub type Words = SmallVec<[Word; 4]>;
@@ -104,7 +104,7 @@ pub trait Operands {
 /// all that is left, so it comes last.
 pub trait Carried: Operands {
     #[doc(hidden)]
-    fn take(values: &mut dyn Iterator<Item = ir::Value>) -> Option<Self>
+    fn take(values: &mut dyn Iterator<Item = Object>) -> Option<Self>
     where
         Self: Sized;
 }
@@ -137,13 +137,13 @@ macro_rules! singles {
     ($($ty:ident: $is_value:literal),*) => {$(
         impl Operands for $ty {
             fn put(self, words: &mut Words) {
-                words.push(Word { term: self.0, is_value: $is_value });
+                words.push(Word { term: self.0, is_value: $is_value, proof: Proof::Missing });
             }
         }
 
         impl Carried for $ty {
-            fn take(values: &mut dyn Iterator<Item = ir::Value>) -> Option<Self> {
-                values.next().map(Self::of)
+            fn take(values: &mut dyn Iterator<Item = Object>) -> Option<Self> {
+                values.next().map(|it| Self::of(it.value))
             }
         }
     )*};
@@ -153,18 +153,17 @@ singles!(Value: true, Scalar: false);
 
 impl Operands for Object {
     fn put(self, words: &mut Words) {
-        self.value().put(words);
+        words.push(Word {
+            term: Term::Ir(self.value),
+            is_value: true,
+            proof: self.proof,
+        });
     }
 }
 
-/// Which shape it has is forgotten, since the paths may have tested for different ones.
 impl Carried for Object {
-    fn take(values: &mut dyn Iterator<Item = ir::Value>) -> Option<Self> {
-        values.next().map(|value| Self {
-            value,
-            shape: None,
-            tested_after: None,
-        })
+    fn take(values: &mut dyn Iterator<Item = Object>) -> Option<Self> {
+        values.next()
     }
 }
 
@@ -181,7 +180,7 @@ impl<T: Operands, const N: usize> Operands for [T; N] {
 }
 
 impl<T: Carried, const N: usize> Carried for [T; N] {
-    fn take(values: &mut dyn Iterator<Item = ir::Value>) -> Option<Self> {
+    fn take(values: &mut dyn Iterator<Item = Object>) -> Option<Self> {
         let items = [(); N].map(|()| T::take(values));
         let is_whole = items.iter().all(Option::is_some);
         is_whole.then(|| items.map(|item| item.expect("none is missing")))
@@ -195,8 +194,8 @@ impl<T: Operands> Operands for Vec<T> {
 }
 
 impl Carried for Vec<Value> {
-    fn take(values: &mut dyn Iterator<Item = ir::Value>) -> Option<Self> {
-        Some(values.map(Value::of).collect())
+    fn take(values: &mut dyn Iterator<Item = Object>) -> Option<Self> {
+        Some(values.map(Object::value).collect())
     }
 }
 
@@ -211,7 +210,7 @@ macro_rules! tuples {
 
         #[allow(unused_variables, reason = "the empty tuple has no items")]
         impl<$($item: Carried),*> Carried for ($($item,)*) {
-            fn take(values: &mut dyn Iterator<Item = ir::Value>) -> Option<Self> {
+            fn take(values: &mut dyn Iterator<Item = Object>) -> Option<Self> {
                 Some(($($item::take(values)?,)*))
             }
         }

@@ -53,7 +53,7 @@ impl Language for Compilation<'_> {
     fn describe(&self, prototype: Prototype) -> Bytecode {
         let function = prototype.function();
         let mut code = Bytecode::new(function.frame_size.into());
-        for (&op, scope) in function.code.iter().zip(function.scope_sizes()) {
+        for (pc, (&op, scope)) in function.code.iter().zip(function.scope_sizes()).enumerate() {
             let mut described = code.operation();
             described.keeps(0..scope.into());
             op.for_each_read(function, |reg| _ = described.reads(reg.index()));
@@ -65,6 +65,10 @@ impl Language for Compilation<'_> {
                 // The interpreter copies the receiver into place when the method has been found.
                 Op::GetMethod { object, .. } => described.keeps(object.index()..object.index() + 1),
                 Op::ForInCall { base, .. } => described.keeps(base.index() + 4..base.index() + 5),
+                // The scope of what it closes has already ended.
+                Op::Close { from } => {
+                    described.keeps(from.index()..function.live_registers[pc].into())
+                }
                 Op::Return { .. } | Op::TailCall { .. } => described.returns().ends(),
                 Op::Jump { .. } => described.ends(),
                 _ => continue,

@@ -166,6 +166,21 @@ impl Function {
             + of(&self.operand_names)
     }
 
+    /// The registers that may hold a variable to close, before the op at `pc`.
+    pub fn registers_to_close(&self, pc: usize) -> Vec<usize> {
+        let mut open = Vec::new();
+        for (&op, &live) in self.code[..pc].iter().zip(&self.live_registers[1..]) {
+            op.for_each_write(|written| open.retain(|&it| it != written.index()));
+            if let Op::MarkClose { reg } = op {
+                open.push(reg.index());
+            } else if let Op::ForInPrep { base } = op {
+                open.push(base.index() + 3);
+            }
+            open.retain(|&it| it < live.into());
+        }
+        open
+    }
+
     pub(crate) fn shrink_to_fit(&mut self) {
         self.code.shrink_to_fit();
         self.lines.shrink_to_fit();

@@ -4,6 +4,7 @@ use super::{Assembler, NextCase};
 use crate::{
     cause::Cause,
     graph::Label,
+    path::Progress,
     values::{Carried, Dead, Scalar, Step, Value},
 };
 use scuttle_ir::{Op, Type};
@@ -77,7 +78,8 @@ impl<'c, T> Cases<'c, T> {
 impl Assembler<'_> {
     /// Whether a guard would be accepted here.
     pub fn can_exit(&self) -> bool {
-        self.graph().path.checkpoint.is_some()
+        let path = &self.graph().path;
+        path.checkpoint.is_some() && path.progress != Progress::Acting
     }
 
     /// Leaves compiled code unless `condition` equals `expect`, whatever case it is in.

@@ -8,7 +8,7 @@ use scuttle_ir::Value;
 const USUAL: f64 = 0.5;
 
 impl Assembler<'_> {
-    pub(super) fn note_allocation(&self, object: Value) {
+    pub(crate) fn note_allocation(&self, object: Value) {
         let frequency = self.frequency();
         self.unescaped.borrow_mut().insert(object, frequency);
     }

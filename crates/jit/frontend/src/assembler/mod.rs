@@ -12,14 +12,15 @@ pub use helpers::Helper;
 use crate::{
     cause::{Blame, Cause},
     failure::Failure,
-    graph::{Graph, Label, Mismatch},
-    path::Snapshot,
-    values::{Carried, Dead, Operands, Step, Term, Words},
+    graph::{Graph, Label, Mismatch, Passed},
+    path::{Progress, Snapshot},
+    proofs::Proof,
+    values::{Carried, Dead, Object, Operands, Step, Term, Words},
 };
 use rustc_hash::FxHashMap;
 use scuttle_ir::{
-    self as ir, Exit, FunctionId, Kinds, Member, Op, Origin, Reason, Regions, Shape, Site, Type,
-    ValueList, emit::Emitter,
+    self as ir, Exit, FunctionId, Kinds, Op, Origin, Reason, Regions, Shape, Site, Type, ValueList,
+    emit::Emitter,
 };
 use std::{
     cell::{Cell, RefCell, RefMut},
@@ -31,7 +32,7 @@ use std::{
 /// All guards between two effects share one *checkpoint*, from which the interpreter repeats the
 /// operations in between. So an operation must do its checking first: **a guard after the operation's
 /// own effect is refused.** Any call of the language is an effect, and so is any store, unless it is to
-/// [scratch memory](crate::Language::SCRATCH) or to an object that is newer than the checkpoint.
+/// [scratch memory](crate::Language::SCRATCH) or to an object that the operation has made.
 ///
 /// A refusal ends the compilation with a [`Failure::Misuse`] that names the operation.
 pub struct Assembler<'a> {
@@ -40,6 +41,8 @@ pub struct Assembler<'a> {
     heap: HeapRules<'a>,
     /// The operation being translated.
     pub(crate) site: Cell<(FunctionId, usize)>,
+    /// The number of its first instruction.
+    first_inst: Cell<usize>,
     pub(crate) next_case: Cell<Option<NextCase>>,
     pub(crate) notes: RefCell<Notes>,
     /// How often each new object that has not escaped is made.
@@ -53,7 +56,7 @@ pub(crate) struct HeapRules<'a> {
     pub scratch: Regions,
     pub immutable: Regions,
     pub boxes: Kinds,
-    pub members: &'a dyn Fn(Shape) -> Vec<Member>,
+    pub is_immediate: &'a dyn Fn(u64) -> bool,
 }
 
 impl HeapRules<'_> {
@@ -96,6 +99,7 @@ impl<'a> Assembler<'a> {
             graph: RefCell::new(Some(Graph::new(emitter))),
             heap,
             site: Cell::default(),
+            first_inst: Cell::new(0),
             next_case: Cell::new(None),
             notes: RefCell::default(),
             unescaped: RefCell::default(),
@@ -153,6 +157,13 @@ impl<'a> Assembler<'a> {
     }
 
     pub(crate) fn term(&self, term: Term) -> ir::Value {
+        if let Term::Immediate(bits) = term
+            && !(self.heap.is_immediate)(bits)
+        {
+            self.refuse(format!(
+                "it takes {bits:#x} for an immediate, which is a box or an object"
+            ));
+        }
         self.graph().term(term)
     }
 
@@ -230,7 +241,7 @@ impl<'a> Assembler<'a> {
 
     fn checkpoint(&self) -> Step<Rc<Snapshot>> {
         let checkpoint = self.graph().path.checkpoint.clone();
-        checkpoint.ok_or_else(|| {
+        checkpoint.filter(|_| self.can_exit()).ok_or_else(|| {
             self.refuse("it guards after its own store or call, which the interpreter would repeat")
         })
     }
@@ -261,15 +272,22 @@ impl<'a> Assembler<'a> {
         }
         let bound = self.graph().bind(label, live);
         match bound {
-            Ok(passed) => self.carried(passed.ok_or(Dead(()))?),
+            Ok(passed) => self.take(&passed.ok_or(Dead(()))?),
             Err(Mismatch) => Err(self.refuse(
                 "paths that meet differ in the number or the types of the values that they give",
             )),
         }
     }
 
+    /// The results of a call, whose types the client has vouched for.
     pub(crate) fn carried<T: Carried>(&self, values: ValueList) -> Step<T> {
-        let (count, mut values) = (values.len(), values.into_iter());
+        let proof = Proof::Promised;
+        let objects = values.into_iter().map(|value| Object { value, proof });
+        self.take(&Passed::from_iter(objects))
+    }
+
+    fn take<T: Carried>(&self, values: &[Object]) -> Step<T> {
+        let (count, mut values) = (values.len(), values.iter().copied());
         let carried = T::take(&mut values).filter(|_| values.next().is_none());
         carried.ok_or_else(|| {
             self.refuse(format!(
@@ -278,8 +296,15 @@ impl<'a> Assembler<'a> {
         })
     }
 
+    pub(crate) fn begin_operation(&self) {
+        let graph = &mut *self.graph();
+        self.first_inst.set(graph.function().inst_count());
+        graph.path.progress = Progress::Checking;
+        graph.path.findings.clear();
+    }
+
     /// Notes a write to `regions` of `object`, or of any memory.
-    fn note_write(&self, regions: Regions, object: Option<ir::Value>) {
+    pub(crate) fn note_write(&self, regions: Regions, object: Option<ir::Value>) {
         if regions
             .iter()
             .all(|region| self.heap.scratch.contains(region))
@@ -296,6 +321,10 @@ impl<'a> Assembler<'a> {
         // An exit, or the next case, never sees an object that was allocated after its own start.
         let is_older = |first_inst| birth.is_none_or(|birth| birth < first_inst);
         graph.path.checkpoint.take_if(|it| is_older(it.first_inst));
+        // Whether a guard is accepted must not depend on where the checkpoint happens to be.
+        if is_older(self.first_inst.get()) {
+            graph.path.progress = Progress::Acting;
+        }
         if is_older(self.next_case.get().map_or(0, |it| it.first_inst)) {
             graph.path.writes += 1;
         }

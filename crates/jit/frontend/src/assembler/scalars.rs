@@ -46,7 +46,8 @@ impl Assembler<'_> {
         or = BinaryOp::Or, "`a | b`, for integers or bools.";
     }
 
-    /// A division or a remainder of integers. It leaves a zero divisor to the interpreter.
+    /// A division or a remainder of integers. It leaves a zero divisor to the interpreter, each time
+    /// by an exit. If that is no error in the language, test for it first.
     ///
     /// # Errors
     /// If the path ends.
@@ -133,6 +134,9 @@ impl Assembler<'_> {
 
     /// A constant of any type but tagged.
     pub fn scalar(&self, constant: Const) -> Scalar {
+        if constant.ty() == Type::Tagged {
+            self.refuse("it takes a tagged constant for a scalar");
+        }
         Scalar::of(self.graph().emitter.function_mut().constant(constant))
     }
 
@@ -157,8 +161,8 @@ impl Assembler<'_> {
 impl Assembler<'_> {
     /// What `value` can be here.
     pub fn kinds(&self, value: Value) -> Kinds {
+        let value = self.term(value.0);
         let graph = &mut *self.graph();
-        let value = graph.term(value.0);
         match graph.function().ty(value) {
             Type::Tagged => graph.emitter.kinds(value),
             ty => Kinds::box_of(ty),
@@ -167,8 +171,8 @@ impl Assembler<'_> {
 
     /// The constant that `value` is here. For a box, that is its content.
     pub fn known(&self, value: impl Into<Value>) -> Option<Const> {
+        let value = self.term(value.into().0);
         let graph = &mut *self.graph();
-        let value = graph.term(value.into().0);
         let value = graph.emitter.simplest(value);
         graph
             .emitter

@@ -3,7 +3,7 @@
 use super::Builder;
 use crate::{
     Language,
-    path::Snapshot,
+    path::{Progress, Snapshot},
     values::{Carried, Dead, Operands, Scalar, Step},
 };
 use scuttle_ir::{
@@ -135,7 +135,7 @@ impl<L: Language> Builder<'_, L> {
     /// A call is an effect even if it is inlined, so what a translation may do does not depend on that.
     pub(super) fn note_call(&self) {
         let path = &mut self.graph().path;
-        path.checkpoint = None;
+        (path.checkpoint, path.progress) = (None, Progress::Acting);
         path.writes += 1;
         path.calls += 1;
     }

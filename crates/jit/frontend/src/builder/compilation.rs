@@ -74,7 +74,7 @@ pub(crate) fn translate<L: Language>(
             scratch: L::SCRATCH,
             immutable: L::IMMUTABLE,
             boxes,
-            members: &|shape| language.members(shape),
+            is_immediate: &|bits| language.is_immediate(bits),
         };
         let compilation = Compilation {
             assembler: Assembler::new(emitter, heap),

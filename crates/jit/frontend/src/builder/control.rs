@@ -66,6 +66,7 @@ impl<L: Language> Builder<'_, L> {
                 "it goes on at {target}, which its description does not say"
             )));
         }
+        self.check_writes(target)?;
         if self.flow().ends_block(position) {
             return self.go_to_block(target);
         }
@@ -198,6 +199,7 @@ impl<L: Language> Builder<'_, L> {
         self.move_to(position);
         self.compilation.check_size()?;
         self.lists[0].replace(self.lists[1].take());
+        self.begin_operation();
         let has_checkpoint = self.can_exit();
         match &*self.lists[0].borrow() {
             Some((_, List::Counted { .. })) => self.graph().path.checkpoint = None,
@@ -207,10 +209,13 @@ impl<L: Language> Builder<'_, L> {
             }
             None => self.checkpoint_at(position, None),
         }
+        self.clear_overwritten();
 
         let mut outcome = self.compilation.language.translate(self);
         if outcome.is_err() {
             self.expect_end();
+        } else if self.flow().operation(position).falls_through && self.proceed().is_ok() {
+            outcome = self.check_writes(position + 1);
         }
         if let Some(end) = self.blocks.operation_end.take() {
             self.arrive(end, outcome);
@@ -234,7 +239,7 @@ impl<L: Language> Builder<'_, L> {
             return Err(self.refuse("it leaves a list for an operation that a jump leads to"));
         }
         let Some(number) = self.schedule.number_of(target) else {
-            self.checkpoint_at(target, None);
+            self.finish_at(target);
             return self.leave(Cause::Finished);
         };
         let state = self.blocks.states.borrow()[number].clone();

@@ -215,6 +215,7 @@ impl<L: Language> Builder<'_, L> {
         let results = self.bind(end, |_| false)?;
         let mut graph = self.graph();
         (graph.path.slots, graph.path.frequency) = (before.slots, before.frequency);
+        graph.path.findings.extend(before.findings);
         drop(graph);
         self.note_call();
         Ok(results)

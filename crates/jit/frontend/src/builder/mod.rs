@@ -4,6 +4,7 @@ mod calls;
 mod compilation;
 mod control;
 mod inline;
+mod objects;
 
 pub(crate) use compilation::{Translated, translate};
 pub use inline::{Activation, Seen};
@@ -12,7 +13,7 @@ use crate::{
     Assembler, Constants, Entry, FunctionOf, Language, Units, ValueOf,
     bytecode::{Analysis, Flow, Schedule, SlotSet},
     graph::Label,
-    path::{Slots, Snapshot},
+    path::{Progress, Slots, Snapshot},
     values::{Carried, Scalar, Step, Value},
 };
 use compilation::Compilation;
@@ -28,7 +29,7 @@ use std::{
 };
 
 /// Translates the operations of one function, or of one inlined copy of it, and owns its abstract
-/// frame. It dereferences to the [`Assembler`], which has all that does not concern the frame.
+/// frame. It dereferences to the [`Assembler`], which has all that concerns neither the frame nor objects.
 ///
 /// A rebuilt frame has the [fixed](Self::fixed) values, and then the slots. One that nothing will read
 /// is dead. If no operation of the function pops or pushes, dead slots at the end are left out.
@@ -140,7 +141,12 @@ impl<L: Language> Builder<'_, L> {
     /// An object that exists now, as a constant.
     pub fn heap_constant(&self, object: ValueOf<L>) -> Value {
         let name = self.compilation.names.borrow_mut().object(object);
-        self.scalar(Const::Heap(name)).boxed()
+        Value::of(
+            self.graph()
+                .emitter
+                .function_mut()
+                .constant(Const::Heap(name)),
+        )
     }
 
     /// The object that `value` is here, if that is known.
@@ -195,9 +201,7 @@ impl<L: Language> Builder<'_, L> {
         match value.filter(|_| is_described) {
             Some(value) => Value::of(value),
             None => {
-                self.refuse(format!(
-                    "it reads slot {slot}, which its description does not say"
-                ));
+                self.refuse_read(slot);
                 self.default_value()
             }
         }
@@ -263,12 +267,20 @@ impl<L: Language> Builder<'_, L> {
         let is_next = self.flow().successors(current).any(|it| it == position);
         let is_first = self.is_entering.get() && position == current;
         if (is_next || is_first) && self.height() == self.flow().height(position) {
-            self.checkpoint_at(position, None);
+            if is_first || self.check_writes(position).is_ok() {
+                self.finish_at(position);
+            }
         } else {
             self.refuse(format!(
                 "its frame is not that of a successor at {position}"
             ));
         }
+    }
+
+    pub(crate) fn refuse_read(&self, slot: usize) {
+        self.refuse(format!(
+            "it reads slot {slot}, which its description does not say"
+        ));
     }
 
     pub(crate) fn slots(&self) -> Slots {
@@ -289,6 +301,35 @@ impl<L: Language> Builder<'_, L> {
 
     fn default_value(&self) -> Value {
         Value::immediate(self.compilation.language.default_value())
+    }
+
+    /// Takes away the old values of the slots that the operation overwrites, so that it cannot read or
+    /// keep them by mistake.
+    fn clear_overwritten(&self) {
+        let (flow, position) = (self.flow(), self.position());
+        let slots = &mut self.graph().path.slots;
+        for slot in flow.writes(position) {
+            if !flow.is_live(position, slot) && slots[slot].is_some() {
+                Rc::make_mut(slots)[slot] = None;
+            }
+        }
+    }
+
+    fn check_writes(&self, next: usize) -> Step<()> {
+        let flow = self.flow();
+        let is_unset = |slot: usize| self.graph().path.slots.get(slot) == Some(&None);
+        let mut writes = flow.writes(self.position());
+        match writes.find(|&slot| is_unset(slot) && flow.is_live(next, slot)) {
+            Some(slot) => Err(self.refuse(format!(
+                "it does not write slot {slot}, which its description says"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn finish_at(&self, position: usize) {
+        self.checkpoint_at(position, None);
+        self.graph().path.progress = Progress::Finished;
     }
 
     fn checkpoint_at(&self, position: usize, list: Option<(usize, &[Value])>) {
@@ -354,6 +395,9 @@ impl<L: Language> Builder<'_, L> {
 
     /// Gives the frame its [fixed](Self::fixed) values.
     pub fn set_fixed(&self, values: &[Value]) {
+        if !self.is_entering.get() {
+            self.refuse("it changes the fixed values");
+        }
         let values = values.iter().map(|&it| self.slot_value(it)).collect();
         self.fixed.replace(values);
     }
@@ -373,17 +417,19 @@ impl<L: Language> Builder<'_, L> {
 
     /// [Loads](Self::load_slots) the slots of a frame that stays in the interpreter, and stays a root,
     /// while its loop runs. An exit then gives only the slots that the loop may change. Those get the
-    /// default meanwhile, so that the frame does not keep their first values alive.
+    /// default meanwhile, so that the frame does not keep their first values alive, unless they are among
+    /// the `shared` ones, which the machine may read from there at any time.
     ///
     /// # Safety
     /// As for `load_slots`, and the array may be written.
-    pub unsafe fn adopt_slots(&self, address: Scalar, region: Region) {
+    pub unsafe fn adopt_slots(&self, address: Scalar, region: Region, shared: &[usize]) {
         let written = self.schedule.written(self.flow());
         // SAFETY: the caller's promise.
         unsafe {
             self.load_slots(address, region);
             let live = self.flow().live_before(self.position());
-            for slot in live.iter().filter(|&slot| written.contains(slot)) {
+            let is_stale = |slot: &usize| written.contains(*slot) && !shared.contains(slot);
+            for slot in live.iter().filter(is_stale) {
                 let default = self.default_value();
                 self.store_raw(slot_field(slot, region), address, default);
             }

@@ -1,14 +1,18 @@
 //! Objects: proving their shapes, allocating them, and reaching their fields.
 
-use super::Assembler;
-use crate::values::{Element, Object, Scalar, Step, Term, Value};
+use super::Builder;
+use crate::{
+    Language,
+    proofs::{Finding, Proof},
+    values::{Element, Object, Scalar, Step, Term, Value},
+};
 use scuttle_ir::{
     self as ir, Allocation, BinaryOp, Const, Field, Member, Op, Regions, SHAPE_REGION, Shape, Type,
 };
 
 /// Proofs. Each of these gives [`Dead`](crate::Dead) if the path cannot get past it.
 #[expect(clippy::missing_errors_doc, reason = "they share the sentence above")]
-impl Assembler<'_> {
+impl<L: Language> Builder<'_, L> {
     /// Requires `value` to be an object of `shape`. A call ends the proof, as it may change the shape.
     pub fn require_shape(&self, value: Value, shape: Shape) -> Step<Object> {
         self.require_exactly(value, shape, false)
@@ -16,6 +20,7 @@ impl Assembler<'_> {
 
     /// The same for what is known to be an object.
     pub fn require_shape_of(&self, object: Object, shape: Shape) -> Step<Object> {
+        self.finding(object);
         let object = self.require_bits_of(object.value, u32::MAX, shape.0, false)?;
         Ok(self.with_shape(object, shape))
     }
@@ -40,6 +45,9 @@ impl Assembler<'_> {
     pub fn require_element(&self, array: Object, index: impl Into<Scalar>) -> Step<Element> {
         let index = index.into();
         self.require(self.below(index, self.length(array)))?;
+        // The new proof ends with this path, as the test of the index does.
+        let finding = self.finding(array);
+        let array = self.graph().prove(finding);
         Ok(Element { array, index })
     }
 
@@ -51,8 +59,8 @@ impl Assembler<'_> {
 
     fn with_shape(&self, object: Object, shape: Shape) -> Object {
         self.declare(shape);
-        let shape = Some(shape);
-        Object { shape, ..object }
+        let finding = self.finding(object).with_shape(shape);
+        self.graph().prove(finding)
     }
 
     fn require_exactly(&self, value: Value, shape: Shape, stable: bool) -> Step<Object> {
@@ -80,11 +88,11 @@ impl Assembler<'_> {
             }
             self.require(self.eq(shape, word(bits)))?;
         }
-        Ok(Object {
-            value,
-            shape: None,
-            tested_after: (!stable).then(|| self.graph().path.calls),
-        })
+        let graph = &mut *self.graph();
+        Ok(graph.prove(Finding {
+            tested_after: (!stable).then_some(graph.path.calls),
+            ..Finding::of(value)
+        }))
     }
 
     /// `value` as an object, with no test.
@@ -95,8 +103,7 @@ impl Assembler<'_> {
     pub unsafe fn assume_object(&self, value: Value) -> Object {
         Object {
             value: self.tagged(value.0),
-            shape: None,
-            tested_after: None,
+            proof: Proof::Promised,
         }
     }
 
@@ -112,7 +119,7 @@ impl Assembler<'_> {
 
 /// Fields. One that the object's [shape](crate::Language::members) lacks is refused. What is stored
 /// in a tagged field is boxed, and goes through the write barrier.
-impl Assembler<'_> {
+impl<L: Language> Builder<'_, L> {
     /// A new object, whose fields hold their defaults.
     pub fn allocate(&self, allocation: Allocation) -> Object {
         self.new_object(allocation, &[])
@@ -187,16 +194,13 @@ impl Assembler<'_> {
         }
         let value = self.pure(Op::Alloc(allocation), args);
         self.note_allocation(value);
-        Object {
-            value,
-            shape: Some(allocation.shape),
-            tested_after: None,
-        }
+        let finding = Finding::of(value).with_shape(allocation.shape);
+        self.graph().prove(finding)
     }
 
     fn declare(&self, shape: Shape) {
         if !self.graph().function().shapes.contains(shape) {
-            let members = (self.heap.members)(shape);
+            let members = self.compilation.language.members(shape);
             self.graph()
                 .emitter
                 .function_mut()
@@ -206,15 +210,26 @@ impl Assembler<'_> {
         }
     }
 
+    pub(crate) fn finding(&self, object: Object) -> Finding {
+        let finding = self.graph().finding(object);
+        finding.unwrap_or_else(|| {
+            if self.proceed().is_ok() {
+                self.refuse("it uses an object that it has not tested on this path");
+            }
+            Finding::of(self.term(Term::Immediate(self.compilation.language.default_value())))
+        })
+    }
+
     fn check_access(&self, object: Object, member: Member) {
+        let finding = self.finding(object);
         let calls = self.graph().path.calls;
-        if object.tested_after.is_some_and(|then| then != calls) {
+        if finding.tested_after.is_some_and(|then| then != calls) {
             self.refuse(
                 "it relies on a shape that it tested before a call, which may have changed it",
             );
         }
         let lacks = |&shape: &Shape| !self.graph().function().shapes.has(shape, member);
-        if let Some(shape) = object.shape.filter(lacks) {
+        if let Some(shape) = finding.shapes.into_iter().find(lacks) {
             let (Member::Field(field) | Member::Elements(field)) = member;
             self.refuse(format!(
                 "shape {} has no field {} of {}",
@@ -223,21 +238,9 @@ impl Assembler<'_> {
         }
     }
 
-    fn stored(&self, field: Field, value: Value) -> ir::Value {
-        if field.ty == Type::Tagged {
-            return self.tagged(value.0);
-        }
-        let value = self.term(value.0);
-        let ty = self.type_of(value);
-        if ty != field.ty {
-            self.refuse(format!("it stores {ty} in a field of {}", field.ty));
-        }
-        value
-    }
-
     fn write(&self, field: Field, args: &[ir::Value]) {
         let is_new = self.allocation_of(Value(Term::Ir(args[0]))).is_some();
-        if self.heap.immutable.contains(field.region) && !is_new && self.proceed().is_ok() {
+        if L::IMMUTABLE.contains(field.region) && !is_new && self.proceed().is_ok() {
             self.refuse("it stores to an immutable field of an object that it has not just made");
         }
         self.emit(Op::store(field), args, &[], None);
@@ -245,37 +248,5 @@ impl Assembler<'_> {
             self.note_escapes(&args[1..]);
         }
         self.note_write(Regions::only(field.region), Some(args[0]));
-    }
-}
-
-/// Memory outside objects. A field's key is an offset in bytes.
-impl Assembler<'_> {
-    /// The pointer that the code was entered with.
-    pub fn context(&self) -> Scalar {
-        Scalar::of(self.pure(Op::Context, &[]))
-    }
-
-    /// `pointer` plus a number of bytes.
-    pub fn offset(&self, pointer: Scalar, bytes: impl Into<Scalar>) -> Scalar {
-        let args = [pointer, bytes.into()].map(|it| self.term(it.0));
-        Scalar::of(self.pure(Op::Offset, &args))
-    }
-
-    /// Reads memory. For a tagged field, [`Scalar::boxed`] gives the value.
-    ///
-    /// # Safety
-    /// Whenever this is reached, the memory holds a valid value of the field's type.
-    pub unsafe fn load_raw(&self, field: Field, pointer: Scalar) -> Scalar {
-        Scalar::of(self.pure(Op::LoadRaw(field), &[self.term(pointer.0)]))
-    }
-
-    /// Writes memory, with no barrier.
-    ///
-    /// # Safety
-    /// Whenever this is reached, the memory may be written.
-    pub unsafe fn store_raw(&self, field: Field, pointer: Scalar, value: impl Into<Value>) {
-        let args = [self.term(pointer.0), self.stored(field, value.into())];
-        self.emit(Op::StoreRaw(field), &args, &[], None);
-        self.note_write(Regions::only(field.region), None);
     }
 }

@@ -45,6 +45,8 @@ pub(super) enum Fact {
     Keep(Range<usize>),
     /// With what this edge pushes, if that differs from the operation's other edges.
     Jump(usize, Option<usize>),
+    /// With how many slots the frame has there.
+    Handler(usize, usize),
 }
 
 impl Bytecode {
@@ -105,7 +107,7 @@ impl Operation<'_> {
     }
 
     /// The interpreter needs `slots` before the operation and while it waits for a call, even if no
-    /// operation reads them: for a debugger, a finalizer or an exception handler.
+    /// operation reads them: for a debugger or a finalizer.
     pub fn keeps(&mut self, slots: Range<usize>) -> &mut Self {
         self.fact(Fact::Keep(slots))
     }
@@ -130,6 +132,11 @@ impl Operation<'_> {
     /// It may go on at `target`, and then pushes `count` values instead.
     pub fn jumps_pushing(&mut self, target: usize, count: usize) -> &mut Self {
         self.fact(Fact::Jump(target, Some(count)))
+    }
+
+    /// If it fails, the interpreter may go on at `handler`, with a frame of `slots` slots.
+    pub fn fails_to(&mut self, handler: usize, slots: usize) -> &mut Self {
+        self.fact(Fact::Handler(handler, slots))
     }
 
     /// It may return from the function.

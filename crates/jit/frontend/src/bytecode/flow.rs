@@ -46,9 +46,12 @@ impl Flow {
             }
             stack.push((position, true));
             self.check_slots(position)?;
-            let edges: smallvec::SmallVec<[_; 2]> = self.edges(position).collect();
-            for (target, pushes) in edges {
-                if self.reach(position, target, self.base(position).saturating_add(pushes))? {
+            let base = self.base(position);
+            let edges = self.edges(position);
+            let edges = edges.map(|(target, pushes)| (target, base.saturating_add(pushes)));
+            let edges: smallvec::SmallVec<[_; 2]> = edges.chain(self.handlers(position)).collect();
+            for (target, height) in edges {
+                if self.reach(position, target, height)? {
                     stack.push((target, false));
                 }
             }
@@ -79,7 +82,7 @@ impl Flow {
             match fact {
                 Fact::Read(slot) | Fact::Write(slot) => needed = needed.max(slot.saturating_add(1)),
                 Fact::Keep(slots) => needed = needed.max(slots.end),
-                Fact::Jump(..) => {}
+                Fact::Jump(..) | Fact::Handler(..) => {}
             }
         }
         if needed > height {
@@ -95,7 +98,8 @@ impl Flow {
         self.live = vec![0; words * self.len()];
         let mut edges = Vec::with_capacity(postorder.len());
         for &from in postorder {
-            edges.extend(self.successors(from).map(|to| (to, from)));
+            let handlers = self.handlers(from).map(|(handler, _)| handler);
+            edges.extend(self.successors(from).chain(handlers).map(|to| (to, from)));
         }
         edges.sort_unstable();
         let mut is_queued = vec![true; self.len()];
@@ -180,6 +184,15 @@ impl Flow {
         self.edges(position).map(|(target, _)| target)
     }
 
+    /// Where the interpreter may go on if the operation fails, and with how many slots.
+    pub fn handlers(&self, position: usize) -> impl Iterator<Item = (usize, usize)> {
+        let facts = self.code.facts(position).iter();
+        facts.filter_map(|fact| match *fact {
+            Fact::Handler(handler, slots) => Some((handler, slots)),
+            _ => None,
+        })
+    }
+
     /// Whether the operation has any way on but to the next.
     pub fn ends_block(&self, position: usize) -> bool {
         let mut facts = self.code.facts(position).iter();
@@ -209,7 +222,7 @@ impl Flow {
             match fact {
                 &Fact::Read(slot) => inputs.insert(slot..slot + 1),
                 Fact::Keep(slots) => inputs.insert(slots.clone()),
-                Fact::Write(_) | Fact::Jump(..) => {}
+                Fact::Write(_) | Fact::Jump(..) | Fact::Handler(..) => {}
             }
         }
         inputs
@@ -238,8 +251,10 @@ impl Flow {
             live.remove(slot..slot + 1);
         }
         for fact in self.code.facts(position) {
-            if let Fact::Keep(slots) = fact {
-                live.insert(slots.clone());
+            match fact {
+                Fact::Keep(slots) => live.insert(slots.clone()),
+                &Fact::Handler(handler, _) => live.include(self.row(handler)),
+                Fact::Read(_) | Fact::Write(_) | Fact::Jump(..) => {}
             }
         }
         live.truncate(self.base(position));

@@ -2,13 +2,19 @@
 
 use super::{
     Extent, Frame, Interpreter, Jit, Outcome,
-    engine::{Engine, Links, PARAMS, RESULTS, Resumption, Stubs, status},
+    engine::{Engine, Fault, Links, PARAMS, RESULTS, Resumption, Stubs, status},
+    layout::Decoded,
 };
 use crate::{RebuiltFrames, Units, bytecode::Flow};
 use scuttle_cranelift::{Abi, Width};
 use scuttle_deopt::{Heap, ObjectHeader, Output, Place, Unboxed};
 use scuttle_ir::{Resume, Shape};
-use std::{convert::Infallible, ptr};
+use smallvec::SmallVec;
+use std::{
+    convert::Infallible,
+    panic::{AssertUnwindSafe, catch_unwind},
+    ptr,
+};
 
 /// A status and a value, in registers.
 #[repr(C)]
@@ -46,14 +52,24 @@ pub(super) fn stubs<V: Interpreter>(machine: &V, engine: &Engine<V>) -> Option<S
     stubs.inspect_err(warn).ok()
 }
 
-fn answer<V: Interpreter>(engine: &Engine<V>, result: Result<V::Value, V::Error>) -> Answer {
-    match result {
-        Ok(value) => Answer(status::RETURNED, value.into()),
-        Err(error) => {
-            engine.error.set(Some(error));
-            Answer(status::FAILED, engine.layout.default)
-        }
+impl Answer {
+    fn returned(value: impl Into<u64>) -> Self {
+        Self(status::RETURNED, value.into())
     }
+}
+
+/// Does `work` for compiled code, which learns of an error or a panic from the status.
+fn answer<V: Interpreter>(
+    engine: &Engine<V>,
+    work: impl FnOnce() -> Result<Answer, V::Error>,
+) -> Answer {
+    let fault = match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(answer)) => return answer,
+        Ok(Err(error)) => Fault::Error(error),
+        Err(payload) => Fault::Panic(payload),
+    };
+    engine.error.set(Some(fault));
+    Answer(status::FAILED, engine.layout.default)
 }
 
 pub(super) fn finish<V: Interpreter>(
@@ -84,7 +100,7 @@ fn allocate_with<V: Interpreter>(machine: &mut V, bytes: usize, roots: &mut [u64
 extern "C" fn call<V: Interpreter>(machine: &mut V, units: &Units<Links<V>>) -> Answer {
     let (engine, function, flow) = (machine.jit().engine(), units.function(), units.flow());
     let frame = engine.frame_from_buffer((function, flow), 0, |slot| flow.is_live(0, slot));
-    answer(&engine, Jit::call(machine, frame))
+    answer(&engine, || Jit::call(machine, frame).map(Answer::returned))
 }
 
 /// Has the interpreter do one operation on the slots in the buffer.
@@ -93,37 +109,49 @@ pub(super) extern "C" fn step<V: Interpreter>(
     units: &Units<Links<V>>,
     position: usize,
 ) -> Answer {
-    let (engine, function, flow) = (machine.jit().engine(), units.function(), units.flow());
+    let engine = machine.jit().engine();
+    let outer = engine.stepping.replace(Some((units.function(), position)));
+    let answer = answer(&engine, || checked_step(machine, &engine, units, position));
+    engine.stepping.set(outer);
+    answer
+}
+
+fn checked_step<V: Interpreter>(
+    machine: &mut V,
+    engine: &Engine<V>,
+    units: &Units<Links<V>>,
+    position: usize,
+) -> Result<Answer, V::Error> {
+    let (function, flow) = (units.function(), units.flow());
     let inputs = flow.inputs(position);
     let frame = engine.frame_from_buffer((function, flow), position, |slot| inputs.contains(slot));
     let wrong = |what: &str| -> ! {
         panic!("operation {position} of {function:?} {what}, which its description does not say")
     };
-    let outer = engine.stepping.replace(Some((function, position)));
-    let outcome = machine.interpret(frame, Extent::Operation);
-    engine.stepping.set(outer);
-    match outcome {
-        Err(error) => answer(&engine, Err(error)),
-        Ok(Outcome::Returned(_)) if !flow.operation(position).returns => wrong("returns"),
-        Ok(Outcome::Returned(value)) => Answer(status::FRAME_RETURNED, value.into()),
-        Ok(Outcome::Paused(Frame {
+    let before: SmallVec<[u64; 16]> = frame.slots.iter().map(|&it| it.into()).collect();
+    let is_object = |word| matches!(engine.layout.decode(word), Decoded::Object);
+    Ok(match machine.interpret(frame, Extent::Operation)? {
+        Outcome::Returned(_) if !flow.operation(position).returns => wrong("returns"),
+        Outcome::Returned(value) => Answer(status::FRAME_RETURNED, value.into()),
+        Outcome::Paused(Frame {
             position: next,
             slots,
             ..
-        })) => {
+        }) => {
             if !flow.successors(position).any(|it| it == next) || slots.len() != flow.height(next) {
                 wrong(&format!("goes on at {next} with {} slots", slots.len()));
             }
-            for (slot, &value) in slots.iter().enumerate() {
-                let is_untouched = value.into() == engine.layout.default;
-                if !is_untouched && !inputs.contains(slot) && !flow.may_write(position, slot) {
+            for (slot, (&new, old)) in slots.iter().zip(before).enumerate() {
+                // A collection may have moved an object.
+                let is_kept = new.into() == old || (is_object(new.into()) && is_object(old));
+                if !is_kept && !flow.may_write(position, slot) {
                     wrong(&format!("writes slot {slot}"));
                 }
             }
             engine.fill_buffer(&slots);
             Answer(next as i64, engine.layout.default)
         }
-    }
+    })
 }
 
 /// The first half of an exit: moves its frames to the engine.
@@ -157,7 +185,7 @@ unsafe extern "C" fn rebuild<V: Interpreter>(context: *mut u8) {
 fn take_frames<V: Interpreter>(
     engine: &Engine<V>,
     rebuilt: &RebuiltFrames<Links<V>>,
-) -> Option<Result<V::Value, V::Error>> {
+) -> Option<Result<V::Value, Fault<V>>> {
     let mut frames = engine.frames.borrow_mut();
     for frame in rebuilt.iter() {
         let function = frame.function.expect("every function has bytecode");
@@ -213,20 +241,32 @@ fn take_frames<V: Interpreter>(
 /// loop goes back to the interpreter that entered it.
 extern "C" fn resume<V: Interpreter>(machine: &mut V) -> Answer {
     let engine = machine.jit().engine();
-    let Resumption {
+    let resumption = engine.resumption.take();
+    let resumption = resumption.expect("an exit has just been taken");
+    let base = resumption.base;
+    let answer = answer(&engine, || finish_frames(machine, &engine, resumption));
+    if answer.0 == status::FAILED {
+        engine.frames.borrow_mut().truncate(base);
+    }
+    answer
+}
+
+fn finish_frames<V: Interpreter>(
+    machine: &mut V,
+    engine: &Engine<V>,
+    Resumption {
         base,
         is_from_loop,
-        mut result,
-    } = engine
-        .resumption
-        .take()
-        .expect("an exit has just been taken");
+        result,
+    }: Resumption<V>,
+) -> Result<Answer, V::Error> {
+    let mut result = result.map(|it| it.map_err(Fault::into_error));
     while engine.frames.borrow().len() > base {
         let mut frame = engine.frames.borrow_mut().pop().expect("there is one");
         match result.take() {
             None => {}
             Some(Ok(value)) => deliver(engine.units(frame.function).flow(), &mut frame, value),
-            Some(Err(error)) => match machine.catch(frame, error) {
+            Some(Err(error)) => match catch(machine, engine, frame, error) {
                 Ok(at_handler) => frame = at_handler,
                 Err(error) => {
                     result = Some(Err(error));
@@ -236,11 +276,29 @@ extern "C" fn resume<V: Interpreter>(machine: &mut V) -> Answer {
         }
         if is_from_loop && engine.frames.borrow().len() == base {
             engine.frames.borrow_mut().push(frame);
-            return Answer(status::PAUSED, engine.layout.default);
+            return Ok(Answer(status::PAUSED, engine.layout.default));
         }
         result = Some(finish(machine, frame));
     }
-    answer(&engine, result.expect("the outermost frame has ended"))
+    let result = result.expect("the outermost frame has ended");
+    result.map(Answer::returned)
+}
+
+/// A handler that was not described could read slots that the code has not kept.
+fn catch<V: Interpreter>(
+    machine: &mut V,
+    engine: &Engine<V>,
+    frame: Frame<V>,
+    error: V::Error,
+) -> Result<Frame<V>, V::Error> {
+    let (function, position) = (frame.function, frame.position);
+    let frame = machine.catch(frame, error)?;
+    let (units, handler) = (engine.units(function), (frame.position, frame.slots.len()));
+    assert!(
+        units.flow().handlers(position).any(|it| it == handler),
+        "operation {position} of {function:?} fails to {frame:?}, which its description does not say"
+    );
+    Ok(frame)
 }
 
 /// Finishes an operation that has made a call.

@@ -7,8 +7,10 @@ use scuttle_cranelift::Abi;
 use scuttle_ir::{Region, Type};
 use scuttle_runtime::{Code, TaggedBits};
 use std::{
+    any::Any,
     cell::{Cell, OnceCell, RefCell},
     marker::PhantomData,
+    panic::resume_unwind,
     rc::Rc,
     sync::Arc,
 };
@@ -50,7 +52,7 @@ pub struct Engine<V: Interpreter> {
     /// Rebuilt frames that wait to be run, outermost first.
     pub(super) frames: RefCell<Vec<Frame<V>>>,
     pub(super) resumption: Cell<Option<Resumption<V>>>,
-    pub(super) error: Cell<Option<V::Error>>,
+    pub(super) error: Cell<Option<Fault<V>>>,
     /// While the machine allocates for compiled code or for an exit, the values that the exit holds.
     pub(super) allocating: Cell<Option<*mut [u64]>>,
     /// The innermost operation that has been handed back and has not ended.
@@ -67,13 +69,29 @@ pub(super) struct Stubs {
     pub resume: Code,
 }
 
+/// Why compiled frames are being left.
+pub(super) enum Fault<V: Interpreter> {
+    Error(V::Error),
+    /// It cannot unwind through them, so it goes on once they are gone.
+    Panic(Box<dyn Any + Send>),
+}
+
+impl<V: Interpreter> Fault<V> {
+    pub(super) fn into_error(self) -> V::Error {
+        match self {
+            Self::Error(error) => error,
+            Self::Panic(payload) => resume_unwind(payload),
+        }
+    }
+}
+
 /// How the frames of the exit that is being taken go on.
 pub(super) struct Resumption<V: Interpreter> {
     /// How many of the engine's frames belong to earlier exits.
     pub base: usize,
     pub is_from_loop: bool,
     /// What the innermost frame waits for, if it does.
-    pub result: Option<Result<V::Value, V::Error>>,
+    pub result: Option<Result<V::Value, Fault<V>>>,
 }
 
 impl<V: Interpreter> Engine<V> {

@@ -12,7 +12,7 @@ use scuttle_runtime::{Assumption, StackState};
 use std::{cell::Cell, ptr, rc::Rc};
 
 /// How much native stack compiled code, and all that it calls, may use before no more of it is entered.
-/// Deeper calls are interpreted, so the machine's own limit on recursion still holds.
+/// Deeper calls are interpreted, where the machine's own limit ends a runaway recursion.
 const STACK_BYTES: usize = 256 << 10;
 
 /// The compiler and the compiled code of one [`Interpreter`], of which it is a field.
@@ -31,13 +31,6 @@ impl<V: Interpreter> std::fmt::Debug for Jit<V> {
 impl<V: Interpreter> Default for Jit<V> {
     fn default() -> Self {
         Self::new(Options::default())
-    }
-}
-
-fn entry_at(position: usize) -> Entry {
-    match position {
-        0 => Entry::Call,
-        _ => Entry::Loop(position),
     }
 }
 
@@ -81,13 +74,16 @@ impl<V: Interpreter> Jit<V> {
         engine.map(|it| it.tiers.statistics()).unwrap_or_default()
     }
 
-    /// Counts a call of `function`, if `position` is zero, or else a jump back to there. Tells whether
-    /// to hand the frame to [`enter`](Self::enter).
+    /// Counts a jump back to `position`. Tells whether to hand the frame to [`enter`](Self::enter).
     pub fn is_hot(&self, function: V::Function, position: usize) -> bool {
-        let Some(engine) = self.engine_for(function, position) else {
+        self.count(function, Entry::Loop(position))
+    }
+
+    fn count(&self, function: V::Function, entry: Entry) -> bool {
+        let Some(engine) = self.engine_for(function, entry) else {
             return false;
         };
-        let (units, entry) = (engine.units(function), entry_at(position));
+        let units = engine.units(function);
         let first = || Counter::Budget(engine.tiers.threshold(entry));
         match units.client().get(entry).unwrap_or_else(first) {
             Counter::Linked(_) | Counter::Budget(0) => true,
@@ -107,11 +103,15 @@ impl<V: Interpreter> Jit<V> {
     /// # Panics
     /// If the frame's size is not the described one, or the `Jit` is not a field of the machine.
     pub fn enter(machine: &mut V, frame: Frame<V>) -> Result<Outcome<V>, V::Error> {
+        Self::run(machine, Entry::Loop(frame.position), frame)
+    }
+
+    fn run(machine: &mut V, entry: Entry, frame: Frame<V>) -> Result<Outcome<V>, V::Error> {
         let jit = machine.jit();
-        let Some(engine) = jit.engine_for(frame.function, frame.position).cloned() else {
+        let Some(engine) = jit.engine_for(frame.function, entry).cloned() else {
             return Ok(Outcome::Paused(frame));
         };
-        let Some(address) = Self::code_for(machine, &engine, &frame) else {
+        let Some(address) = Self::code_for(machine, &engine, entry, &frame) else {
             return Ok(Outcome::Paused(frame));
         };
         let depth = engine.depth.replace(engine.depth.get() + 1);
@@ -137,7 +137,10 @@ impl<V: Interpreter> Jit<V> {
             used.iter().for_each(|word| word.set(engine.layout.default));
         }
         match results[0] as i64 {
-            status::FAILED => Err(engine.error.take().expect("a failure leaves its error")),
+            status::FAILED => {
+                let fault = engine.error.take().expect("a failure leaves its error");
+                Err(fault.into_error())
+            }
             status::PAUSED => {
                 let frame = engine.frames.borrow_mut().pop();
                 Ok(Outcome::Paused(frame.expect("a loop leaves its frame")))
@@ -155,10 +158,10 @@ impl<V: Interpreter> Jit<V> {
     /// # Panics
     /// As [`enter`](Self::enter).
     pub fn call(machine: &mut V, frame: Frame<V>) -> Result<V::Value, V::Error> {
-        if !machine.jit().is_hot(frame.function, frame.position) {
+        if frame.position != 0 || !machine.jit().count(frame.function, Entry::Call) {
             return bridge::finish(machine, frame);
         }
-        match Self::enter(machine, frame)? {
+        match Self::run(machine, Entry::Call, frame)? {
             Outcome::Returned(value) => Ok(value),
             Outcome::Paused(frame) => bridge::finish(machine, frame),
         }
@@ -196,7 +199,7 @@ impl<V: Interpreter> Jit<V> {
         }
     }
 
-    /// Gives up all code that [relies](crate::Builder::assume) on `assumption`, even if it is running
+    /// Gives up all code that [relies](crate::Translator::assume) on `assumption`, even if it is running
     /// or being compiled.
     ///
     /// # Panics
@@ -222,17 +225,17 @@ impl<V: Interpreter> Jit<V> {
     }
 
     /// The engine, if code may be entered there now.
-    fn engine_for(&self, function: V::Function, position: usize) -> Option<&Rc<Engine<V>>> {
+    fn engine_for(&self, function: V::Function, entry: Entry) -> Option<&Rc<Engine<V>>> {
         let engine = self.engine.as_ref().ok()?;
         let has_stack = engine.depth.get() == 0 || stack_pointer() > self.stack_limit.get();
-        let is_free =
-            engine.allocating.get().is_none() && !engine.may_be_partial(function, position);
+        let is_whole = entry == Entry::Call || !engine.may_be_partial(function, entry.position());
+        let is_free = is_whole && engine.allocating.get().is_none();
         (has_stack && is_free).then_some(engine)
     }
 
     /// The code for `frame`, which is compiled if that is due.
-    fn code_for(machine: &V, engine: &Engine<V>, frame: &Frame<V>) -> Option<usize> {
-        let (units, entry) = (engine.units(frame.function), entry_at(frame.position));
+    fn code_for(machine: &V, engine: &Engine<V>, entry: Entry, frame: &Frame<V>) -> Option<usize> {
+        let units = engine.units(frame.function);
         let linked = || match units.client().get(entry)? {
             Counter::Linked(address) => Some(address),
             Counter::Budget(_) => None,

@@ -3,6 +3,9 @@
 use scuttle_deopt::Unboxed;
 use scuttle_ir::{Field, Member, Region, Shape, Type};
 
+/// What processors give for 0/0, and its negation.
+const ARITHMETIC_NANS: [u64; 2] = [0x7ff8 << 48, 0xfff8 << 48];
+
 /// How a machine tags its values and lays out its objects. Compiled code and exits both follow from it.
 ///
 /// A *tag* is a mask and the bits that a word has under it.
@@ -139,6 +142,7 @@ impl HeapLayout {
 
     /// An object starts with a word whose low half is its shape. Shape `n` is followed by `fields[n]`
     /// values. The machine may have further shapes, which compiled code leaves to the interpreter.
+    /// In an object that compiled code or an exit makes, the word's high half is zero.
     #[must_use]
     pub fn with_shapes(mut self, fields: &[u32]) -> Self {
         (self.shapes, self.has_header) = (fields.to_vec(), true);
@@ -249,6 +253,11 @@ impl HeapLayout {
             .is_some_and(|[no, yes]| no == yes || !is_bool(no) || !is_bool(yes))
         {
             Some("a bool is also something else")
+        } else if self
+            .not_floats
+            .is_some_and(|tag| ARITHMETIC_NANS.iter().any(|&nan| tag.matches(nan)))
+        {
+            Some("a NaN that arithmetic gives is not a double")
         } else {
             None
         }

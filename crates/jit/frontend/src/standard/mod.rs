@@ -20,8 +20,9 @@ use std::{fmt::Debug, hash::Hash};
 
 /// An interpreter that has a [`Jit`]. The [crate's page](crate) has an example.
 ///
-/// It calls three things: [`Jit::enter`] at calls and back edges, [`Jit::visit_roots`] when it collects,
-/// and [`Jit::invalidate`] when something changes that code may assume.
+/// It calls [`Jit::call`] for calls, [`Jit::is_hot`] and [`Jit::enter`] at back edges,
+/// [`Jit::visit_roots`] when it collects, and [`Jit::invalidate`] when something changes that code may
+/// assume. A panic in it unwinds through compiled code, except from [`allocate`](Self::allocate).
 ///
 /// # Safety
 /// Values and objects are as [`layout`](Self::layout) declares, and [`allocate`](Self::allocate) gives
@@ -55,7 +56,7 @@ pub unsafe trait Interpreter: Sized + 'static {
         extent: Extent,
     ) -> Result<Outcome<Self>, Self::Error>;
 
-    /// Translates the operation at [`position`](crate::Builder::position). The default hands each back
+    /// Translates the operation at [`position`](Translator::position). The default hands each back
     /// to the interpreter, so specialize them one at a time. One whose guards keep failing is handed
     /// back whenever they do.
     ///
@@ -75,7 +76,8 @@ pub unsafe trait Interpreter: Sized + 'static {
     }
 
     /// An operation of a compiled `frame` has failed, and has popped its operands. Gives the frame at a
-    /// handler, whose slots the operation [keeps](crate::Operation::keeps).
+    /// handler that the operation [fails to](crate::Operation::fails_to). As in
+    /// [`interpret`](Self::interpret), its slots are no roots.
     ///
     /// # Errors
     /// If the frame has none, as by default.

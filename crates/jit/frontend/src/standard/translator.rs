@@ -7,15 +7,19 @@ use super::{
     model::Model,
 };
 use crate::{
-    Activation, Builder, Bytecode, Cases, Constants, Entry, Failure, Language, Object, Scalar,
-    Signature, Step, Units, Value, builder::slot_field, bytecode::SlotSet, path::Slots,
+    Activation, Assembler, Assumption, Builder, Bytecode, Cases, Constants, Entry, Failure,
+    Language, Object, Scalar, Signature, Step, Units, Value,
+    builder::slot_field,
+    bytecode::{Flow, SlotSet},
+    path::{Progress, Slots},
 };
 use scuttle_cranelift::ObjectModel;
 use scuttle_deopt::Unboxed;
 use scuttle_ir::{
-    Accept, Allocation, BinaryOp, CallConv, Field, Member, Regions, Shape, Site, Space, Type,
+    Accept, Allocation, BinaryOp, CallConv, Conversion, Field, Member, Regions, Shape, Site, Space,
+    Type,
 };
-use std::{ops::Deref, rc::Rc};
+use std::{cell::RefCell, ops::Deref, rc::Rc};
 
 /// An [`Interpreter`] as one compilation sees it.
 pub struct Machine<V: Interpreter> {
@@ -57,6 +61,10 @@ impl<V: Interpreter> Language for Machine<V> {
 
     fn can_box(&self, ty: Type) -> bool {
         self.engine.layout.has_boxes_of(ty)
+    }
+
+    fn is_immediate(&self, bits: u64) -> bool {
+        matches!(self.engine.layout.decode(bits), Decoded::Immediate)
     }
 
     fn units(&self, function: V::Function) -> Rc<Units<Links<V>>> {
@@ -103,6 +111,7 @@ impl<V: Interpreter> Language for Machine<V> {
             b,
             language: self,
             start,
+            readable: RefCell::new(b.flow().inputs(b.position())),
         };
         let specialized = || self.machine().translate(t);
         if b.speculates() {
@@ -127,17 +136,19 @@ impl<V: Interpreter> Language for Machine<V> {
     }
 }
 
-/// Translates one operation of an [`Interpreter`]. It dereferences to a [`Builder`], for the frame and
-/// for control flow, and through that to an [`Assembler`](crate::Assembler), for guards and arithmetic.
+/// Translates one operation of an [`Interpreter`]. It dereferences to an [`Assembler`], for guards and
+/// arithmetic. Of a [`Builder`] it has what a [`HeapLayout`] can be held to.
 pub struct Translator<'t, 'a, V: Interpreter> {
     b: &'t Builder<'a, Machine<V>>,
     language: &'t Machine<V>,
     /// The frame before the operation.
     start: Slots,
+    /// The slots that the interpreter would be given for it, and those that it has written.
+    readable: RefCell<SlotSet>,
 }
 
 impl<'a, V: Interpreter> Deref for Translator<'_, 'a, V> {
-    type Target = Builder<'a, Machine<V>>;
+    type Target = Assembler<'a>;
 
     fn deref(&self) -> &Self::Target {
         self.b
@@ -150,6 +161,55 @@ impl<V: Interpreter> std::fmt::Debug for Translator<'_, '_, V> {
     }
 }
 
+macro_rules! as_for_a_builder {
+    ($($name:ident($($parameter:ident: $ty:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[doc = concat!("As [`Builder::", stringify!($name), "`].")]
+        pub fn $name(&self, $($parameter: $ty),*) $(-> $result)? {
+            self.b.$name($($parameter),*)
+        }
+    )*};
+}
+
+/// The frame, and control flow.
+#[expect(clippy::missing_errors_doc, reason = "they are as for a builder")]
+impl<V: Interpreter> Translator<'_, '_, V> {
+    as_for_a_builder! {
+        function() -> V::Function;
+        position() -> usize;
+        speculates() -> bool;
+        has_failed_before() -> bool;
+        is_last_attempt() -> bool;
+        assume(assumption: Assumption);
+        push(value: impl Into<Value>);
+        pop() -> Value;
+        height() -> usize;
+        resume_at(position: usize);
+        branch(condition: Scalar, jump_if: bool, counts: (u32, u32), taken: impl FnOnce() -> Step<()>) -> Step<()>;
+        fork(condition: Scalar, jump_if: bool, counts: (u32, u32), taken: impl FnOnce() -> Step<()>) -> Step<()>;
+    }
+
+    /// As [`Builder::go_to`].
+    pub fn go_to<T>(&self, target: usize) -> Step<T> {
+        self.b.go_to(target)
+    }
+
+    /// The value in `slot`, which the operation is described as reading, or has written.
+    pub fn get(&self, slot: usize) -> Value {
+        if slot < self.flow().base(self.position()) && !self.readable.borrow().contains(slot) {
+            self.b.refuse_read(slot);
+        }
+        self.b.get(slot)
+    }
+
+    /// Changes `slot`.
+    pub fn set(&self, slot: usize, value: impl Into<Value>) {
+        if slot < self.flow().base(self.position()) {
+            self.readable.borrow_mut().insert(slot..slot + 1);
+        }
+        self.b.set(slot, value);
+    }
+}
+
 /// Each of these that gives a [`Step`] gives [`Dead`](crate::Dead) if the path does not go on after it.
 #[expect(clippy::missing_errors_doc, reason = "they share the sentence above")]
 impl<V: Interpreter> Translator<'_, '_, V> {
@@ -157,13 +217,13 @@ impl<V: Interpreter> Translator<'_, '_, V> {
     /// on in compiled code after it. This ends the path, so it can be the last of any [`Cases`].
     pub fn interpret<T>(&self) -> Step<T> {
         self.proceed()?;
-        if !self.can_exit() {
+        if self.graph().path.progress != Progress::Checking {
             return Err(self.refuse(
                 "it is handed back after its own store or call, which the interpreter would repeat",
             ));
         }
         let (flow, position) = (self.flow(), self.position());
-        self.restore_slots(self.start.clone());
+        self.b.restore_slots(self.start.clone());
         let buffer = self.pass(&flow.inputs(position), flow.highest(), |slot| {
             self.get(slot)
         })?;
@@ -209,13 +269,14 @@ impl<V: Interpreter> Translator<'_, '_, V> {
         if pushes + flow.writes(position).count() > 1 {
             return Err(self.refuse("it makes a call, and is described as giving several values"));
         }
-        self.restore_slots(self.start[..flow.base(position)].to_vec().into());
+        self.b
+            .restore_slots(self.start[..flow.base(position)].to_vec().into());
         let activation = || Activation {
             slots: arguments.to_vec(),
             ..Activation::default()
         };
         let stays = || self.call_compiled(function, arguments);
-        let (_, result) = self.inline_or(function, arguments, activation, stays)?;
+        let (_, result) = self.b.inline_or(function, arguments, activation, stays)?;
         match written {
             Some(slot) => self.set(slot, result),
             None if pushes == 1 => self.push(result),
@@ -236,9 +297,15 @@ impl<V: Interpreter> Translator<'_, '_, V> {
             Decoded::Box(Unboxed::I64(int)) => int.into(),
             Decoded::Box(Unboxed::F64(float)) => float.into(),
             Decoded::Box(Unboxed::Bool(truth)) => truth.into(),
-            Decoded::Object => self.heap_constant(word),
+            Decoded::Object => self.b.heap_constant(word),
             Decoded::Box(_) | Decoded::Immediate => Value::immediate(word),
         }
+    }
+
+    /// Whether the two are the same word: one object, immediate or bool, or numbers with the same bits.
+    pub fn same(&self, a: impl Into<Value>, b: impl Into<Value>) -> Scalar {
+        let same = self.same_as_one_of(&[Type::I64, Type::F64], a.into(), b.into());
+        same.unwrap_or(false.into())
     }
 
     /// Requires `value` to be an integer, and gives it as an `i64`.
@@ -266,15 +333,17 @@ impl<V: Interpreter> Translator<'_, '_, V> {
     pub fn require_object(&self, value: Value, shape: u32) -> Step<Object> {
         self.check_shape(shape)?;
         match self.layout().has_header {
-            true => self.require_shape(value, Shape(shape)),
-            false => self.require_only_shape(value, Shape(shape)),
+            true => self.b.require_shape(value, Shape(shape)),
+            false => self.b.require_only_shape(value, Shape(shape)),
         }
     }
 
     /// A new object of the layout's `shape`, whose first fields are `fields`.
     pub fn new_object(&self, shape: u32, fields: &[Value]) -> Step<Object> {
         self.check_shape(shape)?;
-        let object = self.allocate(Allocation::new(Shape(shape), Site::default(), Space::Young));
+        let object = self
+            .b
+            .allocate(Allocation::new(Shape(shape), Site::default(), Space::Young));
         for (index, &value) in (0..).zip(fields) {
             self.set_field(object, index, value);
         }
@@ -283,18 +352,57 @@ impl<V: Interpreter> Translator<'_, '_, V> {
 
     /// The field of `object` with this index.
     pub fn field(&self, object: Object, index: u32) -> Value {
-        self.load(HeapLayout::field(index), object)
+        self.b.load(HeapLayout::field(index), self.shaped(object))
     }
 
     /// Changes that field.
     pub fn set_field(&self, object: Object, index: u32, value: impl Into<Value>) {
-        self.store(HeapLayout::field(index), object, value);
+        self.b
+            .store(HeapLayout::field(index), self.shaped(object), value);
     }
 }
 
 impl<V: Interpreter> Translator<'_, '_, V> {
     fn layout(&self) -> &HeapLayout {
         &self.language.engine.layout
+    }
+
+    fn flow(&self) -> &Flow {
+        self.b.flow()
+    }
+
+    fn shaped(&self, object: Object) -> Object {
+        if self.b.finding(object).shapes.is_empty() && self.proceed().is_ok() {
+            self.refuse("it uses an object whose shape it has not tested");
+        }
+        object
+    }
+
+    fn same_as_one_of(&self, numbers: &[Type], a: Value, b: Value) -> Step<Scalar> {
+        let Some((&ty, others)) = numbers.split_first() else {
+            return Ok(self.b.same(a, b));
+        };
+        let bits = |value| {
+            // SAFETY: both are tested below.
+            let number = unsafe { self.unbox_unchecked(ty, value) };
+            match ty {
+                Type::F64 => self.convert(Conversion::Bitcast, Type::I64, number),
+                _ => number,
+            }
+        };
+        let is_box = |value| self.is_box(ty, value);
+        let otherwise = || self.same_as_one_of(others, a, b);
+        if !self.language.can_box(ty) || self.decide(is_box(b)) == Some(false) {
+            return otherwise();
+        }
+        let compare = || {
+            self.if_else(
+                is_box(b),
+                || Ok(self.eq(bits(a), bits(b))),
+                || Ok(false.into()),
+            )
+        };
+        self.if_else(is_box(a), compare, otherwise)
     }
 
     fn check_shape(&self, shape: u32) -> Step<()> {
@@ -313,7 +421,7 @@ impl<V: Interpreter> Translator<'_, '_, V> {
 
     /// Puts `slots` of a frame of at most `height` in the buffer, and gives its address.
     fn pass(&self, slots: &SlotSet, height: usize, value: impl Fn(usize) -> Value) -> Step<Scalar> {
-        let buffer = self.language.buffer(self, height)?;
+        let buffer = self.language.buffer(self.b, height)?;
         for slot in slots.iter() {
             // SAFETY: the buffer has room for the frame.
             unsafe { self.store_raw(slot_field(slot, BUFFER), buffer, value(slot)) };
@@ -325,7 +433,8 @@ impl<V: Interpreter> Translator<'_, '_, V> {
         let (flow, position) = (self.flow(), self.position());
         // SAFETY: `step` has put the whole frame in the buffer.
         let output = |slot| unsafe { self.load_raw(slot_field(slot, BUFFER), buffer) };
-        self.restore_slots(self.start[..flow.base(position)].to_vec().into());
+        self.b
+            .restore_slots(self.start[..flow.base(position)].to_vec().into());
         for slot in flow
             .writes(position)
             .filter(|&slot| slot < flow.base(position))

@@ -1,8 +1,10 @@
 //! When code is made and entered, and what may happen meanwhile.
 
 use crate::heap::{self, NIL, int};
-use crate::machine::{Op, Op::*, Vm};
-use scuttle_frontend::{Options, Scheduling};
+use crate::jit::{op_of, specialize};
+use crate::machine::{Function, Op, Op::*, Vm};
+use scuttle_frontend::{Cases, Options, Scheduling};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 fn options(scheduling: Scheduling) -> Options {
     Options::default()
@@ -46,6 +48,96 @@ fn calls_that_are_not_inlined_stay_in_compiled_code_until_the_stack_is_low() {
     };
     let thread = std::thread::Builder::new().stack_size(256 << 20);
     thread.spawn(deep).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_loop_at_the_start_that_catches_errors_takes_no_stack_for_each() {
+    let (code, handler) = (vec![Tick, Throw, Jump(0)], Some(2));
+    let mut vm = Vm::new(
+        &[Function { code, handler }],
+        options(Scheduling::Foreground),
+    );
+    vm.fuel = 20_000;
+    assert_eq!((vm.call(0, NIL), vm.fuel), (Ok(NIL), 0));
+}
+
+#[test]
+fn a_panic_of_the_interpreter_unwinds_through_compiled_code() {
+    let program: [&[Op]; 2] = [
+        &[Get(0), Call(1), Return],
+        &[
+            Get(0),
+            JumpIf(4),
+            Get(0),
+            Return,
+            Get(0),
+            SetGlobal(9),
+            Throw,
+        ],
+    ];
+    let mut vm = Vm::of(&program, options(Scheduling::Foreground));
+    for _ in 0..40 {
+        assert_eq!(vm.call(0, int(3)), Ok(int(3)));
+        let panic = catch_unwind(AssertUnwindSafe(|| vm.call(0, heap::TRUE))).unwrap_err();
+        assert!(
+            panic
+                .downcast::<String>()
+                .unwrap()
+                .contains("out of bounds")
+        );
+    }
+    assert!(vm.jit.statistics().counts.deopts > 0);
+}
+
+#[test]
+fn an_object_of_either_shape_has_their_common_field() {
+    let mut vm = Vm::of(
+        &[&[Global(1), Part(0), Return]],
+        options(Scheduling::Foreground),
+    );
+    vm.translate = |vm, t| {
+        let Part(part) = op_of(vm, t) else {
+            return t.interpret();
+        };
+        let (value, shapes) = (t.pop(), [heap::SINGLE, heap::PAIR]);
+        let object = t.choose(Cases::new().each(shapes, |it| t.require_object(value, it)))?;
+        t.push(t.field(object, part));
+        Ok(())
+    };
+    vm.globals[1] = vm.make_room(heap::PAIR_BYTES);
+    *vm.heap.words(vm.globals[1]) = [heap::PAIR.into(), int(7), NIL];
+    (0..5).for_each(|_| assert_eq!(vm.call(0, NIL), Ok(int(7))));
+    let counts = vm.jit.statistics().counts;
+    assert_eq!((counts.compilations, counts.deopts), (1, 0));
+}
+
+#[test]
+fn values_are_the_same_if_their_words_are() {
+    let words = [
+        int(1),
+        int(2),
+        1f64.to_bits(),
+        f64::NAN.to_bits(),
+        NIL,
+        heap::TRUE,
+    ];
+    let options = options(Scheduling::Foreground).with_thresholds(0, 0);
+    let mut vm = Vm::of(&[&[Get(0), Global(0), Less, Return]], options);
+    vm.translate = |vm, t| {
+        match op_of(vm, t) {
+            Less => t.push(t.same(t.pop(), t.pop())),
+            Global(_) => t.interpret()?,
+            _ => specialize(vm, t)?,
+        }
+        Ok(())
+    };
+    for a in words {
+        vm.set_global(0, a);
+        for b in words {
+            let expected = if a == b { heap::TRUE } else { heap::FALSE };
+            assert_eq!(vm.call(0, b), Ok(expected), "{a:x} {b:x}");
+        }
+    }
 }
 
 /// Calls function 0 until a compilation of it is under way.

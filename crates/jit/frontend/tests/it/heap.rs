@@ -11,8 +11,9 @@ pub const NIL: u64 = NAN | 1;
 pub const FALSE: u64 = NAN | 2;
 pub const TRUE: u64 = NAN | 3;
 
-/// The only shape that compiled code knows. The first is for the collector.
+/// The only shape that is made. The first is for the collector.
 pub const PAIR: u32 = 1;
+pub const SINGLE: u32 = 2;
 const MOVED: u64 = 0;
 pub const PAIR_BYTES: usize = 24;
 
@@ -22,7 +23,7 @@ pub fn layout() -> HeapLayout {
         .with_integers(TAG, INT)
         .with_bools(FALSE, TRUE)
         .with_objects(TAG, OBJECT)
-        .with_shapes(&[2, 2])
+        .with_shapes(&[2, 2, 1])
 }
 
 /// An integer, or a double if it does not fit.

@@ -49,10 +49,10 @@ unsafe impl Interpreter for Vm {
 
 pub fn describe(function: &Function) -> Bytecode {
     let mut code = Bytecode::new(LOCALS);
-    for &op in &function.code {
+    for (position, &op) in function.code.iter().enumerate() {
         let mut described = code.operation();
-        if function.handler.is_some() {
-            described.keeps(0..LOCALS);
+        if let Some(handler) = function.handler.filter(|&it| position < it) {
+            described.fails_to(handler, LOCALS);
         }
         match op {
             Op::Constant(_) | Op::Global(_) => described.pushes(1),

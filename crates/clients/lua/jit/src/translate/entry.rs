@@ -34,8 +34,9 @@ impl Translator<'_, '_, '_> {
         let (function, header) = (self.prototype.function(), self.position());
         let fixed = [self.closure_of(self.prototype, closure), NIL, extras];
         self.set_fixed(&fixed[..2 + usize::from(function.is_vararg)]);
+        let to_close = function.registers_to_close(header);
         // SAFETY: the machine passes the address of the frame's registers.
-        unsafe { self.adopt_slots(registers, fields::TRANSFER) };
+        unsafe { self.adopt_slots(registers, fields::TRANSFER, &to_close) };
 
         // The step of a numeric loop is nearly always a literal, which its header no longer shows.
         if let Op::Loop { last } = function.code[header]
