@@ -24,7 +24,7 @@ const STATEMENTS: &[(Statement, u32, bool)] = &[
     (Writer::closure, 3, true),
     (Writer::protected, 2, true),
     (Writer::coroutine, 1, true),
-    (Writer::closing, 1, true),
+    (Writer::closing, 2, true),
 ];
 
 const KINDS: &[Kind] = &[
@@ -338,7 +338,7 @@ impl Writer {
     }
 
     fn open_loop(&mut self) {
-        let (n, limit, form) = (self.name(), self.rng.u8(1..5), self.rng.u8(..3));
+        let (n, limit, form) = (self.name(), self.rng.u8(1..5), self.rng.u8(..5));
         let (open, close) = match form {
             0 => (
                 format!("while {n} < {limit} do {n} = {n} + 1"),
@@ -348,12 +348,19 @@ impl Writer {
                 format!("repeat {n} = {n} + 1"),
                 format!("until {n} >= {limit}"),
             ),
+            // It never goes round, so its code is that of a loop outside it.
+            2 => ("while true do do".to_owned(), "end break end".to_owned()),
+            // A cycle with two ways in.
+            3 => (
+                format!("if step % 2 == 0 then goto {n}_ end ::{n}:: {n} = {n} + 1 ::{n}_:: do"),
+                format!("end if {n} < {limit} then goto {n} end"),
+            ),
             _ => (
                 format!("::{n}:: {n} = {n} + 1 do"),
                 format!("end if {n} < {limit} then goto {n} end"),
             ),
         };
-        let may_break = form < 2 || self.body.in_loop;
+        let may_break = form < 3 || self.body.in_loop;
         self.repeat(
             format!("do local {n} = 0 {open}"),
             &format!("{close} end"),
