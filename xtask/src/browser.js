@@ -44,8 +44,8 @@ function checkOnLoad(scenario, hostile) {
   function checkChanges() {
     choosePass("input");
     check(shown("#ir :is(.new, .old, .shifted)").length === 0, "the input has no changes");
-    choosePass("inline");
-    check(shown("#ir .new").some(row => mark(row).includes("+")), "inlining adds lines");
+    choosePass("simplify");
+    check(shown("#ir .new").some(row => mark(row).includes("+")), "a rewrite adds lines");
     choosePass("alloc-sink");
     const gone = shown("#ir .old.removed");
     check(gone.some(row => mark(row).includes("-") && row.textContent.includes("alloc[")), "an allocation goes");

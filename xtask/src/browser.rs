@@ -59,9 +59,9 @@ pub fn run(args: &Args) -> Result<()> {
     let scuttle = workspace::scuttle(args.scuttle.as_deref())?;
     let dir = workspace::output_dir("browser")?;
     let scenarios = [
-        ("lua", "lua", LUA),
-        ("sir", "opt", SIR),
-        ("empty", "lua", "-- HOSTILE"),
+        ("lua", &["lua", "--foreground"][..], LUA),
+        ("sir", &["opt"], SIR),
+        ("empty", &["lua"], "-- HOSTILE"),
     ];
     for (scenario, command, text) in scenarios {
         let (name, page) = (
@@ -75,7 +75,8 @@ pub fn run(args: &Args) -> Result<()> {
         process::output(
             explain
                 .current_dir(&dir)
-                .args([command, "--explain"])
+                .args(command)
+                .arg("--explain")
                 .arg(&page)
                 .arg(name),
         )?;
