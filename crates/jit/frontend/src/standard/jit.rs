@@ -3,7 +3,7 @@
 use super::{
     Frame, Interpreter, Outcome, bridge,
     engine::{Counter, Engine, status},
-    translator::Machine,
+    machine::Machine,
 };
 use crate::{Entry, Options, Statistics, Tiers};
 use scuttle_ir::{HeapFacts, Kinds};

@@ -8,6 +8,7 @@ mod bridge;
 mod engine;
 mod jit;
 mod layout;
+mod machine;
 mod model;
 mod translator;
 
