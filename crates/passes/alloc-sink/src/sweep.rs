@@ -89,10 +89,10 @@ impl Sweeper {
             let is_relevant = &mut self.is_relevant[inst];
             if read_in != analysis.values.generation() && !*is_relevant {
                 let op = ir.classify(inst);
-                if let ObjectOp::Box { value } = op
-                    && let Some(result) = ir.results(inst).next()
-                {
-                    analysis.boxes.insert(result, value);
+                if let ObjectOp::Box { value } = op {
+                    if let Some(result) = ir.results(inst).next() {
+                        analysis.boxes.insert(result, value);
+                    }
                 }
                 *is_relevant = matches!(op, ObjectOp::Allocate { .. })
                     || ir
@@ -109,10 +109,10 @@ impl Sweeper {
                     }
                 }
             }
-            if let Some(exits) = &mut exits
-                && let Some(state) = ir.exit_state(inst)
-            {
-                exits.describe(analysis, heap, inst, state)?;
+            if let Some(exits) = &mut exits {
+                if let Some(state) = ir.exit_state(inst) {
+                    exits.describe(analysis, heap, inst, state)?;
+                }
             }
         }
         self.read_in[block] = analysis.values.generation();
