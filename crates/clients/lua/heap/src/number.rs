@@ -102,10 +102,43 @@ pub fn modulo(dividend: i64, divisor: i64) -> Option<i64> {
     })
 }
 
+/// Rust's `%` on floats, bit for bit, by integer division where that goes one bit at a time.
+///
+/// Both magnitudes are whole multiples of one power of two, so the remainder is that of the two
+/// integers, times that power. It is below the divisor's integer, which has at most 53 bits, and so
+/// neither converting nor scaling it rounds.
+#[inline]
+pub fn float_remainder(dividend: f64, divisor: f64) -> f64 {
+    const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+    const LEADING_ONE: u64 = 1 << FRACTION_BITS;
+    let (x, y) = (dividend.abs().to_bits(), divisor.abs().to_bits());
+    let (x_exponent, y_exponent) = ((x >> FRACTION_BITS) as u32, (y >> FRACTION_BITS) as u32);
+    // An infinite or NaN dividend, a NaN divisor, or one so small that the power is not normal.
+    if !dividend.is_finite() || divisor.is_nan() || y_exponent <= FRACTION_BITS {
+        return dividend % divisor;
+    }
+    if x < y {
+        return dividend;
+    }
+    let significand = |bits: u64| bits & (LEADING_ONE - 1) | LEADING_ONE;
+    // The divisor's trailing zeros shorten the shift that aligns the dividend with it.
+    let dropped = significand(y).trailing_zeros().min(x_exponent - y_exponent);
+    let modulus = significand(y) >> dropped;
+    let mut shift = x_exponent - y_exponent - dropped;
+    let mut rest = significand(x) % modulus;
+    while shift != 0 {
+        let step = shift.min(u64::BITS);
+        rest = ((u128::from(rest) << step) % u128::from(modulus)) as u64;
+        shift -= step;
+    }
+    let power = f64::from_bits(u64::from(y_exponent + dropped - FRACTION_BITS) << FRACTION_BITS);
+    rest as i64 as f64 * power.copysign(dividend)
+}
+
 /// Lua's `%` on floats.
 #[inline]
 pub fn float_modulo(dividend: f64, divisor: f64) -> f64 {
-    let rest = dividend % divisor;
+    let rest = float_remainder(dividend, divisor);
     let signs_differ = (rest > 0.0 && divisor < 0.0) || (rest < 0.0 && divisor > 0.0);
     if signs_differ { rest + divisor } else { rest }
 }

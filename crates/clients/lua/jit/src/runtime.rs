@@ -319,7 +319,7 @@ macro_rules! float_helpers {
 float_helpers! {
     POW = |a, b| heap::number::power(a, b);
     FLOAT_MOD = |a, b| heap::number::float_modulo(a, b);
-    FLOAT_REM = |a, b| a % b;
+    FLOAT_REM = |a, b| heap::number::float_remainder(a, b);
     SIN = |a| heap::elementary::sin(a);
     COS = |a| heap::elementary::cos(a);
     EXP = |a| heap::elementary::exp(a);

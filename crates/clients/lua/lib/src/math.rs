@@ -146,7 +146,7 @@ fn remainder(vm: &mut Vm, args: Args) -> LuaResult<usize> {
     }
     // `lua5.4` blames the divisor when both are wrong.
     let divisor = vm.float_arg(args, 1)?;
-    let result = vm.float_arg(args, 0)? % divisor;
+    let result = number::float_remainder(vm.float_arg(args, 0)?, divisor);
     vm.ret(Value::float(result))
 }
 

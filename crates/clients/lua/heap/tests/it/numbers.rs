@@ -110,3 +110,38 @@ fn division_rounds_down() {
         (1, 0)
     );
 }
+
+#[test]
+fn the_remainder_of_floats_has_the_bits_of_the_exact_one() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let edges = [
+        0.0,
+        5e-324,
+        f64::MIN_POSITIVE,
+        1.0,
+        0.1,
+        f64::MAX,
+        f64::INFINITY,
+        f64::NAN,
+    ];
+    let mut float = || {
+        let magnitude = match random.u32(..6) {
+            0 => edges[random.usize(..edges.len())],
+            1 => f64::from_bits(random.u64(..0x7FF << 52)),
+            // Around the least divisor that is divided as an integer.
+            2 => f64::from_bits(random.u64(..120 << 52) >> random.u32(..2)),
+            3 => (random.u64(..) >> random.u32(..64)) as f64,
+            4 => f64::from_bits(random.u64(1..0x7FF) << 52),
+            _ => random.f64() * 1000.0,
+        };
+        if random.bool() { -magnitude } else { magnitude }
+    };
+    for _ in 0..200_000 {
+        let (a, b) = (float(), float());
+        let (found, exact) = (number::float_remainder(a, b), a % b);
+        assert!(
+            found.to_bits() == exact.to_bits() || (found.is_nan() && exact.is_nan()),
+            "{a:e} % {b:e} is {exact:e}, not {found:e}"
+        );
+    }
+}
