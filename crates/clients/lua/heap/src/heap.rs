@@ -54,6 +54,8 @@ pub struct Stats {
     pub minor_collections: u64,
     /// Collections of the whole heap.
     pub full_collections: u64,
+    /// Boxes of wide integers that the heap made, which leaves out those that compiled code made inline.
+    pub integer_boxes: u64,
     /// Time spent collecting.
     pub gc_time: Duration,
 }

@@ -78,6 +78,7 @@ impl Heap {
 
     #[inline(never)]
     fn wide_integer(&mut self, value: i64) -> Value {
+        self.stats.integer_boxes += 1;
         let object = self.allocate(Space::Leaf, layout::WIDE_INTEGER_SIZE);
         object.set_header(layout::header(Shape::WIDE_INTEGER, Site::NONE));
         object.set_word(1, value as u64);

@@ -15,6 +15,8 @@ pub(crate) const HASHED: u64 = 1 << 34;
 pub(crate) const FINALIZABLE: u64 = 1 << 35;
 /// The host object will be traced by the next minor collection.
 pub(crate) const TOUCHED: u64 = 1 << 36;
+/// The same bit of an array: a traversal has had to skip its first elements.
+pub(crate) const SKIPPED: u64 = TOUCHED;
 /// Where the site or hash starts in the header.
 pub(crate) const PAYLOAD_SHIFT: u32 = 37;
 pub(crate) const PAYLOAD_BITS: u32 = 64 - PAYLOAD_SHIFT;

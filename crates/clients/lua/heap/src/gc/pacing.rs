@@ -42,9 +42,10 @@ impl Heap {
     }
 
     /// Counts a step of `collectgarbage` as if `bytes` had been allocated, and tells whether the steps
-    /// have paid for a full collection. A step of zero pays for one in a small heap.
+    /// have paid for a full collection. The first steps of zero each pay for one in a small heap.
     pub fn credit_step(&mut self, bytes: usize) -> bool {
-        self.policy.credit_step(bytes)
+        let is_observable = self.assume_collection_unobservable().is_none();
+        self.policy.credit_step(bytes, is_observable)
     }
 
     /// Counts memory that a host object has taken since it was made, until the next full collection

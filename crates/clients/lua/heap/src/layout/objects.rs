@@ -63,7 +63,7 @@ pub(crate) const MAX_SHORT_STRING: usize = 40;
 /// A wide integer's raw value, from the untagged address of its box.
 pub const WIDE_INTEGER_VALUE: i32 = 8;
 /// The size of a wide integer's box.
-pub(crate) const WIDE_INTEGER_SIZE: usize = 16;
+pub const WIDE_INTEGER_SIZE: usize = 16;
 
 /// The most bytes that one bump allocation may take. Larger objects live apart.
 pub const MAX_BUMP_SIZE: usize = 8192;
@@ -78,9 +78,10 @@ pub const fn array_size(capacity: usize) -> usize {
     ARRAY_ELEMENTS as usize + 8 * capacity
 }
 
-/// The size of a hash part with this capacity: three words, and for each node two values and three links.
+/// The size of a hash part with this capacity: three words, for each node two values and three links,
+/// and the tree of removed nodes.
 pub(crate) const fn hash_part_size(capacity: usize) -> usize {
-    24 + (16 + 3 * size_of::<u32>()) * capacity
+    24 + (16 + 3 * size_of::<u32>()) * capacity + crate::table::removed::tree_size(capacity)
 }
 
 /// The size of a closure with this shape.

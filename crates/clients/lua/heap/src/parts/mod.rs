@@ -10,3 +10,4 @@ pub mod policy;
 pub mod remembered;
 pub mod shape_table;
 pub mod sites;
+pub mod steps;

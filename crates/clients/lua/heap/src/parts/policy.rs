@@ -1,5 +1,6 @@
 //! The counts that decide when a full collection is due.
 
+use super::steps::Steps;
 use crate::raw::Object;
 
 /// The least that the old space may grow between full collections.
@@ -21,8 +22,9 @@ pub(crate) struct Policy {
     pub young_bytes: usize,
     /// The nursery's garbage while the collector is stopped, which `bytes_in_use` still reports.
     unreported_bytes: usize,
-    /// What explicit steps have paid towards the next full collection.
-    step_credit: usize,
+    /// The side bytes that the last full collection left.
+    live_side_bytes: usize,
+    steps: Steps,
     pub stopped: bool,
     pub stress: Option<fastrand::Rng>,
     pub roots_visited: usize,
@@ -38,7 +40,8 @@ impl Policy {
             old_bytes: 0,
             young_bytes: 0,
             unreported_bytes: 0,
-            step_credit: 0,
+            live_side_bytes: 0,
+            steps: Steps::default(),
             stopped: false,
             stress: stress.map(fastrand::Rng::with_seed),
             roots_visited: 0,
@@ -59,10 +62,11 @@ impl Policy {
     }
 
     /// Whether explicit steps, this one included, have paid for a full collection.
-    pub fn credit_step(&mut self, bytes: usize) -> bool {
-        let step = if bytes == 0 { MIN_GROWTH / 2 } else { bytes };
-        self.step_credit = self.step_credit.saturating_add(step);
-        self.step_credit > self.marked_bytes
+    pub fn credit_step(&mut self, bytes: usize, is_observable: bool) -> bool {
+        let live = self.marked_bytes + self.live_side_bytes;
+        let growth = self.counted_bytes().saturating_sub(live);
+        let work = live + 8 * self.roots_visited;
+        self.steps.take(bytes, growth, work, is_observable)
     }
 
     pub fn is_past_threshold(&self, footprint: usize) -> bool {
@@ -84,7 +88,8 @@ impl Policy {
     /// Sets the threshold after a full collection that has left the old space `occupied`, and returns
     /// how far that may grow.
     pub fn plan(&mut self, occupied: usize, side_bytes: usize, limit: usize) -> usize {
-        (self.side_bytes, self.step_credit) = (side_bytes, 0);
+        (self.side_bytes, self.live_side_bytes) = (side_bytes, side_bytes);
+        self.steps.note_collection();
         (self.old_bytes, self.young_bytes, self.unreported_bytes) = (0, 0, 0);
         let footprint = occupied + side_bytes;
         // Near the limit the steps shrink, but not so far that the program does nothing but collect.

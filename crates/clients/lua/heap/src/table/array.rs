@@ -10,6 +10,10 @@
 //! capacity, or else both have a flexible one and no hashed key up to `MAX_FLEXIBLE_CAPACITY + 1`.
 //! Appending and removing treat the latter alike, and any other new key in that range first sets the
 //! capacity from the count.
+//!
+//! Removing the last element scans the gap before it for the new count. So an array part adds up the
+//! long gaps that stores have opened. Their sum passes the capacity only if they were closed again, and
+//! then the array part shrinks, which sends such keys to the hash part.
 
 use std::ops::Range;
 
@@ -17,12 +21,16 @@ use super::{ARRAY, Table};
 use crate::capacity::{
     MAX_FLEXIBLE_CAPACITY, MIN_CAPACITY, capacity_suits_list, is_flexible_capacity,
 };
-use crate::raw::{MAX_LENGTH, Object};
+use crate::raw::{MAX_LENGTH, Object, PAYLOAD_BITS, SKIPPED};
 use crate::{Heap, OutOfMemory, Shape, Site, Value, layout};
 
 const FIRST: usize = layout::ARRAY_ELEMENTS as usize / 8;
 /// Keys above `2^MAX_BITS` never move to the array part.
 const MAX_BITS: usize = 32;
+/// Gaps are counted in these units, and shorter ones not at all. No flexible capacity has room for one.
+const GAP_UNIT: usize = MAX_FLEXIBLE_CAPACITY + 1;
+/// How many elements are tested for nil at once.
+pub(super) const NIL_RUN: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Array(pub Object);
@@ -66,6 +74,20 @@ impl Array {
     fn population(self, indices: Range<usize>) -> usize {
         // SAFETY: they are only counted.
         population(unsafe { &self.values()[indices] })
+    }
+
+    /// Counts a store that skips `gap` elements, and tells whether scanning such gaps has cost more than
+    /// replacing the array would. The sum takes the place of a hash, which an array never needs.
+    fn note_gap(self, gap: usize) -> bool {
+        if gap < GAP_UNIT {
+            return false;
+        }
+        let units = self.0.hash().unwrap_or(0) as usize + gap / GAP_UNIT;
+        let is_costly = units * GAP_UNIT > 2 * self.capacity() || units >> PAYLOAD_BITS != 0;
+        if !is_costly {
+            self.0.set_hash(units as u32);
+        }
+        is_costly
     }
 
     /// Sets the count, given that the elements from `bound` on are nil.
@@ -133,6 +155,14 @@ impl Census {
 
 fn population(values: &[Value]) -> usize {
     values.iter().filter(|value| !value.is_nil()).count()
+}
+
+/// How many of the first `values` are nil, rounded down to whole runs.
+#[inline(never)]
+pub(super) fn leading_nils(values: &[Value]) -> usize {
+    let is_nil =
+        |run: &&[Value; NIL_RUN]| run.iter().fold(0, |all, it| all | it.0 ^ layout::NIL) == 0;
+    NIL_RUN * values.as_chunks().0.iter().take_while(is_nil).count()
 }
 
 impl Heap {
@@ -238,10 +268,14 @@ impl Heap {
         if value.is_nil() {
             return Ok(());
         }
-        if index > array.count() && index >= 2 * array.count() {
+        let gap = index - array.count();
+        if gap != 0 && gap >= array.count() {
             // So far past the last element that the array part is the wrong place: its count would
             // be a surprising border, and removing the key again would scan the whole gap.
             self.resize_array(table, array.count(), None)?;
+        } else if array.note_gap(gap) {
+            // Half of the gap stays, so that appending does not make it grow again at once.
+            self.resize_array(table, array.count() + gap / 2, None)?;
         } else if index == array.capacity() {
             self.extend_array(table)?;
         }
@@ -289,7 +323,9 @@ impl Heap {
         let array = table.array();
         let capacity = array.capacity();
         let mut wanted = (capacity + 1).next_power_of_two().max(MIN_CAPACITY);
-        if capacity >= 64 && 4 * array.population(0..array.count()) < capacity {
+        // A queue that `next` looks at moves sooner, since only a hash part skips removed keys at once.
+        let sparseness = if array.0.has_flag(SKIPPED) { 2 } else { 4 };
+        if capacity >= 64 && sparseness * array.population(0..array.count()) < capacity {
             let mut census = Census::new();
             census.add_array(array, Array::population);
             wanted = census.best_capacity();
@@ -430,9 +466,7 @@ impl Heap {
             self.reserve_array(table, (count + 1).next_power_of_two())?;
         }
         let array = table.array();
-        for at in (index..count).rev() {
-            self.write(array.0, FIRST + at + 1, array.get(at));
-        }
+        self.move_elements(array, index..count, index + 1);
         self.write(array.0, FIRST + index, value);
         array.set_count(array.count().max(count + 1));
         Ok(())
@@ -445,11 +479,27 @@ impl Heap {
     pub fn array_remove(&mut self, table: Table, index: usize) -> Value {
         let array = table.array();
         let (removed, last) = (self.array_values(table)[index], array.count() - 1);
-        for at in index..last {
-            self.write(array.0, FIRST + at, array.get(at + 1));
-        }
+        self.move_elements(array, index + 1..last + 1, index);
         array.0.put(FIRST + last, Value::NIL);
         array.recount(last);
         removed
+    }
+
+    /// Copies the elements in `from` to the indices from `to` on, with the write barrier.
+    #[inline]
+    fn move_elements(&mut self, array: Array, from: Range<usize>, to: usize) {
+        assert!(from.end.max(to + from.len()) <= array.capacity());
+        if !self.is_young(array.0.value()) {
+            for (source, target) in from.clone().zip(to..) {
+                // A slot that holds a young value is remembered already.
+                if self.is_young(array.get(source)) && !self.is_young(array.get(target)) {
+                    // SAFETY: the slot is an element of an old array.
+                    unsafe { self.remember(array.0.slot(FIRST + target)) };
+                }
+            }
+        }
+        let source = array.0.slot(FIRST + from.start);
+        // SAFETY: both ranges are inside the array.
+        unsafe { source.copy_to(array.0.slot(FIRST + to), from.len()) };
     }
 }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::array::Census;
+use super::removed::{self, RemovedNodes};
 use super::{EXT, OVERFLOW_HASH, Table};
 use crate::raw::{Object, PAYLOAD_SHIFT};
 use crate::{Heap, Kind, OutOfMemory, Shape, Site, Str, Value, layout};
@@ -18,9 +19,13 @@ const MIN_CAPACITY: usize = 2;
 const MAX_CAPACITY: usize = 1 << 31;
 /// Ends a chain.
 const NO_NODE: u32 = u32::MAX;
+/// How many nodes a traversal reads before it asks which are known to be removed.
+const NEAR_NODES: usize = 4;
+/// How many elements of an array part may be counted and copied for each node that was filled.
+const ELEMENTS_PER_NODE: usize = 32;
 
 /// Words: header, capacity, nodes used, the nodes. Then 32-bit links: the next node of each node, and
-/// the first node of each of twice as many buckets.
+/// the first node of each of twice as many buckets. Last comes the tree of [removed] nodes.
 #[derive(Clone, Copy)]
 pub(crate) struct HashPart(pub Object);
 
@@ -102,6 +107,45 @@ impl HashPart {
         nodes.filter(|(_, value)| !value.is_nil())
     }
 
+    /// The first node from `from` on that holds a value.
+    #[inline(always)]
+    pub(super) fn next_entry(self, from: usize) -> Option<usize> {
+        if from >= self.nodes().end {
+            return None;
+        }
+        if !self.value(from).is_nil() {
+            return Some(from);
+        }
+        self.skip_removed(from + 1..self.nodes().end)
+    }
+
+    #[inline(never)]
+    fn skip_removed(self, mut nodes: Range<usize>) -> Option<usize> {
+        let has_value = |node: usize| !self.value(node).is_nil();
+        if self.capacity() < removed::MIN_NODES {
+            return nodes.find(|&node| has_value(node));
+        }
+        let near = nodes.by_ref().take(NEAR_NODES).find(|&it| has_value(it));
+        near.or_else(|| self.with_removed(|tree| tree.find(nodes, has_value)))
+    }
+
+    fn with_removed<R>(self, work: impl FnOnce(&mut RemovedNodes) -> R) -> R {
+        let words = removed::tree_size(self.capacity()) / 8;
+        let first = self
+            .0
+            .slot(layout::hash_part_size(self.capacity()) / 8 - words);
+        // SAFETY: `reset` initializes the object's last words, and only this refers to them.
+        let words = unsafe { std::slice::from_raw_parts_mut(first.cast(), words) };
+        work(&mut RemovedNodes(words))
+    }
+
+    #[inline(never)]
+    fn note_refilled(self, node: usize) {
+        if self.capacity() >= removed::MIN_NODES {
+            self.with_removed(|tree| tree.unmark(node));
+        }
+    }
+
     #[inline(always)]
     fn link(self, index: usize) -> *mut u32 {
         debug_assert!(index < 3 * self.capacity());
@@ -174,6 +218,11 @@ impl HashPart {
             self.link(self.capacity())
                 .write_bytes(0xFF, 2 * self.capacity())
         };
+        if self.capacity() >= removed::MIN_NODES {
+            let end = layout::hash_part_size(self.capacity()) / 8;
+            let tree = end - removed::tree_size(self.capacity()) / 8..end;
+            tree.for_each(|word| self.0.set_word(word, 0));
+        }
     }
 
     /// Takes the next node, and puts it first in its chain. Returns the word of its key.
@@ -233,8 +282,12 @@ impl Heap {
         self.add_hashed(table, key, value)
     }
 
+    /// Nothing else may give a value to a node that has lost its own: a traversal would skip it.
     #[inline(always)]
     pub(super) fn set_node_value(&mut self, hash: HashPart, node: usize, value: Value) {
+        if hash.value(node).is_nil() {
+            hash.note_refilled(node);
+        }
         self.write(hash.0, FIRST + 2 * node + 1, value);
     }
 
@@ -288,6 +341,10 @@ impl Heap {
         let Some(hash) = table.hash_part().filter(|_| !table.shape().is_weak()) else {
             return Ok(false);
         };
+        // Otherwise a few keys that come and go would have a large array part read each time.
+        if table.array().count() > ELEMENTS_PER_NODE * hash.nodes().end {
+            return Ok(false);
+        }
         // No key beyond twice the number of keys can be part of a dense range.
         let reach = 2 * (table.array().count() + hash.nodes().end + 1);
         let near = hash

@@ -7,6 +7,7 @@ mod array;
 mod fields;
 mod hash;
 mod names;
+pub(crate) mod removed;
 mod traverse;
 
 pub(crate) use array::Array;

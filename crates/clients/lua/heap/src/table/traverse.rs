@@ -1,7 +1,9 @@
 //! Traversal: the array part, then the slots or the name part, then the hash part.
 
+use super::array::{NIL_RUN, leading_nils};
 use super::{HashPart, Table};
 use crate::number::float_to_integer;
+use crate::raw::SKIPPED;
 use crate::{Heap, Value, layout};
 
 const PART_SHIFT: u32 = 40;
@@ -42,6 +44,12 @@ impl Heap {
             index += 1;
             if !value.is_nil() {
                 return Some((Cursor(index as u64), Value::length(index), value));
+            }
+            if index.is_multiple_of(NIL_RUN) {
+                if index == NIL_RUN && cursor == Cursor::START {
+                    table.array().0.set_flag(SKIPPED, true);
+                }
+                index += leading_nils(&values[index..]);
             }
         }
         self.next_beyond_array(table, cursor.0.max(NAMED))
@@ -106,8 +114,7 @@ impl Heap {
 
 #[inline(always)]
 fn next_node(hash: HashPart, part: u64, cursor: u64) -> Option<(Cursor, Value, Value)> {
-    let node =
-        ((cursor - part) as usize..hash.nodes().end).find(|&node| !hash.value(node).is_nil())?;
+    let node = hash.next_entry((cursor - part) as usize)?;
     Some((
         Cursor(part + node as u64 + 1),
         hash.key(node),

@@ -185,3 +185,40 @@ fn dead_shapes_and_their_keys_are_freed() {
     world.collect(Collection::Full);
     assert_eq!(world.heap.bytes_in_use(), before);
 }
+
+/// Takes steps of no size, and tells how many of them collected.
+fn collections_in_steps(world: &mut World, steps: usize) -> usize {
+    let mut collections = 0;
+    for _ in 0..steps {
+        if world.heap.credit_step(0) {
+            world.collect(Collection::Full);
+            collections += 1;
+        }
+    }
+    collections
+}
+
+#[test]
+fn steps_collect_soon_at_first_and_then_in_proportion_to_their_number() {
+    let mut world = World::new();
+    assert_eq!(collections_in_steps(&mut world, 20), 20);
+    for _ in 0..100_000 {
+        world.push_table();
+    }
+    world.collect(Collection::Full);
+    assert_eq!(collections_in_steps(&mut world, 8), 1);
+    let collections = collections_in_steps(&mut world, 20_000);
+    assert!((2..10).contains(&collections), "{collections}");
+}
+
+#[test]
+fn steps_keep_up_with_allocation_while_the_collector_is_stopped() {
+    let mut world = World::new();
+    world.heap.set_running(false);
+    collections_in_steps(&mut world, 5000);
+    for _ in 0..200 {
+        world.heap.string([0; 100_000]);
+        collections_in_steps(&mut world, 1);
+        assert!(world.heap.bytes_in_use() < 1 << 20);
+    }
+}

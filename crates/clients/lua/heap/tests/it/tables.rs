@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use scuttle_lua_heap::{Config, Cursor, StoreError, Value};
+use scuttle_lua_heap::{Config, Cursor, Heap, StoreError, Value};
 
 use crate::World;
 
@@ -204,4 +204,87 @@ fn an_array_whose_size_would_wrap_around_is_refused() {
         assert!(heap.set_list(table, size, &[Value::FALSE]).is_err());
     }
     assert_eq!(heap.array_values(table), [Value::TRUE]);
+}
+
+/// The elements that were scanned for a new count or copied, while `round` stored under each of its
+/// keys and removed the last again, in a list of 40,000.
+fn work_for_markers(round: impl Fn(i64, i64) -> Vec<i64>) -> usize {
+    let mut heap = World::new().heap;
+    let table = heap.new_table();
+    (1..=40_000).for_each(|key| heap.set_int(table, key, Value::TRUE).unwrap());
+    let mut work = 0;
+    for index in 0..5000 {
+        let keys = round(index, table.length() as i64);
+        let stores = keys.iter().map(|&key| (key, Value::TRUE));
+        for (key, value) in stores.chain([(keys[keys.len() - 1], Value::NIL)]) {
+            let (count, capacity) = (table.array_count(), table.array_capacity());
+            heap.set_int(table, key, value).unwrap();
+            assert_eq!(table.get_int(key), value);
+            work += count.saturating_sub(table.array_count());
+            work += usize::from(capacity != table.array_capacity()) * capacity;
+        }
+    }
+    assert_eq!(heap.entries(table).count(), table.length());
+    work
+}
+
+#[test]
+fn a_key_that_comes_and_goes_beyond_a_gap_is_not_paid_for_each_time() {
+    let works = [
+        work_for_markers(|index, _| vec![60_000 + index % 100]),
+        work_for_markers(|_, _| vec![65_536]),
+        work_for_markers(|index, _| vec![70_000 + index]),
+        work_for_markers(|_, length| vec![length + 1, 60_000]),
+        work_for_markers(|_, length| vec![length + 1, length + 5000]),
+    ];
+    assert!(works.iter().all(|&work| work < 1_000_000), "{works:?}");
+}
+
+#[test]
+fn a_list_that_is_filled_with_gaps_keeps_its_array_part() {
+    let mut heap = World::new().heap;
+    let table = heap.new_list(&[Value::TRUE; 5000]).unwrap();
+    heap.reserve_array(table, 50_000).unwrap();
+    for key in (5000..=50_000).step_by(100) {
+        heap.set_int(table, key, Value::TRUE).unwrap();
+    }
+    assert!(table.length() == 50_000 && !table.has_hash_part());
+    assert_eq!(heap.entries(table).count(), 5450);
+}
+
+#[test]
+fn next_finds_a_key_that_comes_back_among_removed_ones() {
+    for is_named in [false, true] {
+        let mut world = World::new();
+        let table = world.heap.new_table();
+        let key = |index: usize| match is_named {
+            true => Key::Computed(index),
+            false => Key::Half(index as i64),
+        };
+        let keys: Vec<_> = (0..500).map(|index| world.key(key(index))).collect();
+        let heap = &mut world.heap;
+        let first = |heap: &Heap| heap.next(table, Cursor::START).map(|it| it.1);
+        for &key in &keys {
+            heap.set(table, key, Value::TRUE).unwrap();
+        }
+        for &key in keys.iter().chain(keys.iter().rev()) {
+            heap.set(table, key, Value::TRUE).unwrap();
+            assert_eq!(first(heap), Some(key));
+            heap.set(table, key, Value::NIL).unwrap();
+        }
+        assert_eq!(first(heap), None);
+    }
+}
+
+#[test]
+fn a_queue_that_is_tested_with_next_leaves_the_array_part_once_that_is_half_empty() {
+    let mut heap = World::new().heap;
+    let table = heap.new_table();
+    for tail in 1..40_000 {
+        heap.set_int(table, tail, Value::TRUE).unwrap();
+        heap.set_int(table, tail - 5000, Value::NIL).unwrap();
+        let (_, head, _) = heap.next(table, Cursor::START).unwrap();
+        assert_eq!(head.as_integer(), Some((tail - 4999).max(1)));
+        assert!(table.array_capacity() <= 16_384);
+    }
 }

@@ -47,6 +47,20 @@ fn plain(vm: &Vm, args: Args, index: usize) -> Option<Table> {
         .filter(|table| !table.shape().has_metatable())
 }
 
+/// The first argument, if its array part has an element at `index`, and moving those from there on
+/// would call no metamethod.
+#[inline]
+fn shiftable(vm: &Vm, args: Args, index: usize) -> Option<Table> {
+    let list = vm.arg(args, 0);
+    let table = list.as_table().filter(|it| index < it.array_count())?;
+    let lacks = |field| vm.metamethod(list, field).is_nil();
+    let is_raw = !table.shape().has_metatable()
+        || (lacks(Metamethod::NewIndex)
+            && lacks(Metamethod::Len)
+            && !vm.heap.array_values(table)[index..].contains(&Value::NIL));
+    is_raw.then_some(table)
+}
+
 /// Requires a table, or anything else that has the `needed` metamethods.
 #[inline]
 fn check_table_like(vm: &mut Vm, args: Args, index: usize, needed: &[Metamethod]) -> LuaResult<()> {
@@ -116,7 +130,7 @@ fn insert(vm: &mut Vm, args: Args) -> LuaResult<usize> {
     let position = vm.integer_arg(args, 1)?;
     let index = (position as usize).wrapping_sub(1);
     vm.check_arg(index < end as usize, 1, "position out of bounds")?;
-    if let Some(table) = plain(vm, args, 0).filter(|table| index < table.array_count()) {
+    if let Some(table) = shiftable(vm, args, index) {
         let inserted = vm.heap.array_insert(table, index, vm.arg(args, 2));
         return vm.allocated(inserted).map(|()| 0);
     }
@@ -136,7 +150,7 @@ fn remove(vm: &mut Vm, args: Args) -> LuaResult<usize> {
         0,
         "position out of bounds",
     )?;
-    if let Some(table) = plain(vm, args, 0).filter(|table| index < table.array_count()) {
+    if let Some(table) = shiftable(vm, args, index) {
         let removed = vm.heap.array_remove(table, index);
         return vm.ret(removed);
     }
