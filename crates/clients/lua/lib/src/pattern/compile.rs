@@ -23,6 +23,11 @@ pub(super) enum Repeat {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
     Bytes(ByteSet, Repeat),
+    /// These bytes of the pattern's text. It always follows a step that takes one byte.
+    Literal {
+        start: u32,
+        end: u32,
+    },
     Open(u8),
     Close(u8),
     BackReference(u8),
@@ -40,16 +45,18 @@ pub(super) enum CaptureKind {
 }
 
 /// What a match can start with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) enum Start {
+    #[default]
     Anything,
     Byte(u8),
     Set(ByteSet),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Pattern {
     pub anchored: bool,
+    pub(super) text: Vec<u8>,
     pub(super) steps: Vec<Step>,
     pub(super) captures: Vec<CaptureKind>,
     pub(super) start: Start,
@@ -57,28 +64,31 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    /// The most bytes that the steps of `text` can take. No item has more steps than bytes.
+    /// The most bytes that `text` and its steps can take. No item has more steps than bytes.
     pub(super) fn max_bytes(text: &[u8]) -> usize {
-        text.len().min(MAX_STEPS) * size_of::<Step>()
+        text.len() + text.len().min(MAX_STEPS) * size_of::<Step>()
     }
 
-    pub fn compile(text: &[u8], anchored: bool) -> Pattern {
-        let mut pattern = Pattern {
-            anchored,
-            steps: Vec::new(),
-            captures: Vec::new(),
-            start: Start::Anything,
-            loan: Loan::default(),
-        };
+    #[inline]
+    pub(super) fn is_from(&self, text: &[u8], anchored: bool) -> bool {
+        self.text == text && self.anchored == anchored
+    }
+
+    /// Makes this the pattern of `text`, in the memory that it has.
+    pub(super) fn compile(&mut self, text: &[u8], anchored: bool) {
+        self.anchored = anchored;
+        text.clone_into(&mut self.text);
+        self.steps.clear();
+        self.captures.clear();
         let mut rest = &text[usize::from(anchored)..];
         while !rest.is_empty() {
-            if let Err(error) = pattern.parse_step(&mut rest) {
-                pattern.steps.push(Step::Fail(error));
+            if let Err(error) = self.parse_step(&mut rest) {
+                self.steps.push(Step::Fail(error));
                 break;
             }
         }
-        for index in 0..pattern.steps.len() {
-            let (step, later) = pattern.steps[index..]
+        for index in 0..self.steps.len() {
+            let (step, later) = self.steps[index..]
                 .split_first_mut()
                 .expect("the index is in range");
             if let Step::Bytes(set, repeat @ Repeat::Longest) = step
@@ -87,10 +97,15 @@ impl Pattern {
                 *repeat = Repeat::Possessive;
             }
         }
-        if let Some(set) = first_bytes(&pattern.steps) {
-            pattern.start = set.only_member().map_or(Start::Set(set), Start::Byte);
-        }
-        pattern
+        let first = if anchored {
+            None
+        } else {
+            first_bytes(&self.steps)
+        };
+        self.start = match first {
+            Some(set) => set.only_member().map_or(Start::Set(set), Start::Byte),
+            None => Start::Anything,
+        };
     }
 
     fn parse_step(&mut self, text: &mut &[u8]) -> Result<(), PatternError> {
@@ -109,20 +124,42 @@ impl Pattern {
             }
             [b'%', b'f', ..] => return Err(PatternError::FrontierWithoutSet),
             [b'%', digit @ b'0'..=b'9', rest @ ..] => (self.back_reference(digit - b'0')?, rest),
-            _ => match parse_class(text)? {
-                (set, [b'?', rest @ ..]) => (Step::Bytes(set, Repeat::Optional), rest),
-                (set, [b'*', rest @ ..]) => (Step::Bytes(set, Repeat::Longest), rest),
-                (set, [b'-', rest @ ..]) => (Step::Bytes(set, Repeat::Shortest), rest),
-                (set, [b'+', rest @ ..]) => {
-                    self.steps.push(Step::Bytes(set, Repeat::Once));
-                    (Step::Bytes(set, Repeat::Longest), rest)
-                }
-                (set, rest) => (Step::Bytes(set, Repeat::Once), rest),
-            },
+            _ => {
+                let (set, rest) = parse_class(text)?;
+                *text = self.push_class(set, rest);
+                return Ok(());
+            }
         };
         self.steps.push(step);
         *text = rest;
         Ok(())
+    }
+
+    /// Adds a class with the repetition or the literal bytes that `text` starts with, and gives the rest.
+    #[inline(always)]
+    fn push_class<'a>(&mut self, set: ByteSet, text: &'a [u8]) -> &'a [u8] {
+        let (repeat, rest) = match text {
+            [b'?', rest @ ..] => (Repeat::Optional, rest),
+            [b'*', rest @ ..] => (Repeat::Longest, rest),
+            [b'-', rest @ ..] => (Repeat::Shortest, rest),
+            [b'+', rest @ ..] => {
+                self.steps.push(Step::Bytes(set, Repeat::Once));
+                (Repeat::Longest, rest)
+            }
+            _ => (Repeat::Once, text),
+        };
+        self.steps.push(Step::Bytes(set, repeat));
+        if repeat != Repeat::Once {
+            return rest;
+        }
+        let length = literal_length(rest);
+        if length != 0 {
+            // No string reaches 4 GiB.
+            let start = (self.text.len() - rest.len()) as u32;
+            let end = start + length as u32;
+            self.steps.push(Step::Literal { start, end });
+        }
+        &rest[length..]
     }
 
     fn open(&mut self, kind: CaptureKind) -> Result<Step, PatternError> {
@@ -152,7 +189,25 @@ impl Pattern {
     }
 }
 
+/// How many of the first bytes of `text` each match themselves once.
+fn literal_length(text: &[u8]) -> usize {
+    const IS_SPECIAL: &[bool; 256] = &{
+        let (mut table, mut special) = ([false; 256], b"$%().[*+-?".as_slice());
+        while let [byte, rest @ ..] = special {
+            table[*byte as usize] = true;
+            special = rest;
+        }
+        table
+    };
+    match text.iter().position(|&byte| IS_SPECIAL[usize::from(byte)]) {
+        Some(at) if matches!(text[at], b'*' | b'+' | b'-' | b'?') => at.saturating_sub(1),
+        Some(at) => at,
+        None => text.len(),
+    }
+}
+
 /// A class of single bytes at the start of a text that is not empty, and the rest of the text.
+#[inline(always)]
 fn parse_class(text: &[u8]) -> Result<(ByteSet, &[u8]), PatternError> {
     match text {
         [b'%', letter, rest @ ..] => Ok((ByteSet::escaped(*letter), rest)),
@@ -213,7 +268,9 @@ fn first_bytes(steps: &[Step]) -> Option<ByteSet> {
             Step::Bytes(set, Repeat::Once) => return Some(first.union(set)),
             Step::Balanced(open, _) => return Some(first.union(ByteSet::single(open))),
             Step::Bytes(set, _) => first = first.union(set),
-            Step::BackReference(_) | Step::End | Step::Fail(_) => return None,
+            Step::Literal { .. } | Step::BackReference(_) | Step::End | Step::Fail(_) => {
+                return None;
+            }
         }
     }
     None

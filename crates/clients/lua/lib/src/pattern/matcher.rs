@@ -43,7 +43,6 @@ impl<'a> Matcher<'a> {
         let pattern = self.pattern;
         while let Some(rest) = self.subject.get(from..) {
             let skipped = match &pattern.start {
-                _ if pattern.anchored => Some(0),
                 Start::Anything => Some(0),
                 Start::Byte(byte) => memchr::memchr(*byte, rest),
                 Start::Set(set) => rest.iter().position(|&byte| set.contains(byte)),
@@ -91,6 +90,7 @@ impl<'a> Matcher<'a> {
             steps = rest;
             match step {
                 Step::Bytes(_, Repeat::Once)
+                | Step::Literal { .. }
                 | Step::End
                 | Step::Frontier(_)
                 | Step::Balanced(..)
@@ -165,6 +165,13 @@ impl<'a> Matcher<'a> {
         let subject = self.subject;
         match *step {
             Step::Bytes(ref set, _) => set.contains(*subject.get(at)?).then_some(at + 1),
+            Step::Literal { start, end } => {
+                let text = &self.pattern.text[start as usize..end as usize];
+                // Most attempts fail within a few bytes, sooner than a call of `memcmp` would start.
+                let found = subject.get(at..at + text.len())?;
+                let is_same = found.iter().zip(text).all(|(a, b)| a == b);
+                is_same.then_some(at + text.len())
+            }
             Step::End => (at == subject.len()).then_some(at),
             Step::Frontier(ref set) => {
                 let inside = |at: usize| set.contains(subject.get(at).copied().unwrap_or(0));

@@ -1,5 +1,6 @@
 //! Lua's patterns, compiled to a list of steps over byte sets and matched by backtracking.
 
+mod cache;
 mod compile;
 mod matcher;
 mod set;
@@ -11,13 +12,12 @@ use scuttle_lua_vm::{LuaResult, Vm};
 
 use crate::state::State;
 
+use cache::MAX_CACHED_LENGTH;
+pub(crate) use cache::PatternCache;
 pub(crate) use compile::Pattern;
 pub(crate) use matcher::{Capture, Matcher};
 
 const MAX_CAPTURES: usize = 32;
-const CACHE_ENTRIES: usize = 509;
-/// A longer pattern is compiled at each use, and not kept.
-const MAX_CACHED_LENGTH: usize = 512;
 
 /// What is wrong with a pattern. As in Lua, it is reported only if matching gets that far.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -61,18 +61,6 @@ pub(crate) enum Caret {
     Literal,
 }
 
-/// Recently used patterns, found by the address of their text and confirmed by its bytes.
-pub(crate) struct PatternCache(Vec<Option<Entry>>);
-
-/// A pattern's text, and what it compiles to.
-type Entry = (Box<[u8]>, Rc<Pattern>);
-
-impl Default for PatternCache {
-    fn default() -> PatternCache {
-        PatternCache(vec![None; CACHE_ENTRIES])
-    }
-}
-
 /// What `text` compiles to.
 #[inline]
 pub(crate) fn compiled(vm: &mut Vm, text: &[u8], caret: Caret) -> LuaResult<Rc<Pattern>> {
@@ -80,16 +68,7 @@ pub(crate) fn compiled(vm: &mut Vm, text: &[u8], caret: Caret) -> LuaResult<Rc<P
     if text.len() > MAX_CACHED_LENGTH {
         return compile_long(vm, text, anchored);
     }
-    let entry = &mut State::of(vm).patterns.0[(text.as_ptr() as usize / 8) % CACHE_ENTRIES];
-    if let Some((source, pattern)) = entry
-        && **source == *text
-        && pattern.anchored == anchored
-    {
-        return Ok(pattern.clone());
-    }
-    let pattern = Rc::new(Pattern::compile(text, anchored));
-    *entry = Some((text.into(), pattern.clone()));
-    Ok(pattern)
+    Ok(State::of(vm).patterns.get(text, anchored))
 }
 
 #[cold]
@@ -97,7 +76,8 @@ fn compile_long(vm: &mut Vm, text: &[u8], anchored: bool) -> LuaResult<Rc<Patter
     let mut loan = Loan::default();
     let granted = vm.heap.resize_loan(&mut loan, Pattern::max_bytes(text));
     vm.allocated(granted)?;
-    let mut pattern = Pattern::compile(text, anchored);
+    let mut pattern = Pattern::default();
+    pattern.compile(text, anchored);
     pattern.loan = loan;
     Ok(Rc::new(pattern))
 }

@@ -15,19 +15,29 @@ impl ByteSet {
     pub const ALL: ByteSet = ByteSet::EMPTY.complement();
 
     pub const fn single(byte: u8) -> ByteSet {
-        let mut words = [0; 4];
-        words[byte as usize / 64] = 1 << (byte % 64);
-        ByteSet(words)
+        const SINGLES: &[ByteSet; 256] = &{
+            let mut sets = [ByteSet::EMPTY; 256];
+            let mut byte = 0;
+            while byte < 256 {
+                sets[byte].0[byte / 64] = 1 << (byte % 64);
+                byte += 1;
+            }
+            sets
+        };
+        SINGLES[byte as usize]
     }
 
     /// Empty if `first` is above `last`.
     pub const fn range(first: u8, last: u8) -> ByteSet {
-        let (mut set, mut byte) = (ByteSet::EMPTY, first as usize);
-        while byte <= last as usize {
-            set.0[byte / 64] |= 1 << (byte % 64);
-            byte += 1;
+        let outside = ByteSet::below(last as u32 + 1).complement();
+        outside.union(ByteSet::below(first as u32)).complement()
+    }
+
+    const fn below(end: u32) -> ByteSet {
+        const fn word(end: u32, first: u32) -> u64 {
+            !u64::MAX.unbounded_shl(end.saturating_sub(first))
         }
-        set
+        ByteSet([word(end, 0), word(end, 64), word(end, 128), word(end, 192)])
     }
 
     /// What `%` followed by `letter` matches.
