@@ -313,3 +313,14 @@ fn the_log_is_filtered_by_target_and_level() {
     assert!(!log("scuttle_lua_heap=debug").stderr.contains("deopt"));
     log("scuttle=loud").fails_with("SCUTTLE_LOG=scuttle=loud: ");
 }
+
+#[test]
+fn compiled_code_boxes_wide_integers_without_a_call() {
+    let program = "local t = {1 << 60} for i = 1, 300000 do t[1] = t[1] + 1; Last = t end
+        assert(t[1] == (1 << 60) + 300000)";
+    let path = scratch("wide_integers.json");
+    run(&["--foreground", "--stats", &path, "-e", program]).prints("");
+    let stats: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let boxes = stats["integer_boxes"].as_u64().unwrap();
+    assert!(boxes < 30_000 || stats["compilations"] == 0, "{boxes}");
+}

@@ -110,6 +110,8 @@ impl Language for Compilation<'_> {
             objects: constants.objects().iter().map(|it| it.bits()).collect(),
             records: constants.functions().map(record).collect(),
             default_entry: self.jit.stubs.interpret.address(),
+            boxes_inline: self.vm.borrow().heap.stats().integer_boxes
+                >= crate::model::FREQUENT_BOXES,
         })
     }
 

@@ -30,7 +30,12 @@ pub struct Model {
     pub records: Vec<(Shape, usize)>,
     /// The entry of what is not a function.
     pub default_entry: usize,
+    /// Whether wide integers are boxed without a call, which takes more code wherever one might be.
+    pub boxes_inline: bool,
 }
+
+/// A program that has boxed this many integers is likely to go on.
+pub const FREQUENT_BOXES: u64 = 500;
 
 pub fn heap_facts() -> HeapFacts {
     let facts = HeapFacts::default().with_quiet_boxes(Kinds::BOX);
@@ -65,6 +70,26 @@ fn integer(e: &mut Emitter<'_>, word: Word, check: impl FnOnce(&mut Emitter<'_>)
         let offset = layout::WIDE_INTEGER_VALUE - layout::WIDE_INTEGER_TAG as i32;
         e.load(Type::I64, word, offset)
     })
+}
+
+fn box_by_call(e: &mut Emitter<'_>, value: Word) -> Word {
+    e.call_preserving(runtime::box_integer as *const () as usize, &[value])
+}
+
+/// The box of a wide integer. When the region is used up, the runtime makes it in a new one.
+fn box_inline(e: &mut Emitter<'_>, value: Word) -> Word {
+    let tag = layout::WIDE_INTEGER_TAG as i64;
+    let top = VM_HEAP + layout::heap_top(heap::Space::Leaf);
+    let limit = VM_HEAP + layout::heap_limit(heap::Space::Leaf);
+    let size = Word::bits(layout::WIDE_INTEGER_SIZE as u64);
+    let object = e.bump(top, limit, size, |e| {
+        let boxed = box_by_call(e, value);
+        e.sub(boxed, tag)
+    });
+    let header = layout::header(Shape::WIDE_INTEGER, Site::NONE);
+    e.store(object, 0, Word::bits(header));
+    e.store(object, layout::WIDE_INTEGER_VALUE, value);
+    e.add(object, tag)
 }
 
 impl ObjectModel for Model {
@@ -109,8 +134,9 @@ impl ObjectModel for Model {
             _ => {
                 let biased = e.add(value, Word::bits(layout::SMALL_INTEGER_BIAS));
                 let fits = is_small(e, biased);
-                e.or_else(fits, biased, |e| {
-                    e.call_preserving(runtime::box_integer as *const () as usize, &[value])
+                e.or_else(fits, biased, |e| match self.boxes_inline {
+                    true => box_inline(e, value),
+                    false => box_by_call(e, value),
                 })
             }
         })

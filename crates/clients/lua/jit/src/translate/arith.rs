@@ -4,7 +4,7 @@ use super::{Translator, values::INTEGERS};
 use crate::{fields, runtime};
 use scuttle::{
     frontend::{Cases, Scalar, Step, Value},
-    ir::{self, BinaryOp, Const},
+    ir::{self, BinaryOp, Const, Conversion, Type},
 };
 use scuttle_lua_heap::{Kind, Metamethod};
 use scuttle_lua_syntax::{ArithOp, Reg, UnaryOp};
@@ -78,7 +78,7 @@ impl Translator<'_, '_, '_> {
             ArithOp::Mul => self.mul(a, b),
             ArithOp::Div => self.binary(BinaryOp::Div, a, b),
             ArithOp::FloorDiv => self.unary(ir::UnaryOp::Floor, self.binary(BinaryOp::Div, a, b)),
-            ArithOp::Mod => self.help(runtime::FLOAT_MOD, (a, b))?,
+            ArithOp::Mod => self.float_modulo(a, b)?,
             // Lua defines a square as a product.
             ArithOp::Pow if self.known(b) == Some(Const::f64(2.0)) => self.mul(a, a),
             ArithOp::Pow => self.help(runtime::POW, (a, b))?,
@@ -87,6 +87,23 @@ impl Translator<'_, '_, '_> {
             }
         };
         Ok(result.boxed())
+    }
+
+    /// Without a call, for a whole divisor and operands from zero to 2^52. Rounding can only raise the
+    /// floor of the quotient by one, so its product with the divisor is a whole number below 2^53, and
+    /// exact. The difference is then the remainder, which a float holds exactly, or else negative.
+    fn float_modulo(&self, a: Scalar, b: Scalar) -> Step<Scalar> {
+        const LIMIT: i64 = ((1u64 << 52) as f64).to_bits() as i64;
+        let floor = |float| self.unary(ir::UnaryOp::Floor, float);
+        // As bits, negative floats and NaN are above the limit too.
+        let is_small =
+            |float| self.below(self.convert(Conversion::Bitcast, Type::I64, float), LIMIT);
+        let rest = self.sub(a, self.mul(floor(self.binary(BinaryOp::Div, a, b)), b));
+        let suits = self.and(is_small(b), self.eq(floor(b), b));
+        // A divisor of zero leaves NaN.
+        let is_exact = self.and(suits, self.and(is_small(a), is_small(rest)));
+        let by_call = || self.help(runtime::FLOAT_MOD, (a, b));
+        self.if_else(is_exact, || Ok(rest), by_call)
     }
 
     pub(super) fn unary_op(&self, op: UnaryOp, a: Value) -> Step<Value> {
