@@ -74,12 +74,8 @@ impl Vm {
         count: usize,
     ) -> Vec<Level> {
         let mut levels = Vec::new();
-        let mut to_skip = level;
-        let _ = self.walk(coroutine, |level| {
-            match to_skip.checked_sub(1) {
-                Some(left) => to_skip = left,
-                None => levels.push(level),
-            }
+        let _ = self.walk(coroutine, level, |level| {
+            levels.push(level);
             if levels.len() == count {
                 ControlFlow::Break(())
             } else {
@@ -99,9 +95,11 @@ impl Vm {
         Some(&self.thread_of(Some(other)).native_stack)
     }
 
+    /// Visits the levels from the one that has `skipped` others above it.
     fn walk(
         &self,
         coroutine: Option<Coroutine>,
+        mut skipped: usize,
         mut visit: impl FnMut(Level) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let thread = self.thread_of(coroutine);
@@ -112,7 +110,7 @@ impl Vm {
             place,
         };
         if !thread.last_frames.is_empty() {
-            for (index, saved) in thread.last_frames.iter().enumerate() {
+            for (index, saved) in thread.last_frames.iter().enumerate().skip(skipped) {
                 visit(Level {
                     caller: saved.caller,
                     ..level(saved.position, Place::Saved(index))
@@ -129,6 +127,11 @@ impl Vm {
                 None => ControlFlow::Continue(()),
             };
             match frame.kind {
+                FrameKind::Lua | FrameKind::Native | FrameKind::Pcall | FrameKind::Xpcall
+                    if skipped != 0 =>
+                {
+                    skipped -= 1;
+                }
                 FrameKind::Native | FrameKind::Pcall | FrameKind::Xpcall => {
                     found(level(None, Place::Interpreted(index)))?;
                 }
@@ -139,6 +142,10 @@ impl Vm {
                 FrameKind::Compiled => {
                     let compiler = self.compiler().expect("only a compiler makes markers");
                     let mut visit_frame = |it: CompiledFrame| {
+                        if skipped != 0 {
+                            skipped -= 1;
+                            return ControlFlow::Continue(());
+                        }
                         let below = it.is_loop.then(|| index - 1);
                         found(level(it.position, Place::Compiled(it, below)))
                     };
