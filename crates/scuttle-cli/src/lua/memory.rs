@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 use scuttle_lua_heap::{check_addresses, system_has_room};
 use scuttle_lua_vm::Stack;
 
+use super::free_lists::Class;
+
 /// The program gets a native stack of its own, so that how deep it can go does not depend on
 /// `ulimit -s`. A smaller one only leaves more of a deep recursion to the interpreter.
 const MAX_STACK_BYTES: usize = 64 << 20;
@@ -33,8 +35,9 @@ pub fn program_stack(max_heap: usize) -> Result<(Stack, usize)> {
     Ok((stack, bytes))
 }
 
-/// The system's allocator, but a failure ends the run with a message where Rust would abort. The heap
-/// keeps headroom so that a program gets an error first; this is for what overruns even that.
+/// The system's allocator behind free lists of small blocks. A failure ends the run with a message where
+/// Rust would abort. The heap keeps headroom so that a program gets an error first; this is for what
+/// overruns even that.
 struct ExitOnFailure;
 
 #[global_allocator]
@@ -57,29 +60,53 @@ fn exit_for_lack_of_memory() -> ! {
     std::process::exit(1)
 }
 
-// SAFETY: each method is that of `System`, but for not returning when that fails.
+// SAFETY: a layout alone decides whether its blocks are those of a class or of `System`, and each method
+// goes by that. None returns when memory is refused.
 unsafe impl GlobalAlloc for ExitOnFailure {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller keeps the same contract.
-        or_exit(unsafe { System.alloc(layout) })
+        or_exit(match Class::of(layout.size(), layout.align()) {
+            Some(class) => class.allocate(),
+            // SAFETY: the caller keeps the same contract.
+            None => unsafe { System.alloc(layout) },
+        })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller keeps the same contract.
-        or_exit(unsafe { System.alloc_zeroed(layout) })
+        let Some(class) = Class::of(layout.size(), layout.align()) else {
+            // SAFETY: the caller keeps the same contract.
+            return or_exit(unsafe { System.alloc_zeroed(layout) });
+        };
+        let memory = or_exit(class.allocate());
+        // SAFETY: the block has at least this size.
+        unsafe { memory.write_bytes(0, layout.size()) };
+        memory
     }
 
     #[inline]
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller keeps the same contract.
-        or_exit(unsafe { System.realloc(memory, layout, size) })
+        match [layout.size(), size].map(|size| Class::of(size, layout.align())) {
+            // SAFETY: the caller keeps the same contract.
+            [None, None] => or_exit(unsafe { System.realloc(memory, layout, size) }),
+            [old, new] if old == new => memory,
+            // SAFETY: the caller promises a valid new layout, and gives up the old block.
+            _ => unsafe {
+                let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+                new.copy_from_nonoverlapping(memory, size.min(layout.size()));
+                self.dealloc(memory, layout);
+                new
+            },
+        }
     }
 
     #[inline]
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.dealloc(memory, layout) }
+        match Class::of(layout.size(), layout.align()) {
+            // SAFETY: the block was allocated for this layout, and so in this class.
+            Some(class) => unsafe { class.free(memory) },
+            // SAFETY: the caller keeps the same contract.
+            None => unsafe { System.dealloc(memory, layout) },
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! `scuttle lua`: runs chunks and a script as `lua5.4` does.
 
+mod free_lists;
 mod interrupt;
 mod memory;
 mod options;

@@ -5,6 +5,7 @@
 //! most of the memory that compiling takes, so its nodes are small, and name their larger parts by
 //! position in the [`Parts`].
 
+use std::cell::OnceCell;
 use std::ops::Index;
 
 use crate::{ArithOp, Comparison, Constant, Name, Reg, Span, UnaryOp};
@@ -38,11 +39,27 @@ pub(crate) struct Chunk {
     pub(crate) stand_ins: StandIns,
 }
 
-/// The names of what has none in the source. All their uses share them.
+/// The names of what has none in the source. All their uses share them, and the first makes them.
+#[derive(Default)]
 pub(crate) struct StandIns {
-    pub(crate) integer_key: Name,
-    pub(crate) unknown_key: Name,
-    pub(crate) loop_state: Name,
+    integer_key: OnceCell<Name>,
+    unknown_key: OnceCell<Name>,
+    loop_state: OnceCell<Name>,
+}
+
+impl StandIns {
+    pub(crate) fn integer_key(&self) -> &Name {
+        self.integer_key
+            .get_or_init(|| Name::from(*b"integer index"))
+    }
+
+    pub(crate) fn unknown_key(&self) -> &Name {
+        self.unknown_key.get_or_init(|| Name::from(*b"?"))
+    }
+
+    pub(crate) fn loop_state(&self) -> &Name {
+        self.loop_state.get_or_init(|| Name::from(*b"(for state)"))
+    }
 }
 
 /// What nodes refer to.

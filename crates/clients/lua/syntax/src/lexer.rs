@@ -1,6 +1,6 @@
 //! Bytes to tokens.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::meter::{BLOCK_OVERHEAD, hashed_size};
 use crate::token::{Symbol, Token, TokenKind};
@@ -29,7 +29,7 @@ impl<'a> Lexer<'a> {
             line: 1,
             start: 0,
             text: Vec::new(),
-            names: FxHashSet::default(),
+            names: FxHashSet::with_capacity_and_hasher(crate::FIRST_CAPACITY, FxBuildHasher),
         }
     }
 
@@ -148,7 +148,11 @@ impl<'a> Lexer<'a> {
 
     fn punctuation(&mut self, first: u8) -> TokenKind {
         let rest = &self.source[self.position..];
-        let longest = (1..=3)
+        let most = match rest.get(1) {
+            Some(byte) if byte.is_ascii_punctuation() => 3,
+            _ => 1,
+        };
+        let longest = (1..=most)
             .rev()
             .find_map(|length| Symbol::spelled(rest.get(..length)?));
         self.position += longest.map_or(1, |symbol| symbol.text().len());

@@ -57,6 +57,9 @@ pub mod limits {
     pub const TEMPLATE_KEYS: usize = 31;
 }
 
+/// What a chunk's lists and tables have room for at first, so that those of a small one never grow.
+const FIRST_CAPACITY: usize = 12;
+
 /// Why a chunk was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SyntaxError {

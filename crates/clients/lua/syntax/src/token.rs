@@ -15,7 +15,8 @@ macro_rules! symbols {
             }
 
             pub(crate) fn spelled(text: &[u8]) -> Option<Self> {
-                match str::from_utf8(text).ok()? { $($text => Some(Self::$variant),)* _ => None }
+                $(if text == $text.as_bytes() { return Some(Self::$variant); })*
+                None
             }
         }
     };

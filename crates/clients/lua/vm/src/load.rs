@@ -1,8 +1,10 @@
 //! Source text to a function.
 
 use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
+use rustc_hash::FxBuildHasher;
 use scuttle_lua_heap::{Loan, Site, Value};
 use scuttle_lua_syntax::Function;
 
@@ -59,6 +61,34 @@ impl Source {
     }
 }
 
+/// A chunk's bytecode, which follows from its text alone and never changes, and its name.
+#[derive(Clone)]
+struct Chunk {
+    main: Rc<Function>,
+    source: Rc<Source>,
+}
+
+/// The small chunks that were loaded lately, by the hash of their text. One that is loaded again needs
+/// only new prototypes.
+#[derive(Default)]
+pub(crate) struct RecentChunks(Vec<Option<Chunk>>);
+
+impl RecentChunks {
+    const ENTRIES: usize = 64;
+    /// For the text, and for the name. The heap's limit does not count what is kept here.
+    const MAX_BYTES: usize = 512;
+
+    /// The entry that would hold this chunk, unless it is too large.
+    fn entry(&mut self, text: &[u8], name: &[u8]) -> Option<&mut Option<Chunk>> {
+        if text.len().max(name.len()) > RecentChunks::MAX_BYTES {
+            return None;
+        }
+        self.0.resize(RecentChunks::ENTRIES, None);
+        let hash = FxBuildHasher.hash_one(text) as usize;
+        Some(&mut self.0[hash % RecentChunks::ENTRIES])
+    }
+}
+
 impl Vm {
     /// Compiles a chunk to a function whose `_ENV` is `env`, or fails with a message. It never
     /// collects. For the contents of a file, see [`skip_file_prefix`](crate::skip_file_prefix).
@@ -66,10 +96,9 @@ impl Vm {
         // A chunk is often its own name.
         let fits = self.heap.check_size(name.len());
         fits.map_err(|_| self.out_of_memory_message)?;
-        let source = Rc::new(Source::new(name));
         let build = |vm: &mut Vm| {
-            let function = vm.compile_chunk(text, &source)?;
-            Prototype::new(vm, &function, &source, &mut ChunkStrings::default())
+            let Chunk { main, source } = vm.chunk_of(text, name)?;
+            Prototype::new(vm, &main, &source, &mut ChunkStrings::default())
                 .map_err(|_| vm.out_of_memory_message)
         };
         // SAFETY: parsing and making prototypes run no Lua code.
@@ -90,6 +119,22 @@ impl Vm {
         unsafe { self.heap.set_capture(closure, 0, capture) };
         self.drain_events();
         Ok(closure.value())
+    }
+
+    fn chunk_of(&mut self, text: &[u8], name: &[u8]) -> Result<Chunk, Value> {
+        if let Some(Some(chunk)) = self.recent_chunks.entry(text, name)
+            && *chunk.main.text == *text
+            && chunk.source.name() == name
+        {
+            return Ok(chunk.clone());
+        }
+        let source = Rc::new(Source::new(name));
+        let main = self.compile_chunk(text, &source)?;
+        let chunk = Chunk { main, source };
+        if let Some(entry) = self.recent_chunks.entry(text, name) {
+            *entry = Some(chunk.clone());
+        }
+        Ok(chunk)
     }
 
     /// Compiles within the heap's limit on working memory.

@@ -102,6 +102,7 @@ pub struct Vm {
     roots: Vec<Value>,
 
     large_stack: Option<Stack>,
+    pub(crate) recent_chunks: crate::load::RecentChunks,
     native_stack_bytes: usize,
     is_finalizing: bool,
     pub(crate) activity: AtomicU8,
@@ -172,6 +173,7 @@ impl Vm {
             roots: Vec::new(),
 
             large_stack: None,
+            recent_chunks: Default::default(),
             native_stack_bytes,
             is_finalizing: false,
             activity: AtomicU8::new(Activity::Library as u8),

@@ -21,8 +21,8 @@ use crate::ast::{
 };
 use crate::meter::{Meter, hashed_size};
 use crate::{
-    Capture, CaptureSource, Const, Constant, Function, Op, Reg, Result, SyntaxError, Target,
-    limit_message, limits,
+    Capture, CaptureSource, Const, Constant, FIRST_CAPACITY, Function, Op, Reg, Result,
+    SyntaxError, Target, limit_message, limits,
 };
 
 pub(crate) fn generate(chunk: &Chunk, text: &Rc<[u8]>, meter: &Meter) -> Result<Rc<Function>> {
@@ -94,6 +94,9 @@ impl<'a> Generator<'a> {
                 text: text.clone(),
                 span: body.span,
                 name: body.name.clone(),
+                code: Vec::with_capacity(FIRST_CAPACITY),
+                lines: Vec::with_capacity(FIRST_CAPACITY),
+                spans: Vec::with_capacity(FIRST_CAPACITY),
                 ..Function::default()
             },
             free: 0,
@@ -124,7 +127,10 @@ impl<'a> Generator<'a> {
         self.check_size()?;
         self.resolve_jumps();
         self.meter.subtract(self.working_bytes());
-        self.out.shrink_to_fit();
+        // A chunk has one main function, so the spare room of a short one is not worth a copy.
+        if self.depth > 1 || self.out.code.len() > FIRST_CAPACITY {
+            self.out.shrink_to_fit();
+        }
         Ok((
             std::mem::take(&mut self.out),
             std::mem::take(&mut self.captured),

@@ -58,9 +58,9 @@ impl Generator<'_> {
                 Some(match self.literal(*key) {
                     Some(Constant::String(text)) => (kind, text.clone()),
                     Some(Constant::Int(0..=255)) => {
-                        (NameKind::Field, stand_ins.integer_key.clone())
+                        (NameKind::Field, stand_ins.integer_key().clone())
                     }
-                    _ => (kind, stand_ins.unknown_key.clone()),
+                    _ => (kind, stand_ins.unknown_key().clone()),
                 })
             }
             _ => None,

@@ -264,7 +264,11 @@ impl Generator<'_> {
     ) -> Result<()> {
         let base = self.push_exactly(values, 4)?;
         self.at = at;
-        self.record_name(0, NameKind::Local, self.chunk.stand_ins.loop_state.clone());
+        self.record_name(
+            0,
+            NameKind::Local,
+            self.chunk.stand_ins.loop_state().clone(),
+        );
         let cursor = base.plus(4);
         self.open_loop_state(base, 4, LocalKind::GenericState { cursor });
         self.emit(Op::ForInPrep { base });

@@ -18,7 +18,7 @@ impl Generator<'_> {
 
     /// The same for the `count` registers from `base` on that hold a loop's own state.
     pub(super) fn open_loop_state(&mut self, base: Reg, count: u8, kind: LocalKind) {
-        let name = &self.chunk.stand_ins.loop_state;
+        let name = self.chunk.stand_ins.loop_state();
         for offset in 0..count {
             self.open_local(name.clone(), base.plus(offset), kind);
         }

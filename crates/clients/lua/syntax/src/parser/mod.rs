@@ -3,7 +3,7 @@
 mod expression;
 mod statement;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::ast::{
     Attribute, Chunk, ConstantKey, Expr, ExprId, ExprKind, ExprList, FunctionBody, FunctionId,
@@ -13,7 +13,7 @@ use crate::lexer::Lexer;
 use crate::meter::{BLOCK_OVERHEAD, Meter, hashed_size};
 use crate::scope::Scopes;
 use crate::token::{Symbol, Token, TokenKind};
-use crate::{Constant, Name, Result, Span, SyntaxError, limits};
+use crate::{Constant, FIRST_CAPACITY, Name, Result, Span, SyntaxError, limits};
 
 pub(crate) fn parse(source: &[u8], meter: &Meter) -> Result<Chunk> {
     let mut lexer = Lexer::new(source);
@@ -28,9 +28,9 @@ pub(crate) fn parse(source: &[u8], meter: &Meter) -> Result<Chunk> {
         lexer,
         scopes: Scopes::new(environment.clone()),
         environment,
-        exprs: Vec::new(),
+        exprs: Vec::with_capacity(2 * FIRST_CAPACITY),
         parts: Parts::default(),
-        literal_ids: FxHashMap::default(),
+        literal_ids: FxHashMap::with_capacity_and_hasher(FIRST_CAPACITY, FxBuildHasher),
         pending: Vec::new(),
         meter,
         table_bytes: 0,
@@ -62,11 +62,7 @@ pub(crate) fn parse(source: &[u8], meter: &Meter) -> Result<Chunk> {
         exprs: parser.exprs,
         parts: parser.parts,
         bindings: parser.scopes.bindings,
-        stand_ins: StandIns {
-            integer_key: Name::from(*b"integer index"),
-            unknown_key: Name::from(*b"?"),
-            loop_state: Name::from(*b"(for state)"),
-        },
+        stand_ins: StandIns::default(),
     })
 }
 

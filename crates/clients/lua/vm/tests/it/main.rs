@@ -32,3 +32,19 @@ macro_rules! scripts {
 }
 
 scripts!(expressions control calls metamethods caches errors closing coroutines collection);
+
+#[test]
+fn a_small_chunk_that_is_loaded_again_shares_only_its_bytecode() {
+    let mut vm = prelude::machine(Config::default());
+    let mut load = |text: &str, name: &str| {
+        let env = vm.heap.new_table().value();
+        let function = vm.load(text.as_bytes(), name.as_bytes(), env).unwrap();
+        scuttle_lua_vm::Prototype::of(function.as_closure().unwrap())
+    };
+    let (first, again) = (load("return a", "=rule"), load("return a", "=rule"));
+    assert!(first != again && std::ptr::eq(first.function(), again.function()));
+    assert_eq!(load("return a", "=other").source().name(), b"=other");
+    for text in (0..500).map(|number| format!("return {number}")) {
+        assert_eq!(*load(&text, "=rule").function().text, *text.as_bytes());
+    }
+}
