@@ -90,7 +90,7 @@ fn is_subject(group: Group, pass: &str) -> bool {
     match group {
         Group::Sinking => pass == ALLOC_SINK,
         Group::Tenure => pass == PRETENURE,
-        Group::Awfy | Group::Library | Group::Application => false,
+        Group::Awfy | Group::Library | Group::Application | Group::Cliff => false,
     }
 }
 
@@ -148,20 +148,22 @@ impl Runner<'_> {
     fn variants(&self, program: &Program) -> Vec<Variant> {
         let interpreters = self.args.wants(Part::Interpreters);
         let is_tenure = program.group == Group::Tenure;
+        let is_cliff = program.group == Group::Cliff;
         let choices = [
             (Variant::Scuttle, true),
             (Variant::C, self.has_c && program.floor.is_some()),
             (Variant::Luajit, self.has_luajit && program.suits_luajit),
             (
                 Variant::LuajitUnrolled,
-                self.has_luajit && program.suits_luajit,
+                self.has_luajit && program.suits_luajit && !is_cliff,
             ),
             (Variant::Lua, self.has_lua && interpreters),
             (Variant::NoJit, interpreters),
             (Variant::NoPretenuring, is_tenure),
         ];
-        let every_pass =
-            self.args.wants(Part::Passes) && (program.group == Group::Sinking || !self.args.quick);
+        let every_pass = self.args.wants(Part::Passes)
+            && !is_cliff
+            && (program.group == Group::Sinking || !self.args.quick);
         let passes = self.passes.iter().map(|pass| {
             let wanted = every_pass || is_subject(program.group, pass);
             (Variant::Disable(pass.clone()), wanted)
@@ -227,7 +229,7 @@ impl Runner<'_> {
     fn reference_output(&self, program: &Program, variants: &[Variant]) -> Result<String> {
         let reference = match program.group {
             // They were not written to print the same in LuaJIT, which rounds some ties another way.
-            Group::Application => self.has_lua.then_some(&Variant::Lua),
+            Group::Application | Group::Cliff => self.has_lua.then_some(&Variant::Lua),
             Group::Sinking | Group::Tenure | Group::Awfy | Group::Library => {
                 variants.iter().find(|variant| !variant.is_ours())
             }

@@ -28,7 +28,9 @@ pub fn criterion(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
     cargo.args(["--", "--noplot", "--output-format", "bencher"]);
     cargo.args(["--nresamples", "2000", "--sample-size", "10"]);
     cargo.args(["--warm-up-time", warm_up, "--measurement-time", seconds]);
-    cargo.args(&args.filter).env("CRITERION_HOME", &home);
+    // Criterion takes one regular expression.
+    let filter = (!args.filter.is_empty()).then(|| args.filter.join("|"));
+    cargo.args(filter).env("CRITERION_HOME", &home);
     process::run(cargo.stdout(io::stderr()))?;
 
     collect(&home, &mut results.micro)?;
@@ -41,7 +43,7 @@ pub fn criterion(args: &Args, dir: &Path, results: &mut Results) -> Result<()> {
 /// Makes the measurements that are tables of their own.
 pub fn tables(args: &Args, results: &mut Results) -> Result<()> {
     let has_llvm = process::output(Command::new("opt").arg("--version")).is_ok();
-    let scaling = args.wants(Part::Scaling) && (!args.quick || args.filter.is_some());
+    let scaling = args.wants(Part::Scaling) && (!args.quick || !args.filter.is_empty());
     for (group, name, wanted) in [
         ("code-sink", "llvm", args.wants(Part::Micro)),
         ("code-sink", "registers", args.wants(Part::Micro)),

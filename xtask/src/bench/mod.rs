@@ -18,8 +18,8 @@ use std::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run only the benchmarks whose name or group contains this
-    filter: Option<String>,
+    /// Run only the benchmarks whose name or group contains one of these
+    filter: Vec<String>,
     /// Use smaller sizes and fewer runs
     #[arg(long)]
     quick: bool,
@@ -32,6 +32,9 @@ pub struct Args {
     /// The folder that has each application's repository, as OWNER+NAME
     #[arg(long, value_name = "DIR", requires = "applications")]
     repositories: Option<PathBuf>,
+    /// Take the cliff programs from this folder, and not from benches/cliffs
+    #[arg(long, value_name = "DIR")]
+    cliffs: Option<PathBuf>,
     /// Keep the results under this name, or in this file if it ends in .json
     #[arg(long, value_name = "NAME")]
     save: Option<String>,
@@ -48,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     scuttle: Option<PathBuf>,
     /// Measure nothing, and report the results that were kept under this name or in this file
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["filter", "quick", "suite", "applications", "skip", "runs", "scuttle"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["filter", "quick", "suite", "applications", "cliffs", "skip", "runs", "scuttle"])]
     load: Option<String>,
 }
 
@@ -75,9 +78,8 @@ impl Args {
 
     fn selects(&self, group: &str, name: &str) -> bool {
         let path = format!("{group}/{name}").to_lowercase();
-        self.filter
-            .as_ref()
-            .is_none_or(|it| path.contains(&it.to_lowercase()))
+        let matches = |filter: &String| path.contains(&filter.to_lowercase());
+        self.filter.is_empty() || self.filter.iter().any(matches)
     }
 }
 

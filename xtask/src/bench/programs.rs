@@ -2,7 +2,7 @@
 
 use super::{Args, applications, results::Group};
 use crate::{files, lua, workspace};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
 /// The benchmarks of Are We Fast Yet, with a full and a quick size that each can verify.
@@ -85,6 +85,8 @@ pub fn find(args: &Args, skipped: &mut Vec<String>) -> Result<Vec<Program>> {
     if let (Some(list), Some(repositories)) = (&args.applications, &args.repositories) {
         programs.extend(applications::find(list, repositories, skipped)?);
     }
+    let cliff_dir = args.cliffs.clone().unwrap_or(benches.join("cliffs"));
+    programs.extend(cliffs(&cliff_dir)?);
     programs.retain(|program| args.selects(program.group.name(), &program.name));
     programs.sort_by_key(|program| program.group as u8);
     Ok(programs)
@@ -112,6 +114,30 @@ fn of_script(script: &Path, group: Group, resize: impl Fn(u64) -> u64) -> Result
     })
 }
 
+/// Each script of `dir` runs without arguments. A `.out` file beside it has its output.
+fn cliffs(dir: &Path) -> Result<Vec<Program>> {
+    let dir = files::existing(dir)?;
+    let mut programs = Vec::new();
+    for script in files::list(&dir, "lua")? {
+        let (name, out) = (files::stem(&script), script.with_extension("out"));
+        programs.push(Program {
+            group: Group::Cliff,
+            dir: dir.clone(),
+            args: vec![format!("{name}.lua")],
+            name,
+            size: 1,
+            check: match out.is_file() {
+                true => Check::Output(files::read(&out)?),
+                false => Check::Reference,
+            },
+            floor: None,
+            suits_luajit: true,
+        });
+    }
+    ensure!(!programs.is_empty(), "{} has no .lua file", dir.display());
+    Ok(programs)
+}
+
 fn default_size(source: &str) -> Option<u64> {
     let (_, rest) = source.split_once("tonumber(arg[1]) or ")?;
     rest.split(|c: char| !c.is_ascii_digit())
@@ -137,4 +163,30 @@ fn awfy(checkout: &Path, quick: bool) -> Result<impl Iterator<Item = Program>> {
             suits_luajit: true,
         }
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cliff_program_has_its_output() {
+        let programs = cliffs(&workspace::root().join("benches/cliffs")).unwrap();
+        assert!(
+            programs
+                .iter()
+                .all(|it| matches!(it.check, Check::Output(_)))
+        );
+    }
+
+    #[test]
+    fn another_folder_of_cliffs_needs_scripts_but_no_outputs() {
+        let dir = tempfile::tempdir().unwrap();
+        let error = cliffs(dir.path()).err().unwrap().to_string();
+        assert!(error.ends_with("has no .lua file"), "{error}");
+        files::write(&dir.path().join("mine.lua"), "print(1)").unwrap();
+        let programs = cliffs(dir.path()).unwrap();
+        assert!(matches!(programs[0].check, Check::Reference));
+        assert_eq!(programs[0].args, ["mine.lua"]);
+    }
 }

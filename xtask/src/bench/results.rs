@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, fmt, fs, path::Path};
 
 /// Raised when an earlier release would misread the file, as with a new group or variant.
-const FORMAT: u64 = 2;
+const FORMAT: u64 = 3;
 
 /// The pass that the sinking workloads are for.
 pub const ALLOC_SINK: &str = "alloc-sink";
@@ -45,15 +45,17 @@ pub enum Group {
     Awfy,
     Library,
     Application,
+    Cliff,
 }
 
 impl Group {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Sinking,
         Self::Tenure,
         Self::Awfy,
         Self::Library,
         Self::Application,
+        Self::Cliff,
     ];
 
     pub fn name(self) -> &'static str {
@@ -63,6 +65,7 @@ impl Group {
             Self::Awfy => "awfy",
             Self::Library => "library",
             Self::Application => "application",
+            Self::Cliff => "cliff",
         }
     }
 }
@@ -258,6 +261,7 @@ mod tests {
     /// Never edit it: users keep such files. A new format gets a new one.
     const FIRST: &str = include_str!("../../tests/fixtures/results-1.json");
     const SECOND: &str = include_str!("../../tests/fixtures/results-2.json");
+    const THIRD: &str = include_str!("../../tests/fixtures/results-3.json");
 
     /// The report of `json` against itself has these lines, but for their spacing.
     #[track_caller]
@@ -309,6 +313,21 @@ mod tests {
             "CD 3.00 1.00 12.0",
         ];
         assert_reports(SECOND, &expected);
+    }
+
+    #[test]
+    fn results_of_the_third_format_hold_cliffs_and_applications_to_their_limits() {
+        let expected = [
+            "quick 70.0 200 100 10.0 180 met 4.00",
+            "slow 150 60.0 100 150 120 MISSED 1.00",
+            "modern 20.0 40.0 40.0 - 90.0 met -",
+            "Cliffs: time / (1.5 × the faster of lua5.4 and --no-jit + 30 ms), worst 1.25 1 MISSED",
+            "Cliffs: time / LuaJIT, with 10 ms added to both, mean 2.00 1.5 MISSED",
+            "editor 1 2.00 1.25",
+            "Applications: time / --no-jit, worst 1.25 1.1 MISSED",
+        ];
+        let text = assert_reports(THIRD, &expected);
+        assert!(!text.contains("FAILED"), "LuaJIT need not run it:\n{text}");
     }
 
     #[test]

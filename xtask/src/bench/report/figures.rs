@@ -53,6 +53,13 @@ impl Figure {
             .max_by(|a, b| a.value.total_cmp(&b.value))
     }
 
+    /// With an exact amount added.
+    pub fn plus(self, amount: f64) -> Self {
+        let value = self.value + amount;
+        let spread = self.spread.map(|spread| spread * self.value / value);
+        Self { value, spread }
+    }
+
     /// `self / other`, if both were measured.
     pub fn ratio(this: Option<Self>, other: Option<Self>) -> Option<Self> {
         Some(this? / other.filter(|it| it.value > 0.0)?)

@@ -1,12 +1,13 @@
 //! Results as tables and charts, for the terminal and the browser alike.
 
 mod chart;
+mod cliffs;
 mod figures;
 mod html;
 mod sections;
 mod targets;
 
-use super::results::Results;
+use super::results::{Group, Results, Variant};
 use figures::Figure;
 use std::fmt::Write;
 
@@ -45,7 +46,11 @@ pub fn build(results: &Results, baseline: Option<&Results>) -> Report {
     }
     preface.extend(results.skipped.iter().map(|what| format!("Skipped {what}")));
     for program in &results.programs {
-        preface.extend(program.series.iter().filter_map(|series| {
+        // A cliff program may use what only Lua 5.4 has.
+        let may_fail =
+            |variant: &Variant| program.group == Group::Cliff && *variant == Variant::Luajit;
+        let required = program.series.iter().filter(|it| !may_fail(&it.variant));
+        preface.extend(required.filter_map(|series| {
             let failure = series.failure.as_ref()?;
             Some(format!(
                 "FAILED {} under {}: {failure}",

@@ -1,6 +1,6 @@
 //! The tables of a report.
 
-use super::{Cell, Figure, Section};
+use super::{Cell, Figure, Section, cliffs};
 use crate::bench::results::{
     ALLOC_SINK, Comparison, FOREGROUND_MS, Group, LONGEST_PAUSE_MS, PRETENURE, ProgramResult,
     Results,
@@ -29,6 +29,7 @@ fn times(results: &Results, group: Group) -> Section {
         Group::Awfy => "Are We Fast Yet",
         Group::Library => "Library code",
         Group::Application => "Applications",
+        Group::Cliff => return cliffs::section(results),
     };
     let mut section = Section::new(
         title,
@@ -44,12 +45,16 @@ fn times(results: &Results, group: Group) -> Section {
         ],
     );
     section.charts = vec![3, 4, 5];
-    let pairs = [
+    let mut pairs = vec![
         (Scuttle, Luajit),
         (Scuttle, Lua),
         (Scuttle, C),
         (NoJit, Lua),
     ];
+    if group == Group::Application {
+        section.header.push("Scuttle / --no-jit".into());
+        pairs.push((Scuttle, NoJit));
+    }
     for program in results.of_group(group) {
         let seconds = program
             .seconds(&Scuttle)

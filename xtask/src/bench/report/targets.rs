@@ -1,7 +1,7 @@
 //! The project's goals, each as a figure with an upper limit.
 
 use super::{
-    Cell, Figure, Section,
+    Cell, Figure, Section, cliffs,
     sections::{foreground_share, longest_pause, mean_ratio, total_count, total_time, without},
 };
 use crate::bench::results::{
@@ -106,6 +106,21 @@ fn programs(results: &Results) -> Vec<Target> {
             "Libraries: time / lua5.4, worst",
             slowest(Library, Lua),
             1.0,
+        ),
+        (
+            "Applications: time / --no-jit, worst",
+            slowest(Application, NoJit),
+            1.1,
+        ),
+        (
+            "Cliffs: time / (1.5 × the faster of lua5.4 and --no-jit + 30 ms), worst",
+            cliffs::worst_share_of_limit(results),
+            1.0,
+        ),
+        (
+            "Cliffs: time / LuaJIT, with 10 ms added to both, mean",
+            cliffs::mean_against_luajit(results),
+            1.5,
         ),
     ]
 }
