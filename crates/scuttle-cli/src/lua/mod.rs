@@ -64,7 +64,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         })?;
         let status = run_and_close(&mut vm, options, &outputs);
         let counted = stats_file.map(|file| {
-            let stats = Stats::of(&vm.heap, jit.as_deref());
+            let stats = Stats::of(&vm, jit.as_deref());
             file.write(&(serde_json::to_string_pretty(&stats)? + "\n"))
         });
         let reported = reporter.map(|reporter| {

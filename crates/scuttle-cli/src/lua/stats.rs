@@ -5,7 +5,7 @@ use scuttle_lua_jit::Jit;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use scuttle_lua_heap::Heap;
+use scuttle_lua_vm::Vm;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -17,6 +17,7 @@ pub struct Stats {
     minor_collections: u64,
     full_collections: u64,
     gc_ms: f64,
+    coroutine_stacks: u64,
     compilations: u64,
     failed_compilations: u64,
     faulty_compilations: u64,
@@ -38,7 +39,7 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub fn of(heap: &Heap, jit: Option<&Jit>) -> Stats {
+    pub fn of(vm: &Vm, jit: Option<&Jit>) -> Stats {
         let jit = jit.map(Jit::statistics).unwrap_or_default();
         let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
         let pass_time = |pass| {
@@ -47,7 +48,7 @@ impl Stats {
                 .get(pass)
                 .map_or(0.0, |&it| milliseconds(it))
         };
-        let heap = heap.stats();
+        let heap = vm.heap.stats();
         Stats {
             allocated_bytes: heap.allocated_bytes,
             pretenured_bytes: heap.pretenured_bytes,
@@ -56,6 +57,7 @@ impl Stats {
             minor_collections: heap.minor_collections,
             full_collections: heap.full_collections,
             gc_ms: milliseconds(heap.gc_time),
+            coroutine_stacks: vm.mapped_stacks(),
             compilations: jit.counts.compilations,
             failed_compilations: jit.counts.failed_compilations(),
             faulty_compilations: jit.bug_count,

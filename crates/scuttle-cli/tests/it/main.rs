@@ -1,6 +1,7 @@
 //! Tests that run the `scuttle` binary.
 
 mod command_line;
+mod coroutines;
 #[cfg(unix)]
 mod interrupts;
 mod memory;

@@ -244,6 +244,7 @@ impl Heap {
     }
 
     /// [`Heap::needs_attention`], leaving finalizers aside.
+    #[inline]
     pub fn needs_more_than_finalizing(&self) -> bool {
         self.attention & !(Attention::Finalizers as u8) != 0
     }

@@ -141,6 +141,7 @@ impl Value {
     }
 }
 
+#[inline]
 fn class(host: Object) -> &'static Class {
     // SAFETY: `new_host` wrote a static reference in this word.
     unsafe { &*(host.word(CLASS_WORD) as *const Class) }

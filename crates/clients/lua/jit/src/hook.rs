@@ -15,7 +15,7 @@ use scuttle_lua_vm::{
 use std::{ops::ControlFlow, ptr};
 
 fn native_stack(stack: NativeStack) -> backend::NativeStack {
-    backend::NativeStack::from_words(stack.0)
+    backend::NativeStack::from_words([stack.0, stack.1])
 }
 
 impl Jit {
@@ -193,7 +193,8 @@ unsafe impl Compiler for Jit {
 
     unsafe fn switch_stack(&self, vm: &mut Vm, next: NativeStack) -> NativeStack {
         let stacks = self.tiers.runtime().stacks();
-        NativeStack(stacks.switch(Jit::state(vm), native_stack(next)).words())
+        let [first, second] = stacks.switch(Jit::state(vm), native_stack(next)).words();
+        NativeStack(first, second)
     }
 
     unsafe fn discard_stack(&self, stack: NativeStack) {

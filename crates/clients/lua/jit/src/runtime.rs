@@ -89,6 +89,20 @@ pub extern "C" fn call(
     pad_tail_call(vm, outcome)
 }
 
+/// The same for `coroutine.yield`.
+pub extern "C" fn call_yield(
+    vm: &mut Vm,
+    callee: Value,
+    call: CallWord,
+    a0: Value,
+    a1: Value,
+    a2: Value,
+    a3: Value,
+) -> Outcome {
+    // SAFETY: only compiled code has this helper's address.
+    unsafe { vm.yield_from_compiled(callee, call, [a0, a1, a2, a3]) }
+}
+
 /// Sets the register arguments that a tail call does not pass to nil.
 #[inline]
 pub fn pad_tail_call(vm: &mut Vm, outcome: Outcome) -> Outcome {

@@ -7,7 +7,7 @@ use crate::arguments::{Arguments, Results};
 use crate::register;
 
 pub(crate) fn open(vm: &mut Vm) {
-    register::module(
+    let table = register::module(
         vm,
         "coroutine",
         &[
@@ -18,14 +18,13 @@ pub(crate) fn open(vm: &mut Vm) {
             ("running", running),
             ("status", status),
             ("wrap", wrap),
-            ("yield", |vm, args| {
-                // SAFETY: the function does nothing else.
-                unsafe { vm.yield_values(args.len()) }
-            }),
         ],
     );
+    let function = vm.new_yield_function();
+    register::set(vm, table, "yield", function);
 }
 
+#[inline]
 fn coroutine_arg(vm: &mut Vm, args: Args) -> LuaResult<Coroutine> {
     Coroutine::from_value(vm.arg(args, 0)).ok_or_else(|| vm.type_error(args, 0, "thread"))
 }
@@ -62,10 +61,19 @@ fn wrap(vm: &mut Vm, args: Args) -> LuaResult<usize> {
 fn resume_wrapped(vm: &mut Vm, args: Args) -> LuaResult<usize> {
     let coroutine = Coroutine::from_value(vm.upvalue(args, 0)).expect("`wrap` stored a coroutine");
     let was_suspended = coroutine.status() == CoroutineStatus::Suspended;
-    let error = match vm.resume(coroutine, args.len()) {
-        Ok(count) => return Ok(count),
-        Err(error) => vm.push(error),
-    };
+    vm.resume(coroutine, args.len())
+        .or_else(|error| propagate(vm, coroutine, was_suspended, error))
+}
+
+/// Raises the error that resuming a wrapped coroutine gave, and closes it if that killed it.
+#[cold]
+fn propagate(
+    vm: &mut Vm,
+    coroutine: Coroutine,
+    was_suspended: bool,
+    error: Value,
+) -> LuaResult<usize> {
+    let error = vm.push(error);
     vm.check_halt()?;
     if was_suspended
         && coroutine.status() == CoroutineStatus::Dead

@@ -93,16 +93,8 @@ impl Vm {
         call: CallWord,
         args: [Value; REGISTER_ARGS],
     ) -> Outcome {
-        let (floor, count) = (self.floor(), call.count());
+        let floor = self.push_call(callee, call, args);
         let func = floor.top;
-        self.thread.make_room(func + 1 + count.max(REGISTER_ARGS));
-        let slots = &mut self.thread.slots[func..];
-        slots[0] = callee;
-        slots[1..=REGISTER_ARGS].copy_from_slice(&args);
-        if count > REGISTER_ARGS {
-            slots[1 + REGISTER_ARGS..=count].copy_from_slice(&self.transfer[REGISTER_ARGS..count]);
-        }
-        self.thread.top = func + 1 + count;
         let finish = match Native::of(callee) {
             Some(native) if !native.protects() => {
                 self.run_native(native.function, func).map(Finish::Returned)
@@ -116,6 +108,39 @@ impl Vm {
             }
         };
         self.outcome(floor, finish)
+    }
+
+    /// [`Vm::call_from_compiled`] for a `callee` that is [`Intrinsic::Yield`](crate::Intrinsic::Yield).
+    /// It switches stacks without a further frame, whose return would be mispredicted.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn yield_from_compiled(
+        &mut self,
+        callee: Value,
+        call: CallWord,
+        args: [Value; REGISTER_ARGS],
+    ) -> Outcome {
+        let floor = self.push_call(callee, call, args);
+        let first = self.run_native(Vm::yield_arguments, floor.top);
+        self.outcome(floor, first.map(Finish::Returned))
+    }
+
+    /// Pushes a call that is in the compiled convention, and gives the floor below it.
+    #[inline(always)]
+    fn push_call(&mut self, callee: Value, call: CallWord, args: [Value; REGISTER_ARGS]) -> Floor {
+        let (floor, count) = (self.floor(), call.count());
+        let func = floor.top;
+        self.thread.make_room(func + 1 + count.max(REGISTER_ARGS));
+        let slots = &mut self.thread.slots[func..];
+        slots[0] = callee;
+        slots[1..=REGISTER_ARGS].copy_from_slice(&args);
+        if count > REGISTER_ARGS {
+            slots[1 + REGISTER_ARGS..=count].copy_from_slice(&self.transfer[REGISTER_ARGS..count]);
+        }
+        self.thread.top = func + 1 + count;
+        floor
     }
 
     /// Runs a generic operation, or anything else that can raise an error, for compiled code. After
@@ -273,8 +298,10 @@ impl Vm {
         let top = self.thread.top;
         let outcome = match finish {
             Ok(Finish::Returned(first)) => {
-                if top - first > 1 {
-                    self.copy_to_transfer(first);
+                match top - first {
+                    0 | 1 => {}
+                    2 => self.transfer[1] = self.slot(first + 1),
+                    _ => self.copy_to_transfer(first),
                 }
                 let value = if top > first {
                     self.slot(first)

@@ -251,7 +251,7 @@ impl Vm {
         is_tail_call: bool,
     ) -> LuaResult<Step> {
         let prototype = Prototype::of(closure);
-        if prototype.spend_call() {
+        if prototype.spend_call() && !self.thread.spend_patience() {
             self.function_is_hot(prototype, func);
             if self.runs_compiled(self.slot(func)) {
                 return self.call_compiled(prototype, func, is_tail_call);

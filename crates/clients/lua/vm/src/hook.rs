@@ -28,6 +28,7 @@ impl CallWord {
     }
 
     /// How many arguments there are.
+    #[inline]
     pub const fn count(self) -> usize {
         (self.0 & Self::COUNT) as usize
     }
@@ -62,6 +63,7 @@ impl Outcome {
     };
 
     /// The number of arguments, if this is a tail call.
+    #[inline]
     pub fn tail_call_args(self) -> Option<usize> {
         usize::try_from(Outcome::TAIL_CALL - self.status).ok()
     }
@@ -69,7 +71,7 @@ impl Outcome {
 
 /// The compiler's own record of a coroutine that is not running. A new coroutine's is all zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct NativeStack(pub [usize; 2]);
+pub struct NativeStack(pub usize, pub usize);
 
 /// A frame that exists only in compiled code. It can be used until its call returns.
 #[derive(Clone)]
@@ -189,6 +191,7 @@ pub unsafe trait Compiler {
     }
 
     /// Makes `next` the state of the running coroutine, and returns the state that it replaces.
+    /// It is not called when neither has an activation, so such a state is all zeros.
     unsafe fn switch_stack(&self, vm: &mut Vm, next: NativeStack) -> NativeStack;
 
     /// A coroutine's native stack is about to be given up, perhaps during a collection.

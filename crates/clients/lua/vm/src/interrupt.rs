@@ -71,6 +71,7 @@ impl Vm {
         self.reset_stack_limit();
     }
 
+    #[inline]
     pub(crate) fn is_interrupted(&self) -> bool {
         self.interrupter.is_requested.load(Ordering::Relaxed) && !self.is_finalizing()
     }

@@ -9,6 +9,7 @@
 //! is a panic.
 
 use scuttle_lua_heap::{Host, Table, Trace, Tracer, Value};
+use smallvec::SmallVec;
 
 use crate::activity::Activity;
 use crate::thread::{Frame, FrameKind};
@@ -92,6 +93,7 @@ pub enum Intrinsic {
     TableInsert,
     TableRemove,
     TableUnpack,
+    Yield,
 }
 
 /// The record that a native function points at. It starts as a prototype does.
@@ -99,7 +101,8 @@ pub enum Intrinsic {
 struct NativeRecord {
     entry: usize,
     native: Native,
-    upvalues: Box<[Value]>,
+    /// Most have at most one, which then takes no allocation.
+    upvalues: SmallVec<[Value; 1]>,
 }
 
 /// What a call of a native function runs.
@@ -165,8 +168,8 @@ impl Vm {
         self.new_native_record(function, None, upvalues)
     }
 
-    /// A native function that does what the manual says of `intrinsic`. For `pcall` and `xpcall`,
-    /// see [`Vm::pcall_function`] and [`Vm::xpcall_function`].
+    /// A native function that does what the manual says of `intrinsic`. Some must come from
+    /// [`Vm::pcall_function`], [`Vm::xpcall_function`] and [`Vm::new_yield_function`] instead.
     pub fn new_intrinsic(
         &mut self,
         intrinsic: Intrinsic,
@@ -196,6 +199,7 @@ impl Vm {
     }
 
     /// The values that a native function holds; none for anything else.
+    #[inline]
     pub fn native_upvalues(&self, function: Value) -> &[Value] {
         NativeRecord::of(function).map_or(&[], |host| &self.heap.payload(host).upvalues)
     }
@@ -284,6 +288,7 @@ impl Vm {
     }
 
     /// Whether `count` more values keep the stack within its limit.
+    #[inline]
     pub fn has_room(&self, count: usize) -> bool {
         self.thread.top.saturating_add(count) <= self.thread.slot_limit()
     }
@@ -315,7 +320,11 @@ impl Vm {
     /// Runs the native function at `func` on the values above it, and returns the position of its
     /// first result. This is a safe point.
     #[inline(always)]
-    pub(crate) fn run_native(&mut self, function: NativeFn, func: usize) -> LuaResult<usize> {
+    pub(crate) fn run_native(
+        &mut self,
+        function: impl FnOnce(&mut Vm, Args) -> LuaResult<usize>,
+        func: usize,
+    ) -> LuaResult<usize> {
         let args = Args {
             base: func as u32 + 1,
             count: (self.thread.top - func - 1) as u32,

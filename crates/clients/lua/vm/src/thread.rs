@@ -3,6 +3,7 @@
 //! Slots above the top may be stale, but never dangle: each collection either traces a slot or
 //! clears it. So a new frame need not initialize its registers.
 
+use std::mem::swap;
 use std::ptr;
 
 use scuttle_lua_heap::{Tracer, Value};
@@ -16,6 +17,10 @@ use crate::{NativeStack, Prototype, limits};
 const HANDLER_SLOTS: usize = 5000;
 /// No frame below the top reaches further above it than this.
 const FRAME_REACH: usize = scuttle_lua_syntax::limits::REGISTERS + 1;
+/// The slots of a new thread. There may be very many, most of them shallow.
+const FIRST_SLOTS: usize = 20;
+/// Room for this many more slots or frames is not worth giving back.
+const SLACK: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -123,7 +128,7 @@ pub(crate) struct Thread {
     pub(crate) hook_is_suspended: bool,
     /// Whether it has a hook that is not suspended.
     pub(crate) is_hooked: bool,
-    /// How many calls from Rust are in progress, here and in the coroutines that resumed this one.
+    /// How many calls from Rust are in progress, here and in the coroutines that wait for this one.
     pub(crate) native_depth: usize,
     /// How many of those in this coroutine forbid yielding.
     pub(crate) yield_barriers: usize,
@@ -134,6 +139,10 @@ pub(crate) struct Thread {
     pub(crate) activations: usize,
     /// Whether it is to stay out of compiled code, so that it can yield without keeping a native stack.
     pub(crate) must_interpret: bool,
+    /// How many more hot calls and loop iterations it interprets before it asks for compiled code.
+    pub(crate) patience: u32,
+    /// Whether the heap's count of its memory may be out of date.
+    pub(crate) needs_counting: bool,
     /// While a yield is leaving the native stack as an error would, the number of its values.
     pub(crate) yielding: Option<usize>,
     /// The lowest usable address of the native stack.
@@ -144,10 +153,117 @@ pub(crate) struct Thread {
 
 impl Thread {
     pub(crate) fn new() -> Thread {
-        let mut thread = Thread::default();
-        thread.push(Value::NIL);
-        thread.frames.push(Frame::new(FrameKind::Catch, 0));
-        thread
+        let slots = Vec::with_capacity(FIRST_SLOTS);
+        Thread::with_buffers(slots, Vec::with_capacity(FIRST_SLOTS + 2))
+    }
+
+    /// Makes it as new, but for the capacity of its stacks.
+    pub(crate) fn reset(&mut self) {
+        let slots = std::mem::take(&mut self.slots);
+        *self = Thread::with_buffers(slots, std::mem::take(&mut self.frames));
+    }
+
+    fn with_buffers(mut slots: Vec<Value>, mut frames: Vec<Frame>) -> Thread {
+        let len = slots.len().clamp(FIRST_SLOTS, 4 * FIRST_SLOTS);
+        slots.clear();
+        slots.resize(len, Value::NIL);
+        frames.clear();
+        frames.reserve(len + 2);
+        frames.push(Frame::new(FrameKind::Catch, 0));
+        Thread {
+            slots,
+            top: 1,
+            frames,
+            needs_counting: true,
+            ..Thread::default()
+        }
+    }
+
+    /// Swaps two threads, neither of which is yielding, but for the compiler's state. It is most of the
+    /// cost of a switch, so it skips the fields that are empty in both.
+    #[inline(always)]
+    pub(crate) fn swap(&mut self, other: &mut Thread) {
+        let is_unusual = self.is_unusual() || other.is_unusual();
+        let Thread {
+            slots,
+            top,
+            frames,
+            to_close,
+            orphans,
+            last_frames,
+            hook,
+            hook_is_suspended,
+            is_hooked,
+            native_depth,
+            yield_barriers,
+            running_handlers,
+            protected_calls,
+            activations,
+            must_interpret,
+            patience,
+            needs_counting,
+            yielding: _,
+            native_floor,
+            native_stack: _,
+        } = self;
+        swap(slots, &mut other.slots);
+        swap(top, &mut other.top);
+        swap(frames, &mut other.frames);
+        swap(native_depth, &mut other.native_depth);
+        swap(yield_barriers, &mut other.yield_barriers);
+        swap(protected_calls, &mut other.protected_calls);
+        swap(activations, &mut other.activations);
+        swap(native_floor, &mut other.native_floor);
+        swap(patience, &mut other.patience);
+        swap(must_interpret, &mut other.must_interpret);
+        swap(needs_counting, &mut other.needs_counting);
+        if is_unusual {
+            std::hint::cold_path();
+            swap(to_close, &mut other.to_close);
+            swap(orphans, &mut other.orphans);
+            swap(last_frames, &mut other.last_frames);
+            swap(hook, &mut other.hook);
+            swap(hook_is_suspended, &mut other.hook_is_suspended);
+            swap(is_hooked, &mut other.is_hooked);
+            swap(running_handlers, &mut other.running_handlers);
+        }
+    }
+
+    /// Whether any of the fields that most threads leave empty is not.
+    #[inline(always)]
+    fn is_unusual(&self) -> bool {
+        let counts = self.to_close.len()
+            | self.orphans.len()
+            | self.last_frames.len()
+            | self.running_handlers;
+        counts != 0 || self.hook.is_some() || self.hook_is_suspended
+    }
+
+    /// Takes one from its patience, and tells whether there was any.
+    #[inline(always)]
+    pub(crate) fn spend_patience(&mut self) -> bool {
+        std::hint::cold_path();
+        if self.patience == 0 {
+            return false;
+        }
+        self.patience -= 1;
+        true
+    }
+
+    pub(crate) fn footprint(&self) -> usize {
+        // There is room for a frame for each slot, but a call takes at least two slots.
+        let used_frames = self.frames.capacity().min(self.slots.len() / 2 + SLACK);
+        size_of::<Thread>()
+            + size_of::<Value>() * self.slots.capacity()
+            + size_of::<Frame>() * used_frames
+    }
+
+    /// Frees what an earlier, deeper call has left of the value stack.
+    pub(crate) fn shrink(&mut self) {
+        if self.slots.capacity() > 2 * self.slots.len() + SLACK {
+            self.slots.shrink_to_fit();
+            self.frames.shrink_to(self.slots.len() + 2);
+        }
     }
 
     #[inline(always)]
@@ -251,6 +367,7 @@ impl Thread {
 
     #[cold]
     fn grow(&mut self, end: usize) {
+        self.needs_counting = true;
         let generous = end + end.clamp(32, 4096);
         self.slots
             .resize(generous.min(limits::STACK_SLOTS).max(end), Value::NIL);
@@ -258,6 +375,7 @@ impl Thread {
             .reserve(self.slots.len() + 2 - self.frames.len());
     }
 
+    #[inline]
     pub(crate) fn slot_limit(&self) -> usize {
         limits::STACK_SLOTS
             + if self.running_handlers > 0 {
@@ -281,6 +399,8 @@ impl Thread {
 
     /// Traces the live slots, and clears or gives back the others.
     pub(crate) fn trace(&mut self, tracer: &mut Tracer) {
+        // A full collection does not count the running thread.
+        self.needs_counting |= tracer.is_marking();
         self.slots.truncate(self.top + FRAME_REACH);
         let (live, stale) = self.slots.split_at_mut(self.top);
         live.iter_mut()

@@ -12,6 +12,7 @@ use scuttle_lua_heap::{
 
 use crate::activity::Activity;
 use crate::call::{refuse_pcall, refuse_xpcall};
+use crate::coroutine::Pool;
 use crate::garbage::Garbage;
 use crate::thread::{FrameKind, Thread};
 use crate::{Compiler, Coroutine, Interrupter, Intrinsic, LuaResult, Stack};
@@ -83,6 +84,7 @@ pub struct Vm {
     pub(crate) exit_position: usize,
     pub(crate) running: Coroutine,
     pub(crate) main: Coroutine,
+    pub(crate) pool: Pool,
     pub(crate) error: Value,
     pub(crate) halted: Option<i32>,
     pub(crate) transfer: Vec<Value>,
@@ -153,6 +155,7 @@ impl Vm {
             exit_position: 0,
             running: main,
             main,
+            pool: Pool::new(heap.max_bytes()),
             error: Value::NIL,
             halted: None,
             transfer,
@@ -355,6 +358,7 @@ impl Vm {
         }
         if self.heap.stats().full_collections != full_collections {
             self.reset_garbage();
+            self.pool.trim();
         }
         self.reset_stack_limit();
     }
@@ -465,6 +469,7 @@ impl Vm {
         }
     }
 
+    #[inline]
     pub(crate) fn reset_stack_limit(&mut self) {
         // Finalizers that wait for the running one are no reason to interrupt it.
         let interrupts = match self.is_finalizing {

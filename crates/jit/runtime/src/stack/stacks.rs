@@ -3,13 +3,17 @@
 use crate::{Activation, CodeSpace, Frame, NativeStack, StackState};
 use std::cell::{Cell, RefCell};
 
+/// There are two to the power of this many entries for the stacks that were left lately.
+const RECENT_BITS: u32 = 9;
+
 /// The native stacks that run the code of one space: the running one and the suspended ones.
 #[derive(Debug)]
 pub struct Stacks {
     space: CodeSpace,
-    /// The one that was left last. It is kept apart because a client usually goes back to it.
-    latest: Cell<NativeStack>,
-    /// The others, if they have an activation.
+    /// The suspended stacks that have an activation, each at the hash of its address, so that a switch
+    /// is a store or two. The default stands for none.
+    recent: Box<[Cell<NativeStack>; 1 << RECENT_BITS]>,
+    /// Those whose entry another has taken.
     suspended: RefCell<rustc_hash::FxHashSet<NativeStack>>,
 }
 
@@ -18,30 +22,62 @@ impl Stacks {
     pub fn new(space: CodeSpace) -> Self {
         Self {
             space,
-            latest: Cell::default(),
+            recent: Box::new(std::array::from_fn(|_| Cell::default())),
             suspended: RefCell::default(),
         }
     }
 
     /// Notes that the client goes on in `next`, which is a new stack if it is the default. Gives
     /// the stack that is left, and remembers it.
+    #[inline]
     pub fn switch(&self, state: &StackState, next: NativeStack) -> NativeStack {
-        self.discard(next);
         let left = state.switch_to(next);
-        let earlier = self.latest.replace(left);
-        if earlier.outer != 0 {
-            self.suspended.borrow_mut().insert(earlier);
+        if next.outer != 0 {
+            // No two stacks that exist at once have this address in common.
+            if self.entry(next).get().outer != next.outer {
+                return self.note_switch(next, left);
+            }
+            self.entry(next).take();
+        }
+        if left.outer != 0 {
+            if self.entry(left).get().outer != 0 {
+                return self.note_switch(NativeStack::default(), left);
+            }
+            self.entry(left).set(left);
+        }
+        left
+    }
+
+    /// What `switch` does when two stacks have one entry.
+    #[cold]
+    fn note_switch(&self, next: NativeStack, left: NativeStack) -> NativeStack {
+        self.discard(next);
+        if left.outer != 0 {
+            let displaced = self.entry(left).replace(left);
+            if displaced.outer != 0 {
+                self.suspended.borrow_mut().insert(displaced);
+            }
         }
         left
     }
 
     /// Forgets a suspended stack. Call it before the stack's memory is given up.
     pub fn discard(&self, stack: NativeStack) {
-        if stack == self.latest.get() {
-            self.latest.take();
-        } else if stack.outer != 0 {
+        if stack.outer == 0 {
+            return;
+        }
+        if self.entry(stack).get() == stack {
+            self.entry(stack).take();
+        } else {
             self.suspended.borrow_mut().remove(&stack);
         }
+    }
+
+    #[inline]
+    fn entry(&self, stack: NativeStack) -> &Cell<NativeStack> {
+        // Fibonacci hashing spreads addresses that are evenly spaced.
+        let hash = (stack.outer as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        &self.recent[(hash >> (u64::BITS - RECENT_BITS)) as usize]
     }
 
     /// [Discards](Self::discard) a stack that will never go on, and frees the slots of its
@@ -72,7 +108,8 @@ impl Stacks {
     /// As [`CodeSpace::activations`], for the stack of `state` and for each that has been
     /// [left](Self::switch) and not [discarded](Self::discard).
     pub unsafe fn all_frames(&self, state: &StackState) -> impl Iterator<Item = Frame> + use<'_> {
-        let mut stacks = vec![state.current(), self.latest.get()];
+        let mut stacks = vec![state.current()];
+        stacks.extend(self.recent.iter().map(Cell::get).filter(|it| it.outer != 0));
         stacks.extend(self.suspended.borrow().iter());
         // SAFETY: the caller vouches for each of them.
         stacks

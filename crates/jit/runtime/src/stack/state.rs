@@ -28,11 +28,13 @@ pub struct NativeStack {
 
 impl NativeStack {
     /// The stack as plain words, for a client that keeps it where this type cannot be named.
+    #[inline]
     pub const fn words(self) -> [usize; 2] {
         [self.walk_start, self.outer]
     }
 
     /// The inverse of [`words`](Self::words). Zeros give the default.
+    #[inline]
     pub const fn from_words([walk_start, outer]: [usize; 2]) -> Self {
         Self { walk_start, outer }
     }

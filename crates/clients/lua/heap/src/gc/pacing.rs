@@ -55,6 +55,13 @@ impl Heap {
         self.note_side_bytes(bytes);
     }
 
+    /// Changes the count of a host object's memory from `counted` to `bytes`. This is for memory that
+    /// passes from one object to the next, and so is no allocation.
+    pub fn recount_external_bytes(&mut self, counted: usize, bytes: usize) {
+        self.policy.side_bytes = self.policy.side_bytes.saturating_sub(counted);
+        self.note_side_bytes(bytes);
+    }
+
     pub(crate) fn note_side_bytes(&mut self, bytes: usize) {
         self.policy.side_bytes += bytes;
         self.check_threshold();

@@ -13,7 +13,7 @@ use scuttle::{
 use scuttle_lua_heap::{self as heap, Kind, Metamethod};
 use scuttle_lua_syntax::{List, Reg, Want};
 use scuttle_lua_vm::{
-    CallWord, Prototype, REGISTER_ARGS,
+    CallWord, Intrinsic, Prototype, REGISTER_ARGS,
     feedback::{Entry, Target, Types},
 };
 
@@ -78,7 +78,11 @@ impl Translator<'_, '_, '_> {
         let call = self.or(count, CallWord::new(0, self.is_tail_call()).0 as i64);
         let known = self.known_object(function).unwrap_or(heap::Value::NIL);
         if known.is_kind(Kind::NativeFunction) && !self.is_tail_call() {
-            return self.call_runtime(runtime::call as _, (function, call, args), results);
+            let helper = match Intrinsic::of(known) {
+                Some(Intrinsic::Yield) => runtime::call_yield as _,
+                _ => runtime::call as _,
+            };
+            return self.call_runtime(helper, (function, call, args), results);
         }
         // SAFETY: a prototype starts with its entry, and the model implements the operation.
         let entry = unsafe {

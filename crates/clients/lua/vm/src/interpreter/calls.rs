@@ -4,10 +4,10 @@
 use scuttle_lua_heap::Value;
 
 use super::{Core, Exit, Flow};
-use crate::Prototype;
-use crate::instr::OPEN;
+use crate::instr::{Code, OPEN};
 use crate::native::Native;
 use crate::thread::{Frame, FrameKind, Wanted};
+use crate::{Intrinsic, Prototype};
 
 impl Core<'_> {
     #[inline(always)]
@@ -38,7 +38,7 @@ impl Core<'_> {
         let (callee, origin) = (self.get(func), self.position(func));
         if let Some(closure) = callee.as_closure() {
             let prototype = Prototype::of(closure);
-            if self.fits(prototype, origin) && !prototype.spend_call() {
+            if self.fits(prototype, origin) && self.stays_interpreted(prototype) {
                 self.push_frame(Frame {
                     wanted,
                     ..Frame::new(FrameKind::Lua, origin)
@@ -53,7 +53,7 @@ impl Core<'_> {
             return self.take_results(source, count, origin, wanted);
         }
         match callee.as_closure().map(Prototype::of) {
-            Some(prototype) if !prototype.spend_call() => {
+            Some(prototype) if self.stays_interpreted(prototype) => {
                 self.vm
                     .push_lua_frame(prototype, origin, false)
                     .map_err(|_| Exit::Raised)?;
@@ -80,7 +80,9 @@ impl Core<'_> {
         let (i, Some(native)) = (self.instr(), Native::of(callee)) else {
             return Ok(None);
         };
-        let intrinsic = native.intrinsic.filter(|_| records);
+        let intrinsic = native
+            .intrinsic
+            .filter(|&it| records && it != Intrinsic::Yield);
         if let Some(intrinsic) = intrinsic {
             // SAFETY: they are the op's operands, and only the feedback changes.
             let args = unsafe { self.registers(func, 1, count) };
@@ -109,6 +111,30 @@ impl Core<'_> {
             );
         }
         Ok(Some(first))
+    }
+
+    /// Counts a call of `prototype`, and tells whether it need not go to the driver.
+    #[inline(always)]
+    fn stays_interpreted(&mut self, prototype: Prototype) -> bool {
+        !prototype.spend_call() || self.vm.thread.spend_patience()
+    }
+
+    /// Finishes the current op with the results of its call, from `first` to the top, if it is a
+    /// plain call.
+    #[inline(always)]
+    pub(super) fn finish_call(&mut self, first: usize) -> Flow {
+        let (i, count) = (self.instr(), self.vm.thread.top - first);
+        match i.code {
+            Code::Call | Code::CallOpen => {
+                let (source, to) = (self.slot_pointer(first), self.position(i.a));
+                self.take_results(source, count, to, Wanted(i.c))
+            }
+            Code::TailCall => self.leave(first, count),
+            _ => {
+                self.vm.exit_position = first;
+                Err(Exit::Returned)
+            }
+        }
     }
 
     /// Whether a frame of `prototype` can start at `origin` as the stack is.
@@ -156,7 +182,7 @@ impl Core<'_> {
         self.note_callee(callee);
         if let Some(prototype) = callee.as_closure().map(Prototype::of)
             && self.fits(prototype, origin)
-            && !prototype.spend_call()
+            && self.stays_interpreted(prototype)
         {
             let destination = self.slot_pointer(origin);
             copy_down(self.base.wrapping_add(i.a.into()), destination, count + 1);

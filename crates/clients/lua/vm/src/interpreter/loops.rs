@@ -19,7 +19,11 @@ impl Core<'_> {
     #[inline(always)]
     pub(super) fn loop_header(&mut self) -> Flow {
         let budget = &self.instr().d;
-        budget.set(budget.get().checked_sub(1).ok_or(Exit::General)?);
+        match budget.get().checked_sub(1) {
+            Some(left) => budget.set(left),
+            None if self.vm.thread.spend_patience() => {}
+            None => return Err(Exit::General),
+        }
         self.next()
     }
 

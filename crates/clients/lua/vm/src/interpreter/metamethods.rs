@@ -37,13 +37,14 @@ fn push_metamethod(
     let (caller, pc) = thread.position_of(thread.frame());
     let origin = thread.frame().base() + usize::from(caller.function().live_registers[pc]);
     let data = callee.data();
-    let slots = thread
-        .slots
-        .get_mut(origin..origin + 3 + usize::from(data.frame_size))?;
-    if data.is_vararg || data.params > 2 || callee.spend_call() {
+    let fits = origin + 3 + usize::from(data.frame_size) <= thread.slots.len();
+    if !fits || data.is_vararg || data.params > 2 {
         return None;
     }
-    slots[..3].copy_from_slice(&[handler, a, b]);
+    if callee.spend_call() && !thread.spend_patience() {
+        return None;
+    }
+    thread.slots[origin..origin + 3].copy_from_slice(&[handler, a, b]);
     if event != Metamethod::Index {
         instr.saw_values(a, b);
     }

@@ -22,7 +22,7 @@ use scuttle_lua_syntax::CaptureSource;
 
 use crate::call::Step;
 use crate::instr::{Code, Instr};
-use crate::thread::Frame;
+use crate::thread::{Frame, FrameKind};
 use crate::{ArithOp, Comparison, LuaResult, Prototype, Raised, Vm};
 
 /// Why the loop ends. It has no fields, so that the test after each handler folds away.
@@ -68,6 +68,25 @@ impl Vm {
             return self.step();
         }
         let exit = interpret(self);
+        self.go_on_after(exit)
+    }
+
+    /// Leaves the top frame, a native function's, with the results from `first` to the top, and
+    /// interprets its caller until the driver is needed.
+    #[inline(always)]
+    pub(crate) fn run_after_native(&mut self, first: usize) -> LuaResult<Step> {
+        let step = self.leave_frame(first);
+        if self.thread.is_hooked || self.thread.frame().kind != FrameKind::Lua {
+            return Ok(step);
+        }
+        let mut core = Core::new(self);
+        let exit = match core.finish_call(first) {
+            Ok(()) => {
+                core.save_ip();
+                interpret(self)
+            }
+            Err(exit) => exit,
+        };
         self.go_on_after(exit)
     }
 

@@ -10,6 +10,11 @@ use super::{Switch, Tenancy};
 /// Whether a suspended context's frames can be copied away, and its stack used by another.
 pub(crate) const CAN_SHARE_STACKS: bool = true;
 
+/// Stacks start up to this many cache lines below their mapping's end. Their busy parts would
+/// otherwise all be at one offset in a page, and so in the same few sets of each cache.
+const STAGGER_LINES: usize = 47;
+const LINE_BYTES: usize = 64;
+
 /// A native stack besides the thread's own.
 pub struct Stack(DefaultStack);
 
@@ -19,13 +24,14 @@ impl Stack {
     /// # Errors
     /// If the system has no room for it.
     pub fn new(bytes: usize) -> io::Result<Stack> {
-        DefaultStack::new(bytes).map(Stack)
+        DefaultStack::new(bytes + STAGGER_LINES * LINE_BYTES).map(Stack)
     }
 
     /// The address from which it grows down.
     #[inline]
     pub(crate) fn base(&self) -> usize {
-        self.0.base().get()
+        let end = self.0.base().get();
+        end - (end >> 12) % STAGGER_LINES * LINE_BYTES
     }
 
     /// Calls `work` on this stack. A panic goes on in the caller.
@@ -51,7 +57,9 @@ impl<T: Tenancy, R> Context<T, R> {
     /// dropping.
     #[inline(always)]
     pub unsafe fn new(tenancy: T, body: impl FnOnce(&Yielder, usize) -> R + 'static) -> Self {
-        Context(corosensei::Coroutine::with_stack(Tenant(tenancy), body))
+        let base = StackPointer::new(tenancy.stack().base()).expect("a stack is not at zero");
+        let tenant = Tenant(tenancy, base);
+        Context(corosensei::Coroutine::with_stack(tenant, body))
     }
 
     #[inline(always)]
@@ -85,13 +93,14 @@ pub(crate) fn commit_stack<const BYTES: usize>() {
     }
 }
 
-struct Tenant<T>(T);
+/// A tenancy, and the base of its stack.
+struct Tenant<T>(T, StackPointer);
 
 // SAFETY: it stands for a `DefaultStack`, which the tenancy keeps alive and as its context left it.
 unsafe impl<T: Tenancy> stack::Stack for Tenant<T> {
     #[inline]
     fn base(&self) -> StackPointer {
-        self.0.stack().0.base()
+        self.1
     }
 
     fn limit(&self) -> StackPointer {
