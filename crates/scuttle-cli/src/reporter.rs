@@ -81,17 +81,28 @@ impl Reporter {
         report.count_exit(code.id(), exit);
     }
 
-    /// Ends `sampler`. `activities` name the values of the client's activity byte.
-    pub fn sampled(&self, sampler: Option<Sampler>, activities: &[&str]) {
-        let frame = |frame| match frame {
-            SampledFrame::Compiled { code, inline, .. } => Frame::compiled(code, inline),
-            SampledFrame::Client(at) => Frame::named(&format!("[{}]", activities[usize::from(at)])),
-            SampledFrame::Between => Frame::named("[not compiled]"),
-            _ => Frame::named("[omitted]"),
+    /// Ends `sampler`. `activities` name the values of the client's activity byte, and `name_of` the
+    /// functions on its stack. One without a name is left out.
+    pub fn sampled<'a>(
+        &self,
+        sampler: Option<Sampler>,
+        activities: &[&str],
+        name_of: impl Fn(u64) -> Option<&'a str>,
+    ) {
+        let frame = |frame| {
+            Some(match frame {
+                SampledFrame::Compiled { code, inline, .. } => Frame::compiled(code, inline),
+                SampledFrame::Function(key) => Frame::named(name_of(key)?),
+                SampledFrame::Client(at) => {
+                    Frame::named(&format!("[{}]", activities[usize::from(at)]))
+                }
+                SampledFrame::Between => Frame::named("[not compiled]"),
+                _ => Frame::named("[omitted]"),
+            })
         };
         let mut report = self.report.borrow_mut();
         for sample in sampler.into_iter().flat_map(Sampler::finish) {
-            report.count_samples(sample.stack.into_iter().map(frame), sample.count);
+            report.count_samples(sample.stack.into_iter().filter_map(frame), sample.count);
         }
     }
 

@@ -25,7 +25,7 @@ pub use layout::Layout;
 pub use model::{Answers, Boxing, ObjectModel};
 pub use options::{Forcing, Options};
 pub use scuttle_runtime::{
-    Activation, Code, CodeSpace, Compiled, Entry, Frame, MemoryError, NativeStack, OpenFrame,
-    Sample, SampledFrame, Sampler, StackState, Stacks, TaggedBits, TakenExit, Width, field_of,
-    resume_of,
+    Activation, ClientFrame, ClientStack, Code, CodeSpace, Compiled, Entry, Frame, MemoryError,
+    NativeStack, OpenFrame, Sample, SampledFrame, SampledMemory, Sampler, StackState, Stacks,
+    TaggedBits, TakenExit, Width, field_of, resume_of,
 };

@@ -16,7 +16,7 @@ pub use life::{
     Assumption, Attempt, Deoptimizer, ExitKind, FrameHeap, FrameMarking, Installed, LiveFrame,
     OpenSlots, Policy, Runtime, SlotAt, Statistics, Unit,
 };
-pub use sampler::{Sample, SampledFrame, Sampler};
+pub use sampler::{ClientFrame, ClientStack, Sample, SampledFrame, SampledMemory, Sampler};
 pub use stack::entry::Entry;
 pub use stack::exit::TakenExit;
 pub use stack::open::OpenFrame;

@@ -18,7 +18,7 @@ pub use options::Options;
 use options::Script;
 use scuttle::backend::Code;
 use scuttle_explain::{Compilation, Exit, Recorder, Report};
-use scuttle_lua_vm::{ACTIVITIES, Config, Vm};
+use scuttle_lua_vm::{ACTIVITIES, Config, FunctionKey, Vm};
 use stats::Stats;
 pub use words::keep_equals_signs;
 
@@ -58,9 +58,10 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         // SAFETY: the library, the compiler and `program` keep the rooting rule. The machine stays in
         // its box and on this stack, the compiler is new, and no panic is caught while it lives.
         let mut vm = unsafe { Vm::new(config) };
+        scuttle_lua_lib::open(&mut vm, options.environment());
         let sampler = Reporter::sampler(reporter.as_deref(), || {
             // SAFETY: it is the only sampler, and ends before the machine.
-            unsafe { scuttle_lua_jit::start_sampler(&vm, jit.as_deref()) }
+            unsafe { scuttle_lua_jit::start_sampler(&mut vm, jit.as_deref()) }
         })?;
         let status = run_and_close(&mut vm, options, &outputs);
         let counted = stats_file.map(|file| {
@@ -68,7 +69,8 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
             file.write(&(serde_json::to_string_pretty(&stats)? + "\n"))
         });
         let reported = reporter.map(|reporter| {
-            reporter.sampled(sampler, &ACTIVITIES);
+            let name_of = |key| vm.profiled_name(FunctionKey(key as usize));
+            reporter.sampled(sampler, &ACTIVITIES, name_of);
             let title = path.map_or("scuttle lua".into(), |path| path.to_string_lossy());
             reporter.finish(&title, Report::allocation_remarks)
         });
@@ -102,7 +104,6 @@ impl scuttle_lua_jit::Listener for Reporter {
 }
 
 fn run_and_close(vm: &mut Vm, options: &Options, outputs: &Outputs) -> anyhow::Result<ExitCode> {
-    scuttle_lua_lib::open(vm, options.environment());
     let status = match program::run(vm, options, || outputs.note_loaded()) {
         Err(message) if vm.halted().is_none() => {
             scuttle_lua_lib::flush_output(vm);

@@ -207,7 +207,7 @@ unsafe fn run_watched(
     // SAFETY: the caller's promise.
     let outcome = unsafe { executable.run(args) };
     if let Some(reporter) = reporter {
-        reporter.sampled(sampler, &["runtime"]);
+        reporter.sampled(sampler, &["runtime"], |_| None);
         for (code, id) in executable.taken_exits() {
             reporter.exited(describe_exit(&code, id)?, &code);
         }

@@ -169,10 +169,38 @@ spend(function() load(('x = 1 '):rep(1000)) end)";
         run(&[options, &["--profile", &path, "-e", program]].concat()).prints("");
         std::fs::read_to_string(&path).unwrap()
     };
-    let sorting = format!(";[not compiled];less ((command line):7);{deep};{deep};{deep};{deep} ");
+    let sorting = format!(";table.sort;less ((command line):7);{deep};{deep};{deep};{deep} ");
     let parts = [&*sorting, "[collector] ", "[library] ", "[compiler] "];
     assert_has(&profile(&[]), &parts);
     assert_has(&profile(&["--no-jit"]), &["[interpreter] ", "[collector] "]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_profile_names_interpreted_and_library_functions() {
+    let program = "\
+local function spend(work) local start = os.clock() repeat work() until os.clock() > start + 0.15 end
+local text = ('x'):rep(100000)
+local function search() text:find('.y') end
+local function scan() for _ in text:gmatch('.y') do end end
+local function count() for i = 1, 1e5 do X = i end end
+spend(search) spend(function() pcall(scan) end) coroutine.wrap(spend)(count)
+spend(function() load('local function lost() for i = 1, 1e5 do X = i end end lost()', '=chunk')() end)
+collectgarbage()";
+    let of_both = [
+        "search ((command line):3);string.find;[library] ",
+        "scan ((command line):4);the result of string.gmatch;[library] ",
+    ];
+    assert_has(&written_by("--profile", &["-e", program]), &of_both);
+    let interpreted = written_by("--profile", &["--no-jit", "-e", program]);
+    assert_has(&interpreted, &of_both);
+    let parts = [
+        "the main chunk ((command line):1);spend ((command line):1);search (",
+        ";function@6 ((command line):6);pcall;scan (",
+        "spend ((command line):1);count ((command line):5);[interpreter] ",
+        ";the main chunk (chunk:1);lost (chunk:1);[interpreter] ",
+    ];
+    assert_has(&interpreted, &parts);
 }
 
 #[test]

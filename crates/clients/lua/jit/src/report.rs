@@ -3,15 +3,15 @@
 use crate::{Jit, client::Lua};
 use rustc_hash::FxHashMap;
 use scuttle::{
-    backend::{Code, CodeSpace, Sampler, TakenExit},
+    backend::{ClientFrame, ClientStack, Code, CodeSpace, SampledMemory, Sampler, TakenExit},
     frontend::{Entry, Watcher},
     ir::{self, Position},
 };
 use scuttle_explain::{Compilation, Exit, Recorder, SourceFile, SourceFunction, Span};
 use scuttle_lua_heap::{Heap, Kind, Shape};
 use scuttle_lua_syntax::{Function, Op};
-use scuttle_lua_vm::{Prototype, Vm};
-use std::{cell::RefCell, rc::Rc};
+use scuttle_lua_vm::{ProbedFrame, Prototype, StackProbe, Vm};
+use std::{borrow::Cow, cell::RefCell, ops::ControlFlow, rc::Rc};
 
 /// Hears what is compiled.
 pub trait Listener {
@@ -92,13 +92,17 @@ impl Reports {
     }
 
     fn file_of(&self, prototype: Prototype) -> SourceFile {
-        let (text, source) = (&prototype.function().text, prototype.source());
-        // The short name of a file may lack the start of its path.
-        let name = source.name().strip_prefix(b"@").unwrap_or(source.short());
-        let new = || SourceFile::new(&String::from_utf8_lossy(name), text);
+        let text = &prototype.function().text;
+        let new = || SourceFile::new(&file_name(&prototype), text);
         let mut files = self.files.borrow_mut();
         files.entry(text.as_ptr()).or_insert_with(new).clone()
     }
+}
+
+fn file_name(prototype: &Prototype) -> Cow<'_, str> {
+    let source = prototype.source();
+    // The short name of a file may lack the start of its path.
+    String::from_utf8_lossy(source.name().strip_prefix(b"@").unwrap_or(source.short()))
 }
 
 fn span_of(span: scuttle_lua_syntax::Span) -> Span {
@@ -118,17 +122,44 @@ fn noun_of(op: &Op) -> &'static str {
     }
 }
 
-/// Starts to sample `vm`, whose compiler is `jit`.
+/// Starts to sample `vm`, whose compiler is `jit`. It names the library that is open by now, and the
+/// Lua functions that are loaded later; see [`Vm::profiled_name`].
 ///
 /// # Safety
 /// The sampler ends before the machine does, and the rest is as [`Sampler::start`] asks.
 ///
 /// # Errors
 /// As [`Sampler::start`].
-pub unsafe fn start_sampler(vm: &Vm, jit: Option<&Jit>) -> std::io::Result<Sampler> {
+pub unsafe fn start_sampler(vm: &mut Vm, jit: Option<&Jit>) -> std::io::Result<Sampler> {
     let space = jit.map_or_else(CodeSpace::new, |jit| jit.tiers.runtime().space().clone());
+    let frames = Box::new(InterpretedFrames(vm.start_profiling(profile_name)));
     // SAFETY: a machine stays in its box.
-    unsafe { Sampler::start(&space, Jit::state(vm), Some(vm.activity())) }
+    unsafe { Sampler::start_with(&space, Jit::state(vm), Some(vm.activity()), Some(frames)) }
+}
+
+/// The name that the function's compiled code has in a profile.
+fn profile_name(prototype: Prototype) -> String {
+    let line = prototype.function().first_line.max(1);
+    let name = name_of(prototype, Entry::Call);
+    format!("{name} ({}:{line})", file_name(&prototype))
+}
+
+struct InterpretedFrames(StackProbe);
+
+// SAFETY: a probe is fit for a signal handler.
+unsafe impl ClientStack for InterpretedFrames {
+    fn walk(
+        &self,
+        memory: &mut SampledMemory,
+        visit: &mut dyn FnMut(ClientFrame) -> ControlFlow<()>,
+    ) {
+        let visit = |frame| match frame {
+            ProbedFrame::Function(key) => visit(ClientFrame::Function(key.0 as u64)),
+            ProbedFrame::Activation => visit(ClientFrame::Activation),
+        };
+        // SAFETY: only the sampler has this, which ends before the machine and has stopped it.
+        unsafe { self.0.walk(|address| memory.word(address), visit) }
+    }
 }
 
 pub(crate) fn describe_exit(heap: &Heap, exit: &TakenExit, reason: &str) -> Exit {

@@ -182,7 +182,7 @@ impl Vm {
             })
     }
 
-    fn named_entries(&self, table: Table) -> impl Iterator<Item = (Str, Value)> {
+    pub(crate) fn named_entries(&self, table: Table) -> impl Iterator<Item = (Str, Value)> {
         self.heap
             .entries(table)
             .filter_map(|(key, value)| Some((key.as_string()?, value)))

@@ -105,6 +105,9 @@ struct NativeRecord {
     upvalues: SmallVec<[Value; 1]>,
 }
 
+/// The offset in a native function's record of the address of its code.
+pub(crate) const NATIVE_FUNCTION: usize = std::mem::offset_of!(NativeRecord, native.function);
+
 /// What a call of a native function runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Native {
@@ -185,6 +188,9 @@ impl Vm {
         intrinsic: Option<Intrinsic>,
         upvalues: &[Value],
     ) -> Value {
+        if self.names.is_some() {
+            self.name_new_native(function);
+        }
         let (entry, upvalues) = (self.default_entry, upvalues.into());
         let record = NativeRecord {
             entry,

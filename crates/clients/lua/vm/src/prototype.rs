@@ -17,6 +17,8 @@ use crate::{CompiledData, Source, Vm};
 
 /// The offset of the `entry` word in what a closure or a native function points at.
 pub const FUNCTION_ENTRY: i32 = offset_of!(PrototypeData, entry) as i32;
+/// The offset in a prototype of its [`FunctionKey`](crate::FunctionKey).
+pub(crate) const PROTOTYPE_KEY: usize = offset_of!(PrototypeData, profile_key);
 
 /// The strings of a chunk by the address of their text, which equal literals share. So even a long
 /// one is made only once.
@@ -48,6 +50,8 @@ pub(crate) struct PrototypeData {
     constants: Vec<Value>,
     children: Vec<Prototype>,
     compiled: RefCell<Option<Box<dyn CompiledData>>>,
+    /// Zero unless the machine is profiled.
+    profile_key: Cell<usize>,
 }
 
 /// What the closures of one function share. It never moves, and a handle stays valid while a closure,
@@ -327,8 +331,13 @@ impl Prototype {
             constants,
             children,
             compiled: RefCell::new(None),
+            profile_key: Cell::new(0),
         };
-        Ok(Prototype(vm.heap.new_host(HostKind::Internal, data)))
+        let prototype = Prototype(vm.heap.new_host(HostKind::Internal, data));
+        if let Some(names) = &mut vm.names {
+            prototype.data().profile_key.set(names.key_of(prototype).0);
+        }
+        Ok(prototype)
     }
 }
 

@@ -14,6 +14,7 @@ use crate::activity::Activity;
 use crate::call::{refuse_pcall, refuse_xpcall};
 use crate::coroutine::Pool;
 use crate::garbage::Garbage;
+use crate::profile::Names;
 use crate::thread::{FrameKind, Thread};
 use crate::{Compiler, Coroutine, Interrupter, Intrinsic, LuaResult, Stack};
 
@@ -108,6 +109,7 @@ pub struct Vm {
     native_stack_bytes: usize,
     is_finalizing: bool,
     pub(crate) activity: AtomicU8,
+    pub(crate) names: Option<Box<Names>>,
     on_finalizer_error: fn(&mut Vm, Value),
     /// The library's own state. It is not traced; see [`Vm::new_root`].
     pub library_state: Option<Box<dyn std::any::Any>>,
@@ -180,6 +182,7 @@ impl Vm {
             native_stack_bytes,
             is_finalizing: false,
             activity: AtomicU8::new(Activity::Library as u8),
+            names: None,
             on_finalizer_error: |_, _| {},
             library_state: None,
             aliased: std::marker::PhantomPinned,

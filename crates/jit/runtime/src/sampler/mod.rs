@@ -1,7 +1,8 @@
-//! A sampling profiler for compiled code.
+//! A sampling profiler for compiled code, and for the frames of a client's interpreter.
 //!
 //! The signal handler allocates nothing: it counts stacks in a tree whose room is reserved.
 
+mod memory;
 mod unwind;
 
 cfg_select! {
@@ -22,9 +23,11 @@ cfg_select! {
 use crate::{CodeSpace, StackState};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::{fmt, io};
+use std::{fmt, io, ops::ControlFlow};
 use system::Timer;
 use unwind::{Registers, Unwinder};
+
+pub use memory::SampledMemory;
 
 /// How many frames of distinct stacks there is room for.
 const MOST_NODES: usize = 200_000;
@@ -50,7 +53,7 @@ pub struct Sampler(Timer<Tally>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sample {
-    /// From the oldest compiled frame in. Only the running stack is seen, and of it at most the
+    /// From the oldest frame in. Only the running stack is seen, and of it at most the
     /// innermost 256 frames.
     pub stack: Vec<SampledFrame>,
     /// Milliseconds of CPU time.
@@ -71,10 +74,38 @@ pub enum SampledFrame {
     },
     /// The client's own code was running, and its activity byte had this value.
     Client(u8),
-    /// Frames of the client's, which called the compiled code after them.
+    /// Frames of the client's, which called the compiled code after them. Only a sampler without a
+    /// [`ClientStack`] gives this.
     Between,
     /// Frames that there was no room for.
     Omitted,
+    /// A frame that the [`ClientStack`] has given as a [function](ClientFrame::Function).
+    Function(u64),
+}
+
+/// The frames that a client keeps itself, such as those of interpreted and library functions.
+///
+/// # Safety
+/// [`walk`](Self::walk) is fit for a signal handler that has stopped the thread at any instruction: it
+/// does not allocate, lock or panic, and follows no pointer that the thread may be changing.
+pub unsafe trait ClientStack {
+    /// Visits the frames of the running stack, innermost first, until `visit` breaks.
+    fn walk(
+        &self,
+        memory: &mut SampledMemory,
+        visit: &mut dyn FnMut(ClientFrame) -> ControlFlow<()>,
+    );
+}
+
+/// One level of a [`ClientStack`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClientFrame {
+    /// A function, by a number that the client can name after the run.
+    Function(u64),
+    /// The place of one [activation](crate::Activation)'s compiled frames. The client notes it before
+    /// it enters the code, and until after it has left.
+    Activation,
 }
 
 impl Sampler {
@@ -93,7 +124,24 @@ impl Sampler {
         state: &StackState,
         activity: Option<&AtomicU8>,
     ) -> io::Result<Self> {
-        let unwinder = Unwinder::new(space.clone())?;
+        // SAFETY: the caller makes the same promise.
+        unsafe { Self::start_with(space, state, activity, None) }
+    }
+
+    /// The same, but the samples also have the frames of `client`, if there is one.
+    ///
+    /// # Safety
+    /// As for [`start`](Self::start).
+    ///
+    /// # Errors
+    /// As for [`start`](Self::start).
+    pub unsafe fn start_with(
+        space: &CodeSpace,
+        state: &StackState,
+        activity: Option<&AtomicU8>,
+        client: Option<Box<dyn ClientStack>>,
+    ) -> io::Result<Self> {
+        let unwinder = Unwinder::new(space.clone(), client)?;
         let (mut nodes, mut children) = (Vec::new(), FxHashMap::default());
         nodes.try_reserve_exact(MOST_NODES)?;
         children.try_reserve(MOST_NODES)?;

@@ -1,17 +1,17 @@
-//! Finding the compiled frames of a thread that has been stopped at any instruction.
+//! Finding the frames of a thread that has been stopped at any instruction.
 //!
 //! Nothing on the stack is trusted. The kernel reads it, so a wild pointer only ends the walk, and
 //! a frame counts only if its return address is in installed code.
 
-use super::{SampledFrame, system};
+use super::{ClientFrame, ClientStack, SampledFrame, SampledMemory};
 use crate::platform::CALL_PUSHES_RETURN_ADDRESS;
 use crate::{Code, CodeSpace, NativeStack};
-use std::io;
+use std::{io, ops::ControlFlow};
 
 const MOST_FRAMES: usize = 256;
+/// Half of them may be activations.
+const MOST_CLIENT_FRAMES: usize = 2 * MOST_FRAMES + 2;
 const WORD: usize = size_of::<usize>();
-/// A page is at least this large, so all of a block can be read if any of it can.
-const BLOCK_WORDS: usize = 4096 / WORD;
 /// How much stack a helper that cannot collect is taken to use at most.
 const HELPER_WORDS: usize = 32;
 /// Code that is built with branch protection signs return addresses in the bits above these.
@@ -28,11 +28,11 @@ pub(super) struct Registers {
 
 pub(super) struct Unwinder {
     space: CodeSpace,
-    reader: system::Reader,
+    memory: SampledMemory,
     frames: Vec<SampledFrame>,
-    block: [usize; BLOCK_WORDS],
-    /// The address that `block` has been read from.
-    block_start: Option<usize>,
+    client: Option<Box<dyn ClientStack>>,
+    /// The client's frames that have not been added yet, innermost last.
+    client_frames: Vec<ClientFrame>,
 }
 
 /// A frame of compiled code.
@@ -44,13 +44,13 @@ struct Found {
 }
 
 impl Unwinder {
-    pub fn new(space: CodeSpace) -> io::Result<Self> {
+    pub fn new(space: CodeSpace, client: Option<Box<dyn ClientStack>>) -> io::Result<Self> {
         Ok(Self {
             space,
-            reader: system::Reader::new()?,
+            memory: SampledMemory::new()?,
             frames: Vec::with_capacity(MOST_FRAMES + 1),
-            block: [0; BLOCK_WORDS],
-            block_start: None,
+            client,
+            client_frames: Vec::with_capacity(MOST_CLIENT_FRAMES),
         })
     }
 
@@ -62,11 +62,17 @@ impl Unwinder {
         activity: u8,
     ) -> &[SampledFrame] {
         self.frames.clear();
-        self.block_start = None;
+        self.memory.clear();
+        self.read_client_frames(stack);
         match self.found(at.program_counter, at.frame_pointer) {
-            Some(running) => self.add_running(running, at),
+            Some(running) => {
+                self.add_running(running, at);
+                // The client's frames above running code are those of a call that has just ended.
+                while let Some(ClientFrame::Function(_)) = self.client_frames.pop() {}
+            }
             None => {
                 self.push(SampledFrame::Client(activity));
+                self.add_client_frames();
                 let waiting = self.newest_waiting(at, stack);
                 self.add_callers(waiting);
             }
@@ -75,14 +81,61 @@ impl Unwinder {
             && let Some(outer) = self.outer(stack).filter(|it| it.outer != 0)
         {
             stack = outer;
-            self.push(SampledFrame::Between);
+            match self.client {
+                Some(_) => self.add_client_frames(),
+                None => self.push(SampledFrame::Between),
+            }
             let waiting = self.waiting_at(stack.walk_start);
             self.add_callers(waiting);
+        }
+        while !self.client_frames.is_empty() {
+            self.add_client_frames();
         }
         if self.frames.is_empty() {
             self.push(SampledFrame::Client(activity));
         }
         &self.frames
+    }
+
+    fn read_client_frames(&mut self, stack: NativeStack) {
+        let Some(client) = &self.client else {
+            return;
+        };
+        let frames = &mut self.client_frames;
+        client.walk(&mut self.memory, &mut |frame| {
+            if frames.len() == MOST_CLIENT_FRAMES {
+                return ControlFlow::Break(());
+            }
+            frames.push(frame);
+            ControlFlow::Continue(())
+        });
+        frames.reverse();
+        // The client may have noted an activation that it has yet to enter, or has left.
+        let is_activation = |frame: &ClientFrame| *frame == ClientFrame::Activation;
+        let noted = frames.iter().filter(|it| is_activation(it)).count();
+        if let Some(innermost) = frames.iter().rposition(is_activation)
+            && !self.has_activations(stack, noted)
+        {
+            self.client_frames.remove(innermost);
+        }
+    }
+
+    /// Whether `stack` has at least `count` activations.
+    fn has_activations(&mut self, mut stack: NativeStack, count: usize) -> bool {
+        for _ in 0..count {
+            match self.outer(stack) {
+                Some(outer) => stack = outer,
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Adds the client's frames up to the next activation.
+    fn add_client_frames(&mut self) {
+        while let Some(ClientFrame::Function(key)) = self.client_frames.pop() {
+            self.push(SampledFrame::Function(key));
+        }
     }
 
     fn push(&mut self, frame: SampledFrame) {
@@ -196,11 +249,6 @@ impl Unwinder {
     }
 
     fn word(&mut self, address: usize) -> Option<usize> {
-        let start = address - address % (BLOCK_WORDS * WORD);
-        if self.block_start != Some(start) {
-            self.block_start = self.reader.read(start, &mut self.block).then_some(start);
-        }
-        self.block_start
-            .map(|start| self.block[(address - start) / WORD])
+        self.memory.word(address)
     }
 }
