@@ -10,7 +10,7 @@ pub struct Args {
     /// What to fuzz
     #[arg(value_enum, default_values_t = [Target::Ir, Target::Mutate, Target::Lua])]
     targets: Vec<Target>,
-    /// How many inputs each target tries [default: 200000, or 20000 for lua]
+    /// How many inputs each target tries [default: 200000; 20000 for lua, 500 for lua-work]
     #[arg(long, value_name = "N")]
     programs: Option<u64>,
     /// The first seed
@@ -28,7 +28,7 @@ pub struct Args {
     /// For lua: compare with lua5.4 too
     #[arg(long)]
     reference: bool,
-    /// For lua: use this binary instead of building one
+    /// For lua and lua-work: use this binary instead of building one
     #[arg(long, value_name = "FILE")]
     scuttle: Option<PathBuf>,
 }
@@ -41,6 +41,8 @@ enum Target {
     Mutate,
     /// Generated Lua: interpreted against compiled and stressed runs
     Lua,
+    /// Generated Lua: compiled runs that do far more work than interpreted ones
+    LuaWork,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -49,13 +51,11 @@ pub fn run(args: &Args) -> Result<()> {
             Target::Ir => (checker(args), 200_000),
             Target::Mutate => (fuzzer("mutate")?, 200_000),
             Target::Lua => {
-                let mut command = fuzzer("lua")?;
-                command
-                    .arg("--scuttle")
-                    .arg(workspace::scuttle(args.scuttle.as_deref())?);
+                let mut command = lua_fuzzer("lua", args)?;
                 command.args(args.reference.then_some("--reference"));
                 (command, 20_000)
             }
+            Target::LuaWork => (lua_fuzzer("lua-work", args)?, 500),
         };
         let counts = [
             ("--programs", args.programs.or(Some(usual_count))),
@@ -92,5 +92,13 @@ fn fuzzer(task: &str) -> Result<Command> {
     command
         .args([task, "--findings"])
         .arg(workspace::output_dir("findings")?);
+    Ok(command)
+}
+
+fn lua_fuzzer(task: &str, args: &Args) -> Result<Command> {
+    let mut command = fuzzer(task)?;
+    command
+        .arg("--scuttle")
+        .arg(workspace::scuttle(args.scuttle.as_deref())?);
     Ok(command)
 }

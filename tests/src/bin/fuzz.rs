@@ -2,10 +2,12 @@
 
 use clap::{Args, Parser};
 use scuttle_tests::{
-    Mode, Scuttle, lua_programs,
+    Mode, Scuttle,
+    lua_programs::{self, work::Work},
     mutation::{Fuzzer, Target},
 };
 use std::{
+    collections::BTreeMap,
     error::Error,
     fs,
     path::PathBuf,
@@ -27,6 +29,14 @@ enum Task {
         /// Compare with lua5.4 too
         #[arg(long)]
         reference: bool,
+    },
+    /// Look for generated Lua programs that do far more work compiled than interpreted
+    LuaWork {
+        #[command(flatten)]
+        extent: Extent,
+        /// The scuttle binary
+        #[arg(long)]
+        scuttle: PathBuf,
     },
     /// Print a generated Lua program
     PrintLua { seed: u64 },
@@ -61,11 +71,15 @@ impl Extent {
             .take_while(move |_| start.elapsed() < time / shares)
     }
 
-    fn fail(&self, name: &str, input: &[u8], message: impl std::fmt::Display) -> Fallible {
+    fn save(&self, name: &str, input: &[u8]) -> Fallible<PathBuf> {
         fs::create_dir_all(&self.findings)?;
         let path = self.findings.join(name);
         fs::write(&path, input)?;
-        Err(format!("{}: {message}", path.display()).into())
+        Ok(path)
+    }
+
+    fn fail(&self, name: &str, input: &[u8], message: impl std::fmt::Display) -> Fallible {
+        Err(format!("{}: {message}", self.save(name, input)?.display()).into())
     }
 }
 
@@ -110,6 +124,45 @@ fn lua(extent: &Extent, scuttle: &Scuttle, reference: bool) -> Fallible {
     Ok(())
 }
 
+/// Saves every finding, and then shrinks the shortest of each kind.
+fn lua_work(extent: &Extent, scuttle: &Scuttle) -> Fallible {
+    let (mut programs, mut hot) = (0, 0);
+    let mut findings = BTreeMap::<_, Vec<String>>::new();
+    for seed in extent.seeds(1) {
+        let source = lua_programs::generate_hot(seed);
+        let work = Work::measure(scuttle, &source)?;
+        if !work.agrees() {
+            let message = "a run fails, or --foreground differs from the interpreter";
+            return extent.fail(&format!("{seed}.hot.lua"), source.as_bytes(), message);
+        }
+        for excess in work.excesses() {
+            let path = extent.save(&format!("{seed}.{}.lua", excess.kind), source.as_bytes())?;
+            println!("{}: {excess}", path.display());
+            findings
+                .entry(excess.kind)
+                .or_default()
+                .push(source.clone());
+        }
+        programs += 1;
+        hot += u32::from(work.is_hot());
+    }
+    println!("{programs} Lua programs, {hot} of them hot enough to be compiled");
+    for (kind, sources) in &findings {
+        let shortest = sources.iter().min_by_key(|source| source.len());
+        let small = kind.shrink(scuttle, shortest.expect("a kind has a finding"))?;
+        let path = extent.save(&format!("{kind}.lua"), small.as_bytes())?;
+        println!(
+            "{kind}: {} programs, such as {}",
+            sources.len(),
+            path.display()
+        );
+    }
+    match findings.is_empty() {
+        true => Ok(()),
+        false => Err("compiled runs do needless work".into()),
+    }
+}
+
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Mutate(extent) => mutate(&extent),
@@ -119,6 +172,8 @@ fn main() -> ExitCode {
             reference,
         } => (fs::canonicalize(scuttle).map_err(Into::into))
             .and_then(|path| lua(&extent, &Scuttle(path), reference)),
+        Task::LuaWork { extent, scuttle } => (fs::canonicalize(scuttle).map_err(Into::into))
+            .and_then(|path| lua_work(&extent, &Scuttle(path))),
         Task::PrintLua { seed } => {
             print!("{}", lua_programs::generate(seed));
             Ok(())

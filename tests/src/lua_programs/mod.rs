@@ -8,6 +8,7 @@
 mod expressions;
 mod shrink;
 mod statements;
+pub mod work;
 
 use crate::{Mode, Run, Scuttle};
 use fastrand::Rng;
@@ -15,6 +16,9 @@ use std::{fmt, io};
 
 const PRELUDE: &str = include_str!("prelude.lua");
 const STEPS: u32 = 400;
+/// The steps of a hot program, and the step from which nothing new happens in it.
+const HOT_STEPS: u32 = 20_000;
+const HOT_SETTLED: u32 = 4000;
 
 /// The most statements that one call of a function may run, roughly.
 const COST_LIMIT: u32 = 300;
@@ -95,12 +99,30 @@ struct Writer {
     weights: Vec<u32>,
     /// How often an expression changes type at some step, in percent.
     volatility: u32,
+    steps: u32,
+    /// The step by which all that is rare has happened once.
+    settled: u32,
 }
 
 /// The program that `seed` stands for.
 pub fn generate(seed: u64) -> String {
+    write(seed, STEPS, STEPS)
+}
+
+/// The same, but it goes on long enough for its [work] to be judged.
+pub fn generate_hot(seed: u64) -> String {
+    write(seed, HOT_STEPS, HOT_SETTLED)
+}
+
+fn driver_loop(steps: u32) -> String {
+    format!("for i = 1, {steps} do step = i")
+}
+
+fn write(seed: u64, steps: u32, settled: u32) -> String {
     let mut rng = Rng::with_seed(seed);
     let mut writer = Writer {
+        steps,
+        settled,
         weights: statements::draw_weights(&mut rng),
         volatility: [0, 1, 3, 8][rng.usize(..4)],
         rng,
@@ -165,7 +187,7 @@ impl Writer {
             }
             writer.define();
             writer.define();
-            writer.block(format!("for i = 1, {STEPS} do step = i"), "end", |writer| {
+            writer.block(driver_loop(writer.steps), "end", |writer| {
                 writer.declare_as("i", Kind::Int);
                 for _ in 0..writer.rng.usize(..3) {
                     writer.upset();
@@ -200,7 +222,7 @@ impl Writer {
     }
 
     fn late_step(&mut self) -> u32 {
-        self.rng.u32(STEPS * 5 / 8..STEPS)
+        self.rng.u32(self.settled * 5 / 8..self.settled)
     }
 
     /// A condition that first holds after the code has been compiled.

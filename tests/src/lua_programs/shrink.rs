@@ -1,4 +1,4 @@
-//! Making a differing Lua program small.
+//! Making a Lua program small.
 
 use super::{Difference, PRELUDE, Totals, compare};
 use crate::Scuttle;
@@ -27,6 +27,46 @@ impl Difference {
         }
         Ok(self)
     }
+}
+
+/// Removes statements for as long as `holds` is true of the rest. An error that a program catches
+/// would be work of another kind, so results and the definitions that are in use stay.
+pub(super) fn without_new_errors(
+    source: &str,
+    mut holds: impl FnMut(&str) -> io::Result<bool>,
+) -> io::Result<String> {
+    let mut lines = Vec::from_iter(source.lines());
+    for at in (0..lines.len()).rev() {
+        let mut rest = lines.clone();
+        rest.drain(at..statement_end(&lines, at));
+        let (line, names) = (lines[at].trim_start(), defined_names(lines[at]));
+        let is_used = |name: &&str| rest.iter().any(|line| words(line).any(|it| it == *name));
+        let is_candidate = match at < PRELUDE.lines().count() {
+            true => !names.is_empty() && line == lines[at],
+            false => {
+                !["return", "end", "else", "until"].contains(&words(line).next().unwrap_or(""))
+            }
+        };
+        if is_candidate && !names.iter().any(is_used) && holds(&(rest.join("\n") + "\n"))? {
+            lines = rest;
+        }
+    }
+    Ok(lines.join("\n") + "\n")
+}
+
+/// The variables or the function that `line` starts by defining.
+fn defined_names(line: &str) -> Vec<&str> {
+    let line = line.trim_start();
+    if !line.starts_with("local ") && !line.starts_with("function ") {
+        return Vec::new();
+    }
+    let head = line.split(['=', '(']).next().unwrap_or(line);
+    Vec::from_iter(words(head).filter(|word| !["local", "function"].contains(word)))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let parts = text.split(|it: char| !it.is_alphanumeric() && it != '_');
+    parts.filter(|word| !word.is_empty())
 }
 
 /// The line after the statement that starts at `start`.

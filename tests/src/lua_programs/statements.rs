@@ -1,6 +1,6 @@
 //! Statements. Each takes one line, or is a block whose content is indented.
 
-use super::{Body, COST_LIMIT, Kind, Writer};
+use super::{Body, COST_LIMIT, Kind, STEPS, Writer};
 use fastrand::Rng;
 
 type Statement = fn(&mut Writer);
@@ -182,7 +182,8 @@ impl Writer {
 
     /// Reads or changes a frame from a callee, often enough that the call is compiled.
     fn reflect(&mut self) {
-        let period = self.rng.u32(20..120);
+        // It exits, so a longer program does it no more often in all.
+        let period = self.rng.u32(20..120) * (self.steps / STEPS);
         let line = if self.chance(50) {
             let level = self.rng.u8(1..3);
             format!("pass(step % {period} == 0 and dump_frame or type)({level})")
