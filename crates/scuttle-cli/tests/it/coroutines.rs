@@ -49,6 +49,21 @@ fn coroutines_that_do_much_get_stacks_and_pass_them_on() {
 }
 
 #[test]
+fn coroutines_that_end_before_they_have_paid_for_a_stack_seldom_get_one() {
+    let source = "
+        local function task()
+          for i = 1, 1500 do if i % 300 == 0 then coroutine.yield() end end
+          Done = (Done or 0) + 1
+        end
+        local tasks = {}
+        for i = 1, 3000 do tasks[i] = coroutine.wrap(task) end
+        for _ = 1, 6 do for i = 1, #tasks do tasks[i]() end end
+        print(Done)";
+    let [_, compiled] = runs(source, "3000\n");
+    assert!(compiled.count("coroutine_stacks") < 250);
+}
+
+#[test]
 fn a_coroutine_that_ends_leaves_little_garbage() {
     let source = "
         local sum = 0

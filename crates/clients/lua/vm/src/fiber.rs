@@ -173,6 +173,12 @@ impl Fibers {
         self.used() > self.few
     }
 
+    /// Whether every private stack that there may be is in use.
+    #[inline(always)]
+    pub fn are_exhausted(&self) -> bool {
+        self.used() >= self.max_private
+    }
+
     #[inline(always)]
     pub fn take_idle(&mut self) -> Option<Box<Fiber>> {
         let mut fiber = self.idle.pop()?;
@@ -268,7 +274,9 @@ impl Fibers {
         }
         // Where there is a shared stack to fall back on, private ones take at most half of what is left.
         let taken = usize::from(CAN_SHARE_STACKS) * count * COROUTINE_STACK_BYTES;
-        if system_has_room(SYSTEM_RESERVE + taken)
+        // Asking costs as much as a stack does, and the reserve has room for the ones in between.
+        let must_ask = count < FEW_STACKS || count.is_multiple_of(8);
+        if (!must_ask || system_has_room(SYSTEM_RESERVE + taken))
             && let Ok(stack) = Stack::new(COROUTINE_STACK_BYTES)
         {
             self.mapped += 1;

@@ -42,6 +42,9 @@ pub(crate) struct CoroutineState {
     function: Value,
     /// The error that killed it, until it is closed.
     failure: Option<Value>,
+    /// What it must interpret to earn a native stack, and its patience in this resumption; see [`pool`].
+    debt: u32,
+    given_patience: u32,
     /// How much of its memory the heap knows of.
     counted_bytes: Cell<usize>,
     compiler: Option<Rc<dyn Compiler>>,
@@ -88,6 +91,8 @@ impl Coroutine {
             resumer: None,
             function,
             failure: None,
+            debt: pool::OWN_STACK_COST,
+            given_patience: 0,
             counted_bytes: Cell::new(0),
             compiler,
         };

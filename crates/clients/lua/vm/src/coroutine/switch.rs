@@ -30,7 +30,8 @@ impl Vm {
         self.switch_into(coroutine);
         // SAFETY: the fiber is this machine's, of which no part is borrowed.
         let stop = unsafe { self.pool.fibers.stacks().run(&mut fiber, count) };
-        self.pool.return_patience(&mut self.thread);
+        let state = coroutine.state_mut(&mut self.heap);
+        self.pool.settle(state, &mut self.thread);
         let Stop { count, reason } = stop;
         if reason == Reason::Suspended {
             self.thread.needs_counting |= self.pool.fibers.note_depth(&mut fiber);
@@ -147,8 +148,8 @@ impl Vm {
     #[inline(always)]
     fn idle_fiber(&mut self, coroutine: Coroutine) -> Option<Box<Fiber>> {
         let vm = NonNull::from(&mut *self);
-        let thread = coroutine.state_mut(&mut self.heap).thread_mut();
-        self.pool.take_fiber(thread, vm)
+        self.pool
+            .take_fiber(coroutine.state_mut(&mut self.heap), vm)
     }
 
     /// Every stack is taken, but some may be by coroutines that nothing can resume.
