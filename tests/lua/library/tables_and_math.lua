@@ -65,4 +65,8 @@ math.random(2, 1)
 math.random(-1)
 math.random(1, 2, 3)
 math.randomseed(1.5)
+edited(table.insert, setmetatable({ 1, 2, 3 }, { __index = { [4] = "x" } }), 2, "new")
+edited(table.remove, setmetatable({ 1, nil, 3, 4 }, { __index = { [2] = "inherited" } }), 1)
+edited(table.insert, setmetatable({ 1, 2, 3 }, { __newindex = function() end }), 1, "new")
+edited(table.remove, setmetatable({ 1, 2, 3 }, { __len = function() return 2 end }), 1)
 ]==]

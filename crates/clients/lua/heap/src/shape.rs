@@ -174,10 +174,12 @@ impl Shape {
         (self.0 >> CAPTURES_SHIFT) as usize & 0xFF
     }
 
+    #[inline(always)]
     pub(crate) const fn of(kind: Kind) -> Shape {
         Shape(kind as u32)
     }
 
+    #[inline(always)]
     pub(crate) const fn empty_table(inline_slots: usize) -> Shape {
         Shape::of(Kind::Table).with_inline_slots(inline_slots)
     }

@@ -125,7 +125,8 @@ pub(crate) enum ConstantKey {
     Bool(bool),
     Int(i64),
     Float(u64),
-    String(Name),
+    /// The address of the text, which the lexer has interned and the constant keeps alive.
+    String(*const u8),
 }
 
 impl From<&Constant> for ConstantKey {
@@ -135,7 +136,7 @@ impl From<&Constant> for ConstantKey {
             Constant::Bool(value) => Self::Bool(*value),
             Constant::Int(value) => Self::Int(*value),
             Constant::Float(value) => Self::Float(value.to_bits()),
-            Constant::String(text) => Self::String(text.clone()),
+            Constant::String(text) => Self::String(text.as_ptr()),
         }
     }
 }
