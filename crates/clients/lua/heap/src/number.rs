@@ -107,7 +107,7 @@ pub fn modulo(dividend: i64, divisor: i64) -> Option<i64> {
 /// Both magnitudes are whole multiples of one power of two, so the remainder is that of the two
 /// integers, times that power. It is below the divisor's integer, which has at most 53 bits, and so
 /// neither converting nor scaling it rounds.
-#[inline]
+#[inline(never)]
 pub fn float_remainder(dividend: f64, divisor: f64) -> f64 {
     const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
     const LEADING_ONE: u64 = 1 << FRACTION_BITS;

@@ -158,7 +158,6 @@ fn population(values: &[Value]) -> usize {
 }
 
 /// How many of the first `values` are nil, rounded down to whole runs.
-#[inline(never)]
 pub(super) fn leading_nils(values: &[Value]) -> usize {
     let is_nil =
         |run: &&[Value; NIL_RUN]| run.iter().fold(0, |all, it| all | it.0 ^ layout::NIL) == 0;

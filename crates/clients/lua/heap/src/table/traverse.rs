@@ -38,6 +38,18 @@ impl Heap {
     /// The key and value of the first entry from `cursor` on, and the cursor after it.
     #[inline(always)]
     pub fn next(&self, table: Table, cursor: Cursor) -> Option<(Cursor, Value, Value)> {
+        match self.array_values(table).get(cursor.0 as usize) {
+            Some(value) if value.is_nil() => self.next_after_hole(table, cursor),
+            Some(&value) => {
+                let key = cursor.0 + 1;
+                Some((Cursor(key), Value::length(key as usize), value))
+            }
+            None => self.next_beyond_array(table, cursor.0.max(NAMED)),
+        }
+    }
+
+    #[inline(never)]
+    fn next_after_hole(&self, table: Table, cursor: Cursor) -> Option<(Cursor, Value, Value)> {
         let values = self.array_values(table);
         let mut index = cursor.0 as usize;
         while let Some(&value) = values.get(index) {
