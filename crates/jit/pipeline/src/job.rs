@@ -6,6 +6,7 @@ use crate::{
     options::{Options, Verify},
     passes::{Pass, SimplifyAndForward},
     pipeline::{INLINING_ROUNDS, PROVE_CALLEES, Phase, REVEAL_CALLEES, Rounds, Schedule, Step},
+    trial::Trial,
 };
 use scuttle_inline::{Callees, Inliner, Round, Scope};
 use scuttle_ir::{
@@ -180,10 +181,19 @@ impl<'a> Job<'a> {
     fn run_rounds(&mut self, steps: &[Step], limits: Rounds) {
         let mut copying = 0;
         let mut since_copy = 0;
+        let mut trial: Option<Trial> = None;
         'rounds: while since_copy < limits.between_copies {
             for step in steps {
-                if step.pass.copies() && (copying == limits.copying || !self.may_copy(limits)) {
-                    continue;
+                if step.pass.copies() {
+                    if copying == limits.copying || !self.may_copy(limits) {
+                        continue;
+                    }
+                    trial.take_if(|it| it.has_paid(self.function, &self.workspace));
+                    let trial =
+                        trial.get_or_insert_with(|| Trial::start(self.function, &self.workspace));
+                    if trial.is_over(limits) {
+                        break 'rounds;
+                    }
                 }
                 match self.run_step(step) {
                     Outcome::Unchanged => continue,
@@ -191,11 +201,17 @@ impl<'a> Job<'a> {
                     Outcome::Copied(_) => {
                         copying += 1;
                         since_copy = 0;
+                        trial.iter_mut().for_each(|it| it.count_round(self.size()));
                     }
                 }
                 continue 'rounds;
             }
-            return;
+            break;
+        }
+        if let Some(trial) = trial.filter(|it| !it.has_paid(self.function, &self.workspace))
+            && trial.undo(self.function, &mut self.workspace)
+        {
+            self.note(Pass::TailDup, Outcome::Graph);
         }
     }
 

@@ -12,6 +12,7 @@ mod options;
 pub mod pass_options;
 mod passes;
 mod pipeline;
+mod trial;
 
 pub use error::Error;
 #[cfg(feature = "native")]

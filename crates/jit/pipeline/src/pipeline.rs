@@ -41,7 +41,7 @@ pub(crate) enum Schedule {
     /// Each step runs once.
     Once,
     /// A step that changes the function starts the phase again. Code is copied only while something
-    /// keeps an object from being removed.
+    /// keeps an object from being removed, and [on trial](crate::trial).
     ForObjects(Rounds),
 }
 
@@ -50,6 +50,10 @@ pub(crate) enum Schedule {
 pub(crate) struct Rounds {
     /// How many rounds may copy code.
     pub copying: usize,
+    /// How many of those may follow each other without the function allocating less.
+    pub without_gain: usize,
+    /// The same in instructions, adding up the function's size after each. Two are always allowed.
+    pub instructions_without_gain: usize,
     /// How many in a row may change the function without copying.
     pub between_copies: usize,
     /// Nothing is copied in a function with more instructions, since each round walks all of them.
@@ -73,6 +77,8 @@ pub(crate) const PHASES: &[Phase] = &[
         name: "objects",
         schedule: Schedule::ForObjects(Rounds {
             copying: 12,
+            without_gain: 5,
+            instructions_without_gain: 3500,
             between_copies: 3,
             max_size: 20_000,
         }),
