@@ -16,7 +16,7 @@ pub struct Optimizing {
     #[arg(long, value_name = "N")]
     pub fuel: Option<u64>,
 
-    /// Say what became of each allocation and why, on standard error
+    /// Say what became of each allocation and why, and where compiled code is slow, on standard error
     #[arg(long)]
     pub remarks: bool,
 

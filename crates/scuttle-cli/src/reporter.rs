@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use scuttle::backend::{Code, SampledFrame, Sampler};
-use scuttle_explain::{Compilation, Exit, Frame, Recorder, Report};
+use scuttle_explain::{Compilation, Exit, Frame, Recorder, Refusal, Report};
 
 use crate::flags::{Optimizing, Watching};
 use crate::output::{OutputFile, Outputs};
@@ -45,7 +45,7 @@ impl Reporter {
     }
 
     pub fn hears_exits(&self) -> bool {
-        self.trace_deopt || self.page.is_some()
+        self.remarks || self.trace_deopt || self.page.is_some()
     }
 
     /// What `start` gives, if `reporter` is to write a profile.
@@ -71,6 +71,10 @@ impl Reporter {
             file.write_all(line.as_bytes()).ok();
         }
         self.optimized(code.id(), compilation);
+    }
+
+    pub fn refused(&self, refusal: Refusal) {
+        self.report.borrow_mut().add_refusal(refusal);
     }
 
     pub fn exited(&self, exit: Exit, code: &Code) {
@@ -114,6 +118,7 @@ impl Reporter {
                 "" => "remark: no allocation was compiled\n",
                 text => text,
             });
+            say(&report.slowness_remarks());
         }
         let profile = self.profile.as_ref().map(|it| it.write(&report.profile()));
         let page = self.page.as_ref().map(|it| it.write(&report.page(title)));

@@ -1,11 +1,15 @@
 //! What a client chooses for one compilation.
 
-use scuttle_ir::Inst;
+use rustc_hash::FxHashSet;
+use scuttle_ir::{FunctionId, Inst, Position};
 
 /// What differs from one compilation to the next.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) resume: Option<usize>,
+    pub(crate) detour: Option<usize>,
+    pub(crate) unwind: Option<usize>,
+    pub(crate) handlers: FxHashSet<(FunctionId, Position)>,
     pub(crate) forcing: Forcing,
     pub(crate) max_live_values: usize,
 }
@@ -14,6 +18,9 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             resume: None,
+            detour: None,
+            unwind: None,
+            handlers: FxHashSet::default(),
             forcing: Forcing::Never,
             max_live_values: 32,
         }
@@ -27,6 +34,33 @@ impl Options {
     #[must_use]
     pub const fn with_resume(mut self, address: usize) -> Self {
         self.resume = Some(address);
+        self
+    }
+
+    /// Makes the function start with a poll that needs no exit. If the stack pointer is below the
+    /// [limit](crate::Abi::with_stack_limit), it tail-calls the compiled function at `address`, which has
+    /// its signature, with its own arguments.
+    #[must_use]
+    pub const fn with_detour(mut self, address: usize) -> Self {
+        self.detour = Some(address);
+        self
+    }
+
+    /// Lets errors pass without an exit. When a call that [may invalidate](scuttle_ir::Call::may_invalidate)
+    /// refuses a negative status, and no frame of its exit would do more than pass the error on, the
+    /// function tail-calls the compiled function at `address`, whose signature is that of the
+    /// [resume](Self::with_resume) function.
+    ///
+    /// A frame does more if it [resumes](scuttle_ir::Resume) in a way of the client's own, or waits at
+    /// one of `handlers`.
+    #[must_use]
+    pub fn with_unwinding(
+        mut self,
+        address: usize,
+        handlers: impl IntoIterator<Item = (FunctionId, Position)>,
+    ) -> Self {
+        self.unwind = Some(address);
+        self.handlers = handlers.into_iter().collect();
         self
     }
 

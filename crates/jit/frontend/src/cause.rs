@@ -13,9 +13,13 @@ pub enum Cause {
     Presumed,
     /// A call gave a status that the code does not accept.
     Refused,
+    /// A [fallback path](crate::Assembler::count_fallback) has run often. If the operation's feedback
+    /// has changed since, the code is compiled again.
+    Fallback,
     /// The code covers no more, and new code would not either.
     Finished,
-    /// The client has asked for attention, or the native stack is low.
+    /// The client has asked for attention. Code that keeps exiting so is compiled again, once, so that the
+    /// operation [can tell](crate::Builder::has_failed_before) and attend by a call.
     Interrupt,
     /// As `Finished`, with words of the client's for a trace.
     Other(&'static str),
@@ -27,8 +31,9 @@ impl Cause {
             Self::Unseen => "a type, shape or branch that had not been seen",
             Self::Presumed => "a rare case that the code leaves out",
             Self::Refused => "another number of results",
-            Self::Finished => "the code ends here, or an error is passing",
-            Self::Interrupt => "an interrupt, or a low stack",
+            Self::Fallback => "a fallback path that has run often",
+            Self::Finished => "a case that only the interpreter has",
+            Self::Interrupt => "an interrupt",
             Self::Other(words) => words,
         }
     }

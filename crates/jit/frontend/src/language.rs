@@ -1,6 +1,6 @@
 //! What a client implements.
 
-use crate::{Builder, Bytecode, Code, Constants, Step, Units};
+use crate::{Builder, Bytecode, Code, Constants, Step, Units, Value};
 use scuttle_cranelift::ObjectModel;
 use scuttle_ir::{Function, Member, Regions, Shape, SourceRemark, Type};
 use scuttle_pipeline::Pass;
@@ -13,7 +13,7 @@ pub enum Entry {
     /// By a call of the function.
     Call,
     /// From a running frame, at the operation with this position, which is a jump's target in a
-    /// loop. This is on-stack replacement. The code covers that loop, and exits at its end.
+    /// loop. This is on-stack replacement. The code covers that loop, and [ends](Language::end_loop) with it.
     Loop(usize),
 }
 
@@ -46,6 +46,14 @@ pub trait Client: 'static {
 
     /// How many more calls of `function` are interpreted before it is hot.
     fn call_budget(&self, function: Self::Function) -> u32;
+
+    /// A number that changes when the feedback of an operation does in a way that its translation
+    /// heeds. Without one, each [hot fallback path](crate::Assembler::count_fallback) has its code
+    /// compiled again, at ever longer intervals.
+    fn feedback_digest(&self, function: Self::Function, position: usize) -> Option<u64> {
+        let _ = (function, position);
+        None
+    }
 }
 
 /// A fact about a callee that tells which function it runs.
@@ -67,6 +75,13 @@ pub struct Signature {
     /// Where an exit goes on once its frames are rebuilt; see
     /// [`Options::with_resume`](scuttle_cranelift::Options::with_resume).
     pub resume: usize,
+    /// Where an error goes that no frame of the code [handles](Language::handles_errors); see
+    /// [`Options::with_unwinding`](scuttle_cranelift::Options::with_unwinding). An error is a call's
+    /// negative status.
+    pub unwind: usize,
+    /// Where the arguments go if the code is entered with a low stack, or during an interrupt; see
+    /// [`Options::with_detour`](scuttle_cranelift::Options::with_detour).
+    pub detour: Option<usize>,
 }
 
 pub(crate) type AfterPass = Box<dyn FnMut(Pass, &Function) + Send>;
@@ -148,6 +163,25 @@ pub trait Language: Sized {
     /// If the path ends.
     fn translate(&self, b: &Builder<'_, Self>) -> Step<()>;
 
+    /// [Returns](Builder::ret) from the code for a loop, whose frame goes on in the interpreter at
+    /// `position`. `slots` are the live ones that the interpreter's frame may not have.
+    ///
+    /// # Errors
+    /// Always, as the path ends.
+    fn end_loop(
+        &self,
+        b: &Builder<'_, Self>,
+        position: usize,
+        slots: &[(usize, Value)],
+    ) -> Step<()>;
+
+    /// Whether the frame must do something if the operation at [`Builder::position`] fails, although no
+    /// [handler](crate::Operation::fails_to) is described. Such an error is an exit.
+    fn handles_errors(&self, b: &Builder<'_, Self>) -> bool {
+        let _ = b;
+        false
+    }
+
     /// The object model for code that names `constants`. It goes to the compiler's thread.
     fn model(&self, constants: &Constants<Self::Client>) -> Box<dyn ObjectModel + Send>;
 
@@ -158,13 +192,6 @@ pub trait Language: Sized {
         test: Test<ValueOf<Self>>,
     ) -> Option<FunctionOf<Self>> {
         let _ = (b, test);
-        None
-    }
-
-    /// Why the operation at `position` is better left to the interpreter for good, with all that
-    /// would be compiled along with it. It is asked only of one that is no longer speculated on.
-    fn obstacle(&self, function: FunctionOf<Self>, position: usize) -> Option<&'static str> {
-        let _ = (function, position);
         None
     }
 

@@ -6,6 +6,7 @@ mod bytecode;
 mod cause;
 mod constants;
 mod failure;
+mod fallbacks;
 mod graph;
 mod language;
 mod path;

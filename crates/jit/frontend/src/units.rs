@@ -4,9 +4,10 @@ use crate::{
     Bytecode, Client, Constants, Entry, Failure,
     bytecode::{Analysis, Flow},
     cause::Blame,
-    tiers::Pending,
+    fallbacks::{Fallbacks, Place},
+    tiers::{Estimate, Pending},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_ir::FunctionId;
 use scuttle_runtime::{Installed, Runtime, Unit};
 use std::{
@@ -18,6 +19,9 @@ use std::{
 /// How many times an operation may cost its code before it is compiled without speculation. Feedback
 /// ends most speculation sooner; this ends the rest.
 const MAX_STRIKES: u8 = 3;
+
+/// How many invalidations are [often](crate::Builder::is_often_invalidated).
+const MANY_INVALIDATIONS: u32 = 2;
 
 /// In instructions; see [`Units::is_large`].
 const LARGE: usize = 150;
@@ -31,6 +35,9 @@ pub struct Record<C: Client> {
     pub(crate) constants: Constants<C>,
     pub(crate) entry: Entry,
     pub(crate) blames: Vec<Blame>,
+    pub(crate) fallbacks: Fallbacks,
+    /// The operations whose frames do something about an error.
+    pub(crate) handlers: FxHashSet<Place>,
     /// How many compilations were started before this one.
     pub(crate) serial: u64,
     /// How many calls or iterations are interpreted once this code has been given up.
@@ -51,8 +58,31 @@ impl<C: Client> Record<C> {
     /// Stops entering the code, which has been retired while it was current.
     pub(crate) fn unlink(&self) {
         if let Some(units) = self.constants.units(FunctionId(0)) {
-            units.interpret(self.entry, self.backoff);
+            units.restart(self.entry, self.backoff);
         }
+    }
+
+    /// The same for code that has done nothing wrong, and so does not use up an attempt.
+    pub(crate) fn unlink_invalidated(&self) {
+        if let Some(units) = self.constants.units(FunctionId(0)) {
+            units.invalidations.update(|count| count.saturating_add(1));
+            units.entries.borrow()[&self.entry].unit.refund_attempt();
+        }
+        self.unlink();
+    }
+
+    /// Whether its entry has an attempt left.
+    pub(crate) fn may_be_replaced(&self) -> bool {
+        let units = self.constants.units(FunctionId(0));
+        units.is_some_and(|it| it.entries.borrow()[&self.entry].unit.attempts_left() > 0)
+    }
+
+    /// Retires the code, which is current.
+    pub(crate) fn retire(&self) {
+        if let Some(units) = self.constants.units(FunctionId(0)) {
+            units.entries.borrow()[&self.entry].unit.retire();
+        }
+        self.unlink();
     }
 }
 
@@ -66,14 +96,26 @@ pub struct Units<C: Client> {
     entries: RefCell<BTreeMap<Entry, Rc<EntryUnit<C>>>>,
     strikes: RefCell<FxHashMap<usize, Strikes>>,
     is_large: Cell<bool>,
+    /// How often code has been lost to a broken assumption or to the death of an object.
+    invalidations: Cell<u32>,
 }
 
 /// One entry that has been hot.
 pub(crate) struct EntryUnit<C: Client> {
     pub unit: Unit<Record<C>>,
-    /// How much running has been asked of it.
-    pub demand: Cell<Option<u32>>,
+    /// How many calls or iterations have been interpreted since it last had code.
+    pub runs: Cell<u64>,
+    /// How many more the client has been told to count.
+    budget: Cell<u32>,
+    pub estimate: Cell<Option<Estimate>>,
     pub pending: RefCell<Option<Pending<C>>>,
+}
+
+impl<C: Client> EntryUnit<C> {
+    pub fn count_budget_as_used(&self) {
+        self.runs
+            .update(|runs| runs + u64::from(self.budget.take()));
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -93,6 +135,7 @@ impl<C: Client> Units<C> {
             entries: RefCell::default(),
             strikes: RefCell::default(),
             is_large: Cell::new(false),
+            invalidations: Cell::new(0),
         })
     }
 
@@ -146,7 +189,7 @@ impl<C: Client> Units<C> {
         for entry in self.entries.borrow().values() {
             if let Some(code) = entry.unit.current().filter(|it| is_stale(it.payload())) {
                 entry.unit.retire();
-                code.payload().unlink();
+                code.payload().unlink_invalidated();
             }
             if let Some(pending) = entry
                 .pending
@@ -167,7 +210,35 @@ impl<C: Client> Units<C> {
     }
 
     pub(crate) fn interpret(&self, entry: Entry, budget: u32) {
+        if let Some(unit) = self.entries.borrow().get(&entry) {
+            let before = unit.budget.replace(budget);
+            if entry == Entry::Call {
+                let used = before.saturating_sub(self.client.call_budget(self.function));
+                unit.runs.update(|runs| runs + u64::from(used));
+            }
+        }
         self.client.unlink(self.function, entry, budget);
+    }
+
+    /// The same for an entry whose runs so far have paid for code, and pay for no more.
+    pub(crate) fn restart(&self, entry: Entry, budget: u32) {
+        self.interpret(entry, budget);
+        self.entries.borrow()[&entry].runs.set(0);
+    }
+
+    /// Forgets the iterations of the loops without code, which their function's new code will take over.
+    pub(crate) fn forget_iterations(&self) {
+        for unit in self.entries.borrow().values() {
+            unit.runs.set(0);
+        }
+    }
+
+    pub(crate) fn invalidations(&self) -> u32 {
+        self.invalidations.get()
+    }
+
+    pub(crate) fn is_often_invalidated(&self) -> bool {
+        self.invalidations() >= MANY_INVALIDATIONS
     }
 
     pub(crate) fn analysis(
@@ -184,10 +255,18 @@ impl<C: Client> Units<C> {
         &analysis.expect("the function has been analysed").flow
     }
 
-    pub(crate) fn entry(&self, runtime: &Runtime<Record<C>>, entry: Entry) -> Rc<EntryUnit<C>> {
+    /// `threshold` is the entry's first budget.
+    pub(crate) fn entry(
+        &self,
+        runtime: &Runtime<Record<C>>,
+        entry: Entry,
+        threshold: u32,
+    ) -> Rc<EntryUnit<C>> {
         let new = || EntryUnit {
             unit: runtime.unit(),
-            demand: Cell::new(None),
+            runs: Cell::new(0),
+            budget: Cell::new(threshold),
+            estimate: Cell::new(None),
             pending: RefCell::new(None),
         };
         let mut entries = self.entries.borrow_mut();
@@ -248,14 +327,6 @@ impl<C: Client> Units<C> {
         strikes
             .get(&position)
             .is_some_and(|it| it.count >= MAX_STRIKES)
-    }
-
-    /// The operations on which speculating has failed too often, in order.
-    pub(crate) fn distrusted(&self) -> Vec<usize> {
-        let mut positions: Vec<_> = self.strikes.borrow().keys().copied().collect();
-        positions.retain(|&it| self.is_distrusted(it));
-        positions.sort_unstable();
-        positions
     }
 }
 

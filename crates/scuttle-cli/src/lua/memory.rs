@@ -11,7 +11,7 @@ use super::free_lists::Class;
 
 /// The program gets a native stack of its own, so that how deep it can go does not depend on
 /// `ulimit -s`. A smaller one only leaves more of a deep recursion to the interpreter.
-const MAX_STACK_BYTES: usize = 64 << 20;
+const MAX_STACK_BYTES: usize = 16 << 20;
 const MIN_STACK_BYTES: usize = if cfg!(debug_assertions) {
     8 << 20
 } else {

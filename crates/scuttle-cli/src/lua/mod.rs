@@ -94,6 +94,10 @@ impl scuttle_lua_jit::Listener for Reporter {
         self.compiled(compilation, code);
     }
 
+    fn refused(&self, refusal: scuttle_explain::Refusal) {
+        self.refused(refusal);
+    }
+
     fn hears_exits(&self) -> bool {
         self.hears_exits()
     }

@@ -1,5 +1,6 @@
 //! Tests that run the `scuttle` binary.
 
+mod cliffs;
 mod command_line;
 mod coroutines;
 #[cfg(unix)]

@@ -17,10 +17,10 @@ fn run(vm: &mut Vm, function: usize, argument: i32) -> i32 {
 #[test]
 fn the_rows_are_those_that_the_tutorial_shows() {
     let shown = [
-        "  900   404550         2       1        1            2",
-        "  900   404550         3       2        2            2",
-        " 2000  1498500         3       4        4            3",
-        " 2000  1498500         4       6        6            3",
+        "  900   404550         2       0        0            2",
+        "  900   404550         2       0        0            2",
+        " 2000  1498500         3       1        1            3",
+        " 2000  1498500         3       1        1            3",
     ];
     assert_eq!(crate::rows(), shown);
 }

@@ -11,6 +11,7 @@ pub struct Exit {
     pub(crate) reason: String,
     pub(crate) origin: Origin,
     pub(crate) objects: Vec<String>,
+    pub(crate) fallback_runs: u64,
 }
 
 impl Exit {
@@ -32,7 +33,15 @@ impl Exit {
                 position: Position(origin.position),
             },
             objects: objects.map(|text| one_line(&text)).collect(),
+            fallback_runs: 0,
         }
+    }
+
+    /// Says that it only reports on a fallback path, which has run this often since it last did.
+    #[must_use]
+    pub fn with_fallback_runs(mut self, runs: u64) -> Self {
+        self.fallback_runs = runs;
+        self
     }
 
     pub(crate) fn trace(&self, compilation: Option<&Compilation>) -> String {

@@ -10,6 +10,7 @@ mod profile;
 mod recorder;
 mod remarks;
 mod report;
+mod slowness;
 mod source;
 mod verdict;
 
@@ -18,4 +19,5 @@ pub use exit::Exit;
 pub use profile::Frame;
 pub use recorder::Recorder;
 pub use report::Report;
+pub use slowness::Refusal;
 pub use source::{SourceFile, SourceFunction, Span};

@@ -1,6 +1,6 @@
 //! All that is known of a run, and the texts that are made of it.
 
-use crate::{Compilation, Exit, Frame, page, profile, remarks, verdict};
+use crate::{Compilation, Exit, Frame, Refusal, page, profile, remarks, slowness, verdict};
 use scuttle_deopt::ExitId;
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     code: BTreeMap<u64, Code>,
+    refusals: Vec<Refusal>,
     /// By folded stack.
     samples: BTreeMap<String, u64>,
 }
@@ -27,13 +28,22 @@ impl Report {
         self.code.insert(code, Code { compilation, exits });
     }
 
-    /// Counts one use of an exit of `code`, for the [page](Self::page). Code that has not been
-    /// added is ignored.
+    /// Counts one use of an exit of `code`, for the [page](Self::page) and the
+    /// [remarks](Self::slowness_remarks). Code that has not been added is ignored.
     pub fn count_exit(&mut self, code: u64, exit: Exit) {
         if let Some(code) = self.code.get_mut(&code) {
             let key = (exit.id, exit.reason.clone());
-            code.exits.entry(key).or_insert((exit, 0)).1 += 1;
+            let runs = exit.fallback_runs;
+            let first = (exit.with_fallback_runs(0), 0);
+            let (known, count) = code.exits.entry(key).or_insert(first);
+            known.fallback_runs += runs;
+            *count += 1;
         }
+    }
+
+    /// Adds code that is not compiled, for the [remarks](Self::slowness_remarks).
+    pub fn add_refusal(&mut self, refusal: Refusal) {
+        self.refusals.push(refusal);
     }
 
     /// Counts samples of `stack`, which goes from the outside in, for the [profile](Self::profile).
@@ -54,6 +64,12 @@ impl Report {
     /// The same for what the passes said about anything else, such as calls and moved code.
     pub fn other_remarks(&self) -> String {
         remarks::render(self, verdict::on_others)
+    }
+
+    /// One message for each hot fallback path, each place with a thousand exits, each piece of code that
+    /// has been compiled five times, and each that was refused.
+    pub fn slowness_remarks(&self) -> String {
+        slowness::render(self)
     }
 
     /// A few lines on an exit of `code`: the reason, the inlined stack from the inside out, and the
@@ -111,6 +127,10 @@ impl Report {
     /// Oldest first.
     pub(crate) fn code(&self) -> impl DoubleEndedIterator<Item = &Code> {
         self.code.values()
+    }
+
+    pub(crate) fn refusals(&self) -> &[Refusal] {
+        &self.refusals
     }
 
     pub(crate) fn compilation(&self, code: u64) -> Option<&Compilation> {

@@ -10,7 +10,7 @@
 
 use crate::layout::{ARRAY_ELEMENTS, HAS_METATABLE, KIND_MASK, TABLE_SLOTS};
 
-const OWN: u32 = 1 << 5;
+const OWN: u32 = crate::layout::IS_WATCHED;
 const DICTIONARY: u32 = 1 << 6;
 const INLINE_SHIFT: u32 = 7;
 const CAPTURES_SHIFT: u32 = 4;
@@ -69,6 +69,8 @@ impl Shape {
     pub const CELL: Shape = Shape::of(Kind::Cell);
     /// The shape of array parts.
     pub const ARRAY: Shape = Shape::of(Kind::Array);
+    /// The shape of hash parts.
+    pub const HASH: Shape = Shape::of(Kind::Hash);
     /// The shape of a wide integer's box.
     pub const WIDE_INTEGER: Shape = Shape::of(Kind::WideInteger);
     /// The most slots that a table holds inline.

@@ -1,5 +1,6 @@
 //! Linking prototypes to their code, and keeping alive what that code names.
 
+use rustc_hash::FxBuildHasher;
 use scuttle::{
     Assumption,
     backend::TaggedBits,
@@ -7,7 +8,7 @@ use scuttle::{
 };
 use scuttle_lua_heap::{self as heap, Kind, Liveness, Shape, Site, Trace, Tracer, Value};
 use scuttle_lua_vm::{CompiledData, Prototype};
-use std::{any::Any, rc::Rc};
+use std::{any::Any, hash::BuildHasher, rc::Rc};
 
 /// Everything in the heap that one piece of code names. None of it is young, so none of it moves.
 pub type Constants = frontend::Constants<Lua>;
@@ -44,6 +45,17 @@ impl Client for Lua {
 
     fn call_budget(&self, prototype: Prototype) -> u32 {
         prototype.call_budget()
+    }
+
+    fn feedback_digest(&self, prototype: Prototype, pc: usize) -> Option<u64> {
+        let (seen, site) = (prototype.feedback(pc), prototype.site(pc));
+        let kinds = (
+            seen.operands,
+            seen.access,
+            site.entries.len(),
+            site.is_megamorphic,
+        );
+        Some(FxBuildHasher.hash_one(kinds))
     }
 }
 

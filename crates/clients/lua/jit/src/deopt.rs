@@ -3,11 +3,15 @@
 use crate::{
     Jit,
     client::Lua,
-    frames::{self, CALL_SLOT, CLOSURE_SLOT, EXTRAS_SLOT, Extras},
+    closing::{Point, hand_over, loop_entry},
+    frames::{
+        CALL_SLOT, CLOSURE_SLOT, CallSlot, EXTRAS_COUNT_SLOT, EXTRAS_SLOT, Extras, FIRST_EXTRA_SLOT,
+    },
     objects::{self, Materializer},
     report, runtime,
+    translate::bound_of_marker,
 };
-use scuttle::{deopt::Output, frontend::RebuiltFrames};
+use scuttle::{deopt::Output, frontend::RebuiltFrames, ir};
 use scuttle_lua_heap::Value;
 use scuttle_lua_syntax::Op;
 use scuttle_lua_vm::{Floor, Outcome, Prototype, RebuiltFrame, Resume, Vm};
@@ -40,13 +44,14 @@ pub unsafe extern "C" fn handle_exit(context: *mut u8) {
         push_frames(
             vm,
             &rebuilt,
-            exit.is_from_loop(),
+            loop_entry(exit.code().payload().entry()),
             &mut jit.scratch.borrow_mut(),
         )
     };
     jit.pending.set(Some(Pending { floor, resume }));
     if let Some(reports) = jit.reports.as_ref().filter(|it| it.listener.hears_exits()) {
         let described = report::describe_exit(&vm.heap, exit.taken(), rebuilt.reason());
+        let described = described.with_fallback_runs(rebuilt.fallback_runs());
         reports.listener.exited(described, exit.code().code());
     }
 }
@@ -79,7 +84,7 @@ impl Jit {
 unsafe fn push_frames(
     vm: &mut Vm,
     rebuilt: &RebuiltFrames<Lua>,
-    is_from_loop: bool,
+    loop_entry: Option<usize>,
     scratch: &mut Vec<Value>,
 ) -> Resume {
     let mut returned = match *rebuilt.results() {
@@ -104,21 +109,50 @@ unsafe fn push_frames(
             _ => None,
         };
         let pc = frame.position + usize::from(joined.is_some());
+        let (slots, loop_entry) = (
+            without_padding(frame.slots),
+            loop_entry.filter(|_| depth == 0),
+        );
         // SAFETY: the slots are this frame's state, and the caller promises the rest.
         let base = unsafe {
-            if is_from_loop && depth == 0 {
-                overwrite_frame(vm, prototype, pc, frame.slots)
+            if loop_entry.is_some() {
+                overwrite_frame(vm, prototype, pc, slots)
             } else {
                 scratch.clear();
-                scratch.extend(frame.slots.iter().map(|slot| slot.unwrap_or(Value::NIL)));
+                scratch.extend(slots.iter().map(|slot| slot.unwrap_or(Value::NIL)));
                 push_frame(vm, prototype, pc, scratch)
             }
         };
+        let point = Point {
+            pc: frame.position,
+            is_waiting: frame.resume != ir::Resume::Retry,
+            loop_entry,
+        };
+        hand_over(
+            vm,
+            (prototype.function(), base),
+            point,
+            CallSlot(slots[CALL_SLOT]),
+        );
         if let Some((dst, value)) = joined {
             vm.set_slot(base + dst.index(), value);
         }
     }
     returned.map_or(Resume::Run, |outcome| push_results(vm, outcome))
+}
+
+/// If `slots` end in a list of bounded length, takes off what is not among its values.
+fn without_padding(slots: &[Option<Value>]) -> &[Option<Value>] {
+    if let [rest @ .., Some(count), Some(marker)] = slots
+        && let Some(bound) = bound_of_marker(marker.bits())
+    {
+        return &rest[..rest.len() - bound + count_in(*count)];
+    }
+    slots
+}
+
+fn count_in(slot: Value) -> usize {
+    slot.as_small_integer().expect("it is a count") as usize
 }
 
 /// Gives the position of the new frame's first register.
@@ -136,10 +170,10 @@ unsafe fn push_frame(vm: &mut Vm, prototype: Prototype, pc: usize, slots: &[Valu
         varargs: match extras {
             // SAFETY: the array is from `pack`, and pushing does not collect.
             Extras::Packed(array) => unsafe { objects::unpack(array) },
-            Extras::Listed(_) => &slots[EXTRAS_SLOT + 1..extras.end()],
+            Extras::Listed(_) => &slots[FIRST_EXTRA_SLOT..][..count_in(slots[EXTRAS_COUNT_SLOT])],
             Extras::None | Extras::InInterpreter => &[],
         },
-        is_tail_call: frames::is_tail_call(Some(slots[CALL_SLOT])),
+        is_tail_call: CallSlot(Some(slots[CALL_SLOT])).is_tail_call(),
     };
     // SAFETY: a frame state holds every live register.
     unsafe { vm.push_rebuilt_frame(&frame) }

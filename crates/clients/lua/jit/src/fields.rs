@@ -19,6 +19,8 @@ pub const TRANSFER: Region = Region::new(6);
 /// The entry words of functions.
 const MACHINE: Region = Region::new(7);
 const GARBAGE: Region = Region::new(8);
+/// Hash parts.
+const NODES: Region = Region::new(9);
 
 pub const IMMUTABLE: Regions = Regions::only(FIXED);
 /// The buffer means nothing between ops, and counting garbage twice does no harm.
@@ -27,11 +29,16 @@ pub const SCRATCH: Regions = Regions::only(TRANSFER).with(GARBAGE);
 pub const TABLES: Regions = Regions::only(SLOTS)
     .with(ELEMENTS)
     .with(PARTS)
+    .with(NODES)
     .with(SHAPE_REGION);
 /// What looking through metatables may read.
 pub const TABLES_AND_METATABLES: Regions = TABLES.with(METATABLES);
 pub const TRANSFER_BUFFER: Regions = Regions::only(TRANSFER);
+pub const READS_TABLES: Effects = Effects::NONE.reading(TABLES);
+pub const WRITES_SLOT: Effects = READS_TABLES.writing(Regions::only(SLOTS));
 pub const READS_ENTRIES: Effects = Effects::NONE.reading(Regions::only(MACHINE));
+/// Another thread may ask for a poll at any time, so no two readings may be taken for one.
+pub const READS_REQUESTS: Effects = Effects::NONE.writing(Regions::only(GARBAGE)).pinned();
 
 const fn at(offset: i32, ty: Type, region: Region) -> Field {
     Field::new(offset as u32 / 8, ty, region)
@@ -43,6 +50,9 @@ pub const EXT: Field = at(layout::TABLE_EXT, Type::Tagged, PARTS);
 pub const COUNT: Field = at(layout::ARRAY_COUNT, Type::I64, ELEMENTS);
 pub const ELEMENT: Field = at(layout::ARRAY_ELEMENTS, Type::Tagged, ELEMENTS);
 pub const VARARG: Field = at(layout::ARRAY_ELEMENTS, Type::Tagged, FIXED);
+pub const NODES_USED: Field = at(layout::HASH_USED, Type::I64, NODES);
+pub const FIRST_KEY: Field = at(layout::HASH_FIRST_KEY, Type::Tagged, NODES);
+pub const FIRST_VALUE: Field = at(layout::HASH_FIRST_VALUE, Type::Tagged, NODES);
 pub const CELL: Field = at(layout::CELL_VALUE, Type::Tagged, CELLS);
 pub const BYTE: Field = at(layout::STRING_BYTES, Type::I8, FIXED);
 pub const TRANSFER_BASE: Field = Field::new(VM_TRANSFER as u32, Type::Ptr, TRANSFER);

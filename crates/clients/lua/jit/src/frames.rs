@@ -2,6 +2,7 @@
 
 use crate::{
     client::Lua,
+    closing::{Point, loop_entry, marked_registers},
     objects::{self, Materializer},
 };
 use scuttle::{
@@ -11,22 +12,51 @@ use scuttle::{
     ir::FunctionId,
 };
 use scuttle_lua_heap::{Heap, Kind, Value};
+use scuttle_lua_syntax::Reg;
 use scuttle_lua_vm::{CallWord, CompiledFrame, NativeFrame, Prototype, Variable};
 use std::{cell::OnceCell, ops::ControlFlow, rc::Rc};
 
 /// The first slot is the closure, and the second the [`CallWord`], of which only the tail bit
-/// counts. A vararg function then has either the array of its extra arguments, or their number and
-/// each of them. The registers come last.
+/// counts. A vararg function then has either the array of its extra arguments, or the number of slots
+/// for them, their own number, and those slots. The registers come last.
 ///
 /// Loop code leaves dead all that it does not change, as the interpreter's frame still has it.
 pub const CLOSURE_SLOT: usize = 0;
 pub const CALL_SLOT: usize = 1;
 pub const EXTRAS_SLOT: usize = 2;
+pub const EXTRAS_COUNT_SLOT: usize = 3;
+pub const FIRST_EXTRA_SLOT: usize = 4;
 
-/// Whether the content of a [`CALL_SLOT`] says that a tail call made the frame.
-pub fn is_tail_call(call: Option<Value>) -> bool {
-    let word = call.and_then(Value::as_small_integer);
-    word.is_some_and(|word| CallWord(word as u64).is_tail_call())
+/// The content of a [`CALL_SLOT`].
+///
+/// A debugger may assign to a variable to close, which does not change whether it is pending. The slot
+/// then gets an array: its own value, and the number of a register each time that one has become or ceased
+/// to be true. The frame exits before it runs again.
+#[derive(Clone, Copy)]
+pub struct CallSlot(pub Option<Value>);
+
+impl CallSlot {
+    fn values(&self) -> &[Value] {
+        match self.0 {
+            // SAFETY: the array is from `pack`, and nothing collects while a slot is read.
+            Some(array) if array.is_kind(Kind::Array) => unsafe { objects::unpack(array) },
+            Some(_) => self.0.as_slice(),
+            None => &[Value::NIL],
+        }
+    }
+
+    pub fn is_tail_call(self) -> bool {
+        let word = self.values()[0].as_small_integer();
+        word.is_some_and(|word| CallWord(word as u64).is_tail_call())
+    }
+
+    /// Whether the marked register `reg`, which holds `value`, has yet to be closed.
+    pub fn is_pending(self, reg: Reg, value: Value) -> bool {
+        let flips = self.values()[1..]
+            .iter()
+            .filter(|&&it| it == Value::int(reg.0.into()));
+        value.is_truthy() == (flips.count() % 2 == 0)
+    }
 }
 
 /// Where a frame's extra arguments are.
@@ -36,7 +66,7 @@ pub enum Extras {
     None,
     InInterpreter,
     Packed(Value),
-    /// This many, in the slots after the count.
+    /// In this many slots, of which the last may be unused.
     Listed(usize),
 }
 
@@ -58,7 +88,7 @@ impl Extras {
         match self {
             Self::None => EXTRAS_SLOT,
             Self::InInterpreter | Self::Packed(_) => EXTRAS_SLOT + 1,
-            Self::Listed(count) => EXTRAS_SLOT + 1 + count,
+            Self::Listed(slots) => FIRST_EXTRA_SLOT + slots,
         }
     }
 }
@@ -70,6 +100,20 @@ struct Waiting {
     frame: backend::Frame,
     /// A walk passes most frames without looking at their slots.
     live: OnceCell<LiveFrame<Record<Lua>>>,
+}
+
+/// The function and the op of each frame that `frame` stands for, innermost first; none for a `pcall`.
+pub fn positions(
+    code: &Code<Lua>,
+    frame: &backend::Frame,
+) -> impl Iterator<Item = Option<(Prototype, usize)>> {
+    frame.positions().map(|position| {
+        let prototype = code
+            .payload()
+            .constants()
+            .function(FunctionId(position.function));
+        prototype.map(|it| (it, position.origin.position as usize))
+    })
 }
 
 /// Visits the Lua frames that `frame` stands for, innermost first.
@@ -89,10 +133,9 @@ pub fn visit(
     });
     let payload = native.code.payload();
     let depths = (0..native.frame.positions().count()).rev();
-    for (position, depth) in native.frame.positions().zip(depths) {
-        let prototype = payload.constants().function(FunctionId(position.function));
+    for (position, depth) in positions(&native.code, &native.frame).zip(depths) {
         visit(CompiledFrame {
-            position: prototype.map(|it| (it, position.origin.position as usize)),
+            position,
             is_loop: depth == 0 && payload.entry() != Entry::Call,
             native: native.clone(),
             depth,
@@ -151,17 +194,33 @@ impl Waiting {
         (prototype.map_or(Extras::None, extras), slots)
     }
 
-    fn slot_of(&self, depth: usize, variable: Variable) -> Option<usize> {
+    fn slot_of(&self, heap: &mut Heap, depth: usize, variable: Variable) -> Option<usize> {
         let (extras, slots) = self.layout(depth);
         let slot = match (variable, extras) {
             (Variable::Function, _) => CLOSURE_SLOT,
             (Variable::Register(reg), _) => extras.end() + reg.index(),
-            (Variable::Extra(index), Extras::Listed(count)) if index < count => {
-                EXTRAS_SLOT + 1 + index
+            (Variable::Extra(index), Extras::Listed(_)) => {
+                let count = self
+                    .slot(heap, depth, EXTRAS_COUNT_SLOT)?
+                    .as_small_integer()?;
+                (index < count as usize).then(|| FIRST_EXTRA_SLOT + index)?
             }
             (Variable::Extra(_), _) => return None,
         };
         (slot < slots).then_some(slot)
+    }
+
+    /// The registers that the frame answers for closing, lowest first.
+    fn marked_registers(&self, depth: usize) -> Vec<Reg> {
+        let (header, _) = self.live().frames().nth(depth).expect("the frame is there");
+        let payload = self.code.payload();
+        let point = Point {
+            pc: header.position as usize,
+            is_waiting: true,
+            loop_entry: loop_entry(payload.entry()).filter(|_| depth == 0),
+        };
+        let prototype = payload.constants().function(FunctionId(header.function));
+        prototype.map_or_else(Vec::new, |it| marked_registers(it.function(), point))
     }
 
     /// The array and the index of `variable`, if it is a packed extra argument.
@@ -178,7 +237,7 @@ impl Waiting {
 
 impl NativeFrame for Waiting {
     fn is_tail_call(&self, depth: usize) -> bool {
-        is_tail_call(self.peek(depth, CALL_SLOT))
+        CallSlot(self.peek(depth, CALL_SLOT)).is_tail_call()
     }
 
     fn existing_function(&self, depth: usize) -> Option<Value> {
@@ -186,15 +245,44 @@ impl NativeFrame for Waiting {
     }
 
     fn get(&self, heap: &mut Heap, depth: usize, variable: Variable) -> Option<Value> {
-        match self.slot_of(depth, variable) {
+        match self.slot_of(heap, depth, variable) {
             Some(slot) => self.slot(heap, depth, slot),
             None => self.packed(depth, variable).map(|(.., value)| value),
         }
     }
 
+    fn variables_to_close(&self, heap: &mut Heap, depth: usize) -> Vec<Value> {
+        let mut values = Vec::new();
+        for reg in self.marked_registers(depth) {
+            let value = self.get(heap, depth, Variable::Register(reg)).into();
+            if CallSlot(self.peek(depth, CALL_SLOT)).is_pending(reg, value) {
+                values.push(value);
+            }
+        }
+        values
+    }
+
     fn set(&self, heap: &mut Heap, depth: usize, variable: Variable, value: Value) {
         let Ok(open) = self.live().open(&mut self.materializer(heap));
-        if let Some(slot) = self.slot_of(depth, variable) {
+        if let Variable::Register(reg) = variable
+            && self.marked_registers(depth).contains(&reg)
+            && self
+                .get(heap, depth, variable)
+                .is_some_and(Value::is_truthy)
+                != value.is_truthy()
+        {
+            let call = CallSlot(self.slot(heap, depth, CALL_SLOT));
+            let flipped =
+                objects::pack(heap, &[call.values(), &[Value::int(reg.0.into())]].concat());
+            open.set(
+                SlotAt {
+                    frame: depth,
+                    slot: CALL_SLOT,
+                },
+                [flipped.bits(), 0],
+            );
+        }
+        if let Some(slot) = self.slot_of(heap, depth, variable) {
             open.set(SlotAt { frame: depth, slot }, [value.bits(), 0]);
         } else if let Some((array, index, _)) = self.packed(depth, variable) {
             // SAFETY: the array has that element.

@@ -3,9 +3,12 @@
 use crate::{
     Jit,
     client::{fact, site_fact, trace_descriptions},
-    frames,
+    closing::{Point, hand_over},
+    frames::{self, CallSlot},
     language::Compilation,
-    objects, weak,
+    objects,
+    stubs::LOOP_EXITED,
+    weak,
 };
 use scuttle::{backend, frontend::Entry};
 use scuttle_lua_heap::{Closure, Collection, Event, Heap, Liveness, Tracer, Value};
@@ -25,6 +28,26 @@ impl Jit {
         given.or_else(running).unwrap_or_default()
     }
 
+    /// # Safety
+    /// The stack's compiled code is in calls that may collect.
+    unsafe fn frames_of(
+        &self,
+        stack: Option<&NativeStack>,
+        activation: usize,
+    ) -> impl Iterator<Item = backend::Frame> {
+        // SAFETY: the caller's promise.
+        let mut activations = unsafe {
+            self.tiers
+                .runtime()
+                .space()
+                .activations(self.stack_of(stack))
+        };
+        activations
+            .nth(activation)
+            .into_iter()
+            .flat_map(|it| it.frames())
+    }
+
     /// Starts or ends a compilation, if that is due. It must run on a large stack.
     fn on_hot(&self, vm: &mut Vm, prototype: Prototype, entry: Entry) {
         // SAFETY: the machine keeps its compiler. The interpreter is running, so all compiled code is
@@ -32,13 +55,16 @@ impl Jit {
         unsafe { self.tiers.attach(Jit::state(vm)) };
         let units = self.stubs.client().units(prototype);
         let before = units.code_bytes();
-        self.tiers.on_hot(&units, entry, |request| {
+        let refusal = self.tiers.on_hot(&units, entry, |request| {
             // With the nursery empty, every object has its final address.
             vm.collect_without_finalizing(Collection::Minor);
             vm.drain_events();
             let vm = (&mut *vm).into();
             request.compile(&Compilation { jit: self, vm });
         });
+        if let Some((reports, (entry, failure))) = self.reports.as_ref().zip(refusal) {
+            reports.refuse(prototype, entry, &failure);
+        }
         vm.drain_events();
         vm.heap
             .note_external_bytes(units.code_bytes().saturating_sub(before));
@@ -66,29 +92,46 @@ unsafe impl Compiler for Jit {
 
     unsafe fn loop_is_hot(&self, vm: &mut Vm, prototype: Prototype, pc: usize) -> Option<Resume> {
         let current = || self.stubs.client().units(prototype).code(Entry::Loop(pc));
-        if current().is_none() {
+        let code = current().or_else(|| {
             // SAFETY: compiling runs no Lua code.
             unsafe { vm.with_large_stack(|vm| self.on_hot(vm, prototype, Entry::Loop(pc))) };
-        }
-        let address = current()?.code().address();
+            current()
+        });
+        // A suspended coroutine's stack may be discarded, so nothing on it may own the code.
+        let address = code.map(|it| it.code().address())?;
         prototype.set_loop_budget(pc, 0);
         let closure = vm.hot_frame().0.value();
         let (heap, varargs) = vm.heap_and_hot_varargs();
         let varargs = objects::pack(heap, varargs);
-        // SAFETY: loop code ends only by an exit, whose handler leaves the loop.
+        // SAFETY: the loop is left below, or by the handler of an exit.
         let base = unsafe { vm.enter_loop() };
         let args = [
             vm.slots_from(base).as_ptr() as u64,
             closure.bits(),
             varargs.bits(),
         ];
+        let (context, mut results) = (ptr::from_mut(vm).cast(), [0; 2]);
         // SAFETY: the code is for this frame and this loop, and is freed only when no frame runs it.
-        unsafe {
-            self.stubs
-                .enter_loop
-                .call(ptr::from_mut(vm).cast(), address, &args, &mut [])
+        unsafe { (self.stubs.enter_loop).call(context, address, &args, &mut results) };
+        let (next, resume) = match results[0] as i64 {
+            LOOP_EXITED => return Some(self.take_pending(vm).resume),
+            Outcome::ERROR => (pc, Resume::Unwind),
+            next => (next as usize, Resume::Run),
         };
-        Some(self.take_pending(vm).resume)
+        // SAFETY: the marker is on top. The frame gets each register that has changed, or never runs.
+        let base = unsafe { vm.leave_loop(next) };
+        for index in 0..results[1] as usize {
+            let [register, value] = [0, 1].map(|it| vm.transfer()[2 * index + it]);
+            let register = register.as_small_integer().expect("it is a number");
+            vm.set_slot(base + register as usize, value);
+        }
+        let point = Point {
+            pc: next,
+            is_waiting: false,
+            loop_entry: Some(pc),
+        };
+        hand_over(vm, (prototype.function(), base), point, CallSlot(None));
+        Some(resume)
     }
 
     unsafe fn enter(
@@ -122,17 +165,22 @@ unsafe impl Compiler for Jit {
         visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         // SAFETY: the machine only walks stacks whose compiled code is in a call that may collect.
-        let mut activations = unsafe {
-            self.tiers
-                .runtime()
-                .space()
-                .activations(self.stack_of(stack))
-        };
-        let mut frames = activations
-            .nth(activation)
-            .into_iter()
-            .flat_map(|it| it.frames());
+        let mut frames = unsafe { self.frames_of(stack, activation) };
         frames.try_for_each(|frame| frames::visit(self.tiers.runtime(), frame, visit))
+    }
+
+    unsafe fn positions(
+        &self,
+        activation: usize,
+        visit: &mut dyn FnMut(Option<(Prototype, usize)>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        // SAFETY: as for `frames`.
+        for frame in unsafe { self.frames_of(None, activation) } {
+            if let Some(code) = self.tiers.runtime().installed(frame.code()) {
+                frames::positions(&code, &frame).try_for_each(&mut *visit)?;
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     unsafe fn leave_frames(&self, stack: Option<&NativeStack>) {

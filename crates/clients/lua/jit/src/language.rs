@@ -6,16 +6,16 @@ use crate::{
     fields,
     model::Model,
     report,
-    stubs::{LOOP_PARAMS, PARAMS, RESULTS},
+    stubs::{LOOP_PARAMS, LOOP_RESULTS, PARAMS, RESULTS},
     translate::{Results, Translator},
 };
 use scuttle::{
     backend::ObjectModel,
-    frontend::{Builder, Bytecode, Entry, Language, Signature, Step, Test, Units, Watcher},
+    frontend::{self, Builder, Bytecode, Entry, Language, Signature, Step, Test, Units, Watcher},
     ir::{self, Member, Regions, Type},
 };
 use scuttle_lua_heap::{Shape, Value, layout};
-use scuttle_lua_syntax::Op;
+use scuttle_lua_syntax::{Op, Reg};
 use scuttle_lua_vm::{Prototype, Vm};
 use std::{cell::RefCell, rc::Rc};
 
@@ -58,6 +58,9 @@ impl Language for Compilation<'_> {
             described.keeps(0..scope.into());
             op.for_each_read(function, |reg| _ = described.reads(reg.index()));
             op.for_each_write(|reg| _ = described.writes(reg.index()));
+            for reg in function.registers_to_close(pc) {
+                described.keeps(reg.index()..reg.index() + 1);
+            }
             if let Some(target) = op.target() {
                 described.jumps_to(target.pc());
             }
@@ -69,6 +72,9 @@ impl Language for Compilation<'_> {
                 Op::Close { from } => {
                     described.keeps(from.index()..function.live_registers[pc].into())
                 }
+                // One that holds nil becomes that constant.
+                Op::MarkClose { reg } => described.writes(reg.index()),
+                Op::ForInPrep { base } => described.writes(base.index() + 3),
                 Op::Return { .. } | Op::TailCall { .. } => described.returns().ends(),
                 Op::Jump { .. } => described.ends(),
                 _ => continue,
@@ -82,14 +88,22 @@ impl Language for Compilation<'_> {
     }
 
     fn signature(&self, entry: Entry) -> Signature {
-        let (params, results, resume) = match entry {
-            Entry::Call => (PARAMS, RESULTS, &self.jit.stubs.resume),
-            Entry::Loop(_) => (LOOP_PARAMS, &[][..], &self.jit.stubs.leave_loop),
-        };
-        Signature {
-            params,
-            results,
-            resume: resume.address(),
+        let stubs = &self.jit.stubs;
+        match entry {
+            Entry::Call => Signature {
+                params: PARAMS,
+                results: RESULTS,
+                resume: stubs.resume.address(),
+                unwind: stubs.unwind.address(),
+                detour: Some(stubs.poll.address()),
+            },
+            Entry::Loop(_) => Signature {
+                params: LOOP_PARAMS,
+                results: LOOP_RESULTS,
+                resume: stubs.leave_loop.address(),
+                unwind: stubs.unwind_loop.address(),
+                detour: None,
+            },
         }
     }
 
@@ -102,6 +116,21 @@ impl Language for Compilation<'_> {
 
     fn translate(&self, b: &Builder<'_, Self>) -> Step<()> {
         Translator::new(self, b).op()
+    }
+
+    fn end_loop(
+        &self,
+        b: &Builder<'_, Self>,
+        pc: usize,
+        registers: &[(usize, frontend::Value)],
+    ) -> Step<()> {
+        Translator::new(self, b).end_loop(pc, registers)
+    }
+
+    fn handles_errors(&self, b: &Builder<'_, Self>) -> bool {
+        !Translator::new(self, b)
+            .variables_to_close(Reg(0), true)
+            .is_empty()
     }
 
     fn model(&self, constants: &Constants) -> Box<dyn ObjectModel + Send> {
@@ -120,13 +149,6 @@ impl Language for Compilation<'_> {
             Test::Same(callee) => callee.as_closure().map(Prototype::of),
             Test::Shape(shape) => prototype_of(&b.constants(), Shape::from_bits(shape.0)),
         }
-    }
-
-    /// Variables to close are the interpreter's: code goes on only past those that hold nothing, and
-    /// where they often hold something there is no code.
-    fn obstacle(&self, prototype: Prototype, pc: usize) -> Option<&'static str> {
-        let op = prototype.function().code[pc];
-        matches!(op, Op::MarkClose { .. } | Op::ForInPrep { .. }).then_some("variable to close")
     }
 
     fn watch(&self, prototype: Prototype, entry: Entry, ir: &ir::Function) -> Option<Watcher<Lua>> {

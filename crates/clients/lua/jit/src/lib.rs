@@ -2,10 +2,12 @@
 //! and hands frames back to the interpreter. It optimizes nothing itself, and uses only the public API.
 
 mod client;
+mod closing;
 mod deopt;
 mod fields;
 mod frames;
 mod hook;
+mod key_cache;
 mod language;
 mod model;
 mod objects;

@@ -1,6 +1,10 @@
 //! Lua's values and heap, as the back end is told of them.
 
-use crate::{fields, runtime};
+use crate::{
+    fields,
+    key_cache::{self, GET_CACHED, SET_CACHED},
+    runtime,
+};
 use scuttle::{
     backend::{
         Abi, Address, Answers, Boxing, Condition, Emitter, Label, Layout, ObjectModel, Tagged,
@@ -15,6 +19,9 @@ use scuttle_lua_vm::{FUNCTION_ENTRY, VM_HEAP, VM_STACK_LIMIT};
 
 /// `callee: tagged -> ptr`: where a call of any value starts.
 pub const ENTRY_OF: OpName = OpName::new("entry_of").unwrap();
+
+/// `-> bool`: whether a poll is due.
+pub const NEEDS_ATTENTION: OpName = OpName::new("poll_due").unwrap();
 
 pub const ABI: Abi =
     Abi::new(Width::OneWord, 0, crate::deopt::handle_exit).with_stack_limit(VM_STACK_LIMIT);
@@ -90,6 +97,40 @@ fn box_inline(e: &mut Emitter<'_>, value: Word) -> Word {
     e.store(object, 0, Word::bits(header));
     e.store(object, layout::WIDE_INTEGER_VALUE, value);
     e.add(object, tag)
+}
+
+/// `object` is any address in the object that has been written.
+pub fn write_barrier(
+    e: &mut Emitter<'_>,
+    object: Word,
+    slot: impl FnOnce(&mut Emitter<'_>) -> Word,
+    value: Word,
+) {
+    let is_young = |e: &mut Emitter<'_>, word| {
+        let context = e.context();
+        let start = e.load(Type::I64, context, VM_HEAP + layout::HEAP_NURSERY_START);
+        let offset = e.sub(word, start);
+        e.below(offset, layout::NURSERY_SIZE as i64)
+    };
+    let (done, remember) = (e.label(), e.cold_label());
+    let young_value = is_young(e, value);
+    e.jump_if(!young_value, done);
+    let young_object = is_young(e, object);
+    e.jump_if(!young_object, remember);
+    e.jump(done, &[]);
+    e.bind(remember);
+    let slot = slot(e);
+    let context = e.context();
+    let before = e.load(Type::I64, context, VM_HEAP + layout::HEAP_LOGGED_BYTES);
+    let entry = e.add(context, before);
+    e.store(entry, VM_HEAP + layout::HEAP_SLOT_LOG, slot);
+    let after = e.add(before, 8);
+    e.store(context, VM_HEAP + layout::HEAP_LOGGED_BYTES, after);
+    let is_full = e.equal(after, layout::SLOT_LOG_BYTES as i64);
+    e.jump_if(!is_full, done);
+    e.call_preserving(runtime::flush_slot_log as *const () as usize, &[]);
+    e.jump(done, &[]);
+    e.bind(done);
 }
 
 impl ObjectModel for Model {
@@ -260,37 +301,29 @@ impl ObjectModel for Model {
     }
 
     fn write_barrier(&self, e: &mut Emitter<'_>, object: Word, slot: Address, value: Tagged) {
-        let is_young = |e: &mut Emitter<'_>, word| {
-            let context = e.context();
-            let start = e.load(Type::I64, context, VM_HEAP + layout::HEAP_NURSERY_START);
-            let offset = e.sub(word, start);
-            e.below(offset, layout::NURSERY_SIZE as i64)
-        };
-        let (done, remember) = (e.label(), e.cold_label());
-        let young_value = is_young(e, value.first());
-        e.jump_if(!young_value, done);
-        let young_object = is_young(e, object);
-        e.jump_if(!young_object, remember);
-        e.jump(done, &[]);
-        e.bind(remember);
-        let slot = e.address(slot);
-        let context = e.context();
-        let before = e.load(Type::I64, context, VM_HEAP + layout::HEAP_LOGGED_BYTES);
-        let entry = e.add(context, before);
-        e.store(entry, VM_HEAP + layout::HEAP_SLOT_LOG, slot);
-        let after = e.add(before, 8);
-        e.store(context, VM_HEAP + layout::HEAP_LOGGED_BYTES, after);
-        let is_full = e.equal(after, layout::SLOT_LOG_BYTES as i64);
-        e.jump_if(!is_full, done);
-        e.call_preserving(runtime::flush_slot_log as *const () as usize, &[]);
-        e.jump(done, &[]);
-        e.bind(done);
+        write_barrier(e, object, |e| e.address(slot), value.first());
     }
 
     fn client_op(&self, e: &mut Emitter<'_>, name: OpName, args: &[Word]) -> Option<Vec<Word>> {
-        let (ENTRY_OF, &[callee]) = (name, args) else {
-            return None;
-        };
+        Some(vec![match (name, args) {
+            (ENTRY_OF, &[callee]) => self.entry_of(e, callee),
+            (GET_CACHED, &[cache, table, key]) => key_cache::get(e, [cache, table, key]),
+            (SET_CACHED, &[cache, table, key, value]) => {
+                key_cache::set(e, [cache, table, key], value)
+            }
+            (NEEDS_ATTENTION, []) => {
+                let context = e.context();
+                let limit = e.load(Type::I64, context, VM_STACK_LIMIT);
+                let is_due = e.equal(limit, -1);
+                e.truth(is_due)
+            }
+            _ => return None,
+        }])
+    }
+}
+
+impl Model {
+    fn entry_of(&self, e: &mut Emitter<'_>, callee: Word) -> Word {
         const { assert!(Kind::Closure as u8 + 1 == Kind::NativeFunction as u8) };
         let (other, done) = (e.cold_label(), e.label());
         let is_object = low_tag_is(e, callee, 0);
@@ -305,6 +338,6 @@ impl ObjectModel for Model {
         e.jump(done, &[entry]);
         e.bind(other);
         e.jump(done, &[Word::bits(self.default_entry as u64)]);
-        Some(e.bind_with::<1>(done).to_vec())
+        e.bind_with::<1>(done)[0]
     }
 }

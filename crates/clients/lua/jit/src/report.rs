@@ -4,10 +4,10 @@ use crate::{Jit, client::Lua};
 use rustc_hash::FxHashMap;
 use scuttle::{
     backend::{ClientFrame, ClientStack, Code, CodeSpace, SampledMemory, Sampler, TakenExit},
-    frontend::{Entry, Watcher},
+    frontend::{Entry, Failure, Watcher},
     ir::{self, Position},
 };
-use scuttle_explain::{Compilation, Exit, Recorder, SourceFile, SourceFunction, Span};
+use scuttle_explain::{Compilation, Exit, Recorder, Refusal, SourceFile, SourceFunction, Span};
 use scuttle_lua_heap::{Heap, Kind, Shape};
 use scuttle_lua_syntax::{Function, Op};
 use scuttle_lua_vm::{ProbedFrame, Prototype, StackProbe, Vm};
@@ -20,6 +20,9 @@ pub trait Listener {
 
     /// `code` is ready to run.
     fn compiled(&self, compilation: Compilation, code: &Code);
+
+    /// Code is left to the interpreter for good.
+    fn refused(&self, refusal: Refusal);
 
     /// Whether exits are worth describing.
     fn hears_exits(&self) -> bool;
@@ -71,6 +74,13 @@ impl Reports {
                 self.listener.compiled(compilation, code.code());
             }),
         }
+    }
+
+    pub fn refuse(&self, prototype: Prototype, entry: Entry, failure: &Failure) {
+        let position = (entry != Entry::Call).then_some(Position(entry.position() as u32));
+        let (name, source) = (name_of(prototype, entry), self.source_of(prototype));
+        self.listener
+            .refused(Refusal::new(&name, source, position, &failure.to_string()));
     }
 
     fn source_of(&self, prototype: Prototype) -> SourceFunction {

@@ -103,6 +103,39 @@ pub extern "C" fn call_yield(
     unsafe { vm.yield_from_compiled(callee, call, [a0, a1, a2, a3]) }
 }
 
+/// The same for a closure whose code has found the stack low, or a poll due.
+pub extern "C" fn call_after_poll(
+    vm: &mut Vm,
+    callee: Value,
+    call: CallWord,
+    a0: Value,
+    a1: Value,
+    a2: Value,
+    a3: Value,
+) -> Outcome {
+    // SAFETY: only compiled code has this helper's address.
+    let outcome = unsafe { vm.call_after_poll(callee, call, [a0, a1, a2, a3]) };
+    pad_tail_call(vm, outcome)
+}
+
+/// Does what a poll is due for.
+pub extern "C" fn attend(vm: &mut Vm) -> Outcome {
+    vm.operate_for_compiled(|_| Ok(Value::NIL))
+}
+
+pub extern "C" fn catch(vm: &mut Vm) -> Outcome {
+    vm.catch_for_compiled()
+}
+
+pub extern "C" fn close(vm: &mut Vm, variables: usize, total: usize) -> Outcome {
+    vm.close_for_compiled(variables, total)
+}
+
+pub const IS_CLOSABLE: Helper<Scalar> = word(is_closable as _, reading(Regions::ALL));
+extern "C" fn is_closable(vm: &mut Vm, value: Value) -> i64 {
+    vm.is_closable(value).into()
+}
+
 /// Sets the register arguments that a tail call does not pass to nil.
 #[inline]
 pub fn pad_tail_call(vm: &mut Vm, outcome: Outcome) -> Outcome {
@@ -144,8 +177,7 @@ extern "C" fn shift_list(vm: &mut Vm, gap: usize, count: usize, first: Value, pa
     total
 }
 
-/// The array of a function's arguments beyond its `params`. It leaves collecting to the function's
-/// first poll.
+/// The array of a function's arguments beyond its `params`. It leaves collecting to the next poll.
 pub const PACK_VARARGS: Helper<Tagged> = value(pack_varargs as _, reading(fields::TRANSFER_BUFFER));
 extern "C" fn pack_varargs(vm: &mut Vm, params: usize, count: usize) -> Value {
     let (heap, transfer) = vm.heap_and_transfer();

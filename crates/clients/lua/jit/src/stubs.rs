@@ -14,10 +14,11 @@ use scuttle::{
     Error,
     backend::{Backend, Code, CodeSpace, Entry, Options},
     ir::{
-        BinaryOp, Builder, Call, CallConv, Cond, Edge, Effects, Function, FunctionId,
+        BinaryOp, Builder, Call, CallConv, Cond, Const, Edge, Effects, Function, FunctionId,
         Type::{self, I64, Ptr, Tagged},
     },
 };
+use scuttle_lua_heap::layout;
 use scuttle_lua_vm::{CallWord, Outcome, REGISTER_ARGS};
 
 pub const PARAMS: &[Type] = &[Tagged, I64, Tagged, Tagged, Tagged, Tagged];
@@ -26,6 +27,10 @@ const _: () = assert!(PARAMS.len() == 2 + REGISTER_ARGS);
 
 /// Loop code takes the address of its frame's registers, its closure and its packed extra arguments.
 pub const LOOP_PARAMS: &[Type] = &[Ptr, Tagged, Tagged];
+/// It gives the op at which its frame goes on, and how many registers are in the transfer buffer. In place
+/// of the op it may give [`Outcome::ERROR`] or [`LOOP_EXITED`].
+pub const LOOP_RESULTS: &[Type] = &[I64, I64];
+pub const LOOP_EXITED: i64 = -2;
 
 pub struct Stubs {
     /// Calls a function from Rust.
@@ -38,6 +43,11 @@ pub struct Stubs {
     pub resume: Code,
     /// Where loop code goes after an exit: back to the interpreter that entered it.
     pub leave_loop: Code,
+    /// Where a function goes that finds the stack low, or a poll due.
+    pub poll: Code,
+    /// These pass an error on, from a function and from loop code.
+    pub unwind: Code,
+    pub unwind_loop: Code,
 }
 
 impl Stubs {
@@ -47,14 +57,21 @@ impl Stubs {
             let compiled = backend.compile(&function, &Model::default(), &Options::default())?;
             Ok(space.install(compiled, |_| unreachable!("stubs name no objects"))?)
         };
-        let mut leave_loop = Function::new("leave_loop", FunctionId(0), &[], &[]);
-        Builder::at_entry(&mut leave_loop).ret(&[]);
+        let int = |value| Const::Int(I64, value);
+        let (error, nil) = (int(Outcome::ERROR), Const::Immediate(layout::NIL));
         Ok(Self {
             interpret: install(forwarding("interpret", PARAMS, runtime::call as _))?,
             resume: install(forwarding("resume", &[], deopt::resume as _))?,
-            leave_loop: install(leave_loop)?,
+            leave_loop: install(giving(
+                "leave_loop",
+                LOOP_RESULTS,
+                [int(LOOP_EXITED), int(0)],
+            ))?,
+            poll: install(forwarding("poll", PARAMS, runtime::call_after_poll as _))?,
+            unwind: install(giving("unwind", RESULTS, [error, nil]))?,
+            unwind_loop: install(giving("unwind_loop", LOOP_RESULTS, [error, int(0)]))?,
             call: backend.entry(space, ABI, PARAMS, RESULTS)?,
-            enter_loop: backend.entry(space, ABI, LOOP_PARAMS, &[])?,
+            enter_loop: backend.entry(space, ABI, LOOP_PARAMS, LOOP_RESULTS)?,
         })
     }
 
@@ -62,6 +79,13 @@ impl Stubs {
         let default_entry = self.interpret.address();
         Lua { default_entry }
     }
+}
+
+fn giving(name: &str, types: &[Type], results: [Const; 2]) -> Function {
+    let mut function = Function::new(name, FunctionId(0), &[], types);
+    let results = results.map(|it| function.constant(it));
+    Builder::at_entry(&mut function).ret(&results);
+    function
 }
 
 /// A function that passes its parameters to `helper`, and makes the tail call that it may ask for.

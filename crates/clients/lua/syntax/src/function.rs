@@ -145,6 +145,7 @@ pub struct Function {
     pub name: Option<Name>,
     /// Sorted by pc.
     pub(crate) operand_names: Vec<OperandName>,
+    pub(crate) closing: std::cell::OnceCell<Box<crate::closing::Closing>>,
 }
 
 impl Function {
@@ -164,21 +165,6 @@ impl Function {
             + of(&self.constants)
             + of(&self.children)
             + of(&self.operand_names)
-    }
-
-    /// The registers that may hold a variable to close, before the op at `pc`.
-    pub fn registers_to_close(&self, pc: usize) -> Vec<usize> {
-        let mut open = Vec::new();
-        for (&op, &live) in self.code[..pc].iter().zip(&self.live_registers[1..]) {
-            op.for_each_write(|written| open.retain(|&it| it != written.index()));
-            if let Op::MarkClose { reg } = op {
-                open.push(reg.index());
-            } else if let Op::ForInPrep { base } = op {
-                open.push(base.index() + 3);
-            }
-            open.retain(|&it| it < live.into());
-        }
-        open
     }
 
     pub(crate) fn shrink_to_fit(&mut self) {

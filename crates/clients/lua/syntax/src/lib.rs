@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 mod ast;
+mod closing;
 mod codegen;
 mod dataflow;
 mod fold;

@@ -1,7 +1,7 @@
-//! What the virtual machine offers a compiler: calls in both directions, entry in mid-loop, and
-//! rebuilding interpreter frames. The generic operations are in `operators` and `index`.
+//! Calls between the interpreter and compiled code, in both directions. Frames change hands in
+//! `rebuild`, and the generic operations are in `operators` and `index`.
 
-use scuttle_lua_heap::{Closure, Collection, Heap, Value};
+use scuttle_lua_heap::{Collection, Heap, Value};
 
 use crate::activity::Activity;
 use crate::call::{Finish, Step};
@@ -9,42 +9,13 @@ use crate::native::Native;
 use crate::thread::{Frame, FrameKind};
 use crate::{CallWord, LuaResult, Outcome, Prototype, REGISTER_ARGS, Raised, Vm};
 
-/// A Lua frame to rebuild.
-pub struct RebuiltFrame<'a> {
-    /// Its closure.
-    pub closure: Closure,
-    /// The op that it is to run, or that it waits in.
-    pub pc: usize,
-    /// Its first registers; the others become nil. If the op takes an open list, that ends these.
-    pub registers: &'a [Value],
-    /// Its extra arguments.
-    pub varargs: &'a [Value],
-    /// Whether a tail call made it.
-    pub is_tail_call: bool,
-}
-
-/// How rebuilt frames go on. All but the top one wait for a call that their op made: a `Call`, a
-/// `ForInCall`, a `TailCall` (which then returns the results), or a metamethod. A `Concat` waits for
-/// the metamethod of its last two operands. A waiting frame's registers are as they were before the
-/// op; of its operands, only the object of a `GetMethod` and the others of a `Concat` matter.
-#[derive(Clone, Copy, Debug)]
-pub enum Resume {
-    /// The top frame runs its op.
-    Run,
-    /// The top frame was waiting, and gets this many results, pushed with [`Vm::push`] after it.
-    Return(usize),
-    /// The pending error leaves the top frame.
-    Unwind,
-    /// The top frame waits for a call, whose callee and this many arguments were pushed after it.
-    Call(usize),
-    /// The same, for a call that has replaced its caller's frame.
-    TailCall(usize),
-}
+/// A function that is hot again this many frames further down is taken to be recursing.
+const DESCENT_FRAMES: usize = 256;
 
 /// The heights of the stacks before frames were rebuilt on them.
 #[derive(Clone, Copy, Debug)]
 pub struct Floor {
-    frames: usize,
+    pub(crate) frames: usize,
     top: usize,
 }
 
@@ -99,15 +70,35 @@ impl Vm {
             Some(native) if !native.protects() => {
                 self.run_native(native.function, func).map(Finish::Returned)
             }
-            _ => {
-                let step = Step::Call {
-                    func: func as u32,
-                    is_tail_call: call.is_tail_call(),
-                };
-                self.drive(floor.frames, Ok(step), true)
-            }
+            _ => match self.start_interpreting(callee, func, call.is_tail_call()) {
+                Ok(Step::Deliver { first }) if self.thread.frames.len() == floor.frames => {
+                    self.drain_events();
+                    Ok(Finish::Returned(first as usize))
+                }
+                step => self.drive(floor.frames, step, true),
+            },
         };
         self.outcome(floor, finish)
+    }
+
+    /// Takes the first steps of a call of a closure that stays interpreted, which are most often all.
+    #[inline(always)]
+    fn start_interpreting(
+        &mut self,
+        callee: Value,
+        func: usize,
+        is_tail_call: bool,
+    ) -> LuaResult<Step> {
+        match callee.as_closure().map(Prototype::of) {
+            Some(prototype) if !self.thread.is_hooked && !prototype.spend_call() => {
+                self.push_lua_frame(prototype, func, is_tail_call)?;
+                self.during(Activity::Interpreter, Vm::run)
+            }
+            _ => Ok(Step::Call {
+                func: func as u32,
+                is_tail_call,
+            }),
+        }
     }
 
     /// [`Vm::call_from_compiled`] for a `callee` that is [`Intrinsic::Yield`](crate::Intrinsic::Yield).
@@ -143,6 +134,60 @@ impl Vm {
         floor
     }
 
+    /// [`Vm::call_from_compiled`] for a closure whose compiled code has found the stack low, or a poll due.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn call_after_poll(
+        &mut self,
+        callee: Value,
+        call: CallWord,
+        args: [Value; REGISTER_ARGS],
+    ) -> Outcome {
+        let floor = self.push_call(callee, call, args);
+        let (func, is_tail_call) = (floor.top, call.is_tail_call());
+        let was_due = self.needs_attention();
+        let step = self.poll().and_then(|()| {
+            if was_due && !self.needs_attention() || self.thread.is_hooked {
+                let func = func as u32;
+                return Ok(Step::Call { func, is_tail_call });
+            }
+            // The code would only come here again.
+            let closure = self.slot(func).as_closure().expect("it has compiled code");
+            self.push_lua_frame(Prototype::of(closure), func, is_tail_call)?;
+            Ok(Step::Run)
+        });
+        let finish = self.drive(floor.frames, step, true);
+        self.outcome(floor, finish)
+    }
+
+    /// Gives what a `pcall` in compiled code returns for the pending error, unless that is a halt.
+    pub fn catch_for_compiled(&mut self) -> Outcome {
+        if self.halted.is_some() {
+            return Outcome::FAILED;
+        }
+        self.transfer[1] = self.take_error();
+        Outcome {
+            status: 2,
+            value: Value::FALSE,
+        }
+    }
+
+    /// Closes the first `variables` of the `total` values in the transfer buffer, last first, and returns
+    /// the others. If one fails, the rest are closed all the same.
+    pub fn close_for_compiled(&mut self, variables: usize, total: usize) -> Outcome {
+        let floor = self.floor();
+        self.thread.push_all(&self.transfer[..total]);
+        let first_result = floor.top + variables;
+        for position in floor.top..first_result {
+            if self.slot(position).is_truthy() {
+                self.mark_to_close(position);
+            }
+        }
+        let closed = self.close_variables(floor.top);
+        self.outcome(floor, closed.map(|()| Finish::Returned(first_result)))
+    }
+
     /// Runs a generic operation, or anything else that can raise an error, for compiled code. After
     /// an error the stacks are as they were, and the error is pending.
     #[inline]
@@ -167,134 +212,17 @@ impl Vm {
         }
     }
 
-    /// Pushes a Lua frame and gives the position of its first register.
-    /// It never fails or collects, so it may pass the limit of the stack.
-    ///
-    /// # Safety
-    /// When the frame runs, its registers hold what the bytecode has put there by `pc`: a cell or a
-    /// constructor's table wherever it uses one. Only [`Vm::run_rebuilt`], or the [`Resume`] of a hot
-    /// loop, takes it off the stack.
-    pub unsafe fn push_rebuilt_frame(&mut self, rebuilt: &RebuiltFrame<'_>) -> usize {
-        let prototype = Prototype::of(rebuilt.closure);
-        let function = prototype.function();
-        let mut frame = Frame::new(FrameKind::Lua, self.push(rebuilt.closure));
-        if function.is_vararg {
-            self.thread.push_all(rebuilt.varargs);
-            frame.base = self.push(rebuilt.closure) as u32 + 1;
-            frame.varargs = rebuilt.varargs.len() as u32;
-        }
-        frame.ip = prototype.instr(rebuilt.pc);
-        frame.is_tail_call = rebuilt.is_tail_call;
-        self.thread.push_all(rebuilt.registers);
-        let end = frame.base() + usize::from(function.frame_size);
-        self.thread.make_room(end);
-        if !function.code[rebuilt.pc].takes_open_list() {
-            self.thread.set_top(end);
-        }
-        if let Some(hook) = &mut self.thread.hook {
-            hook.forget_frames(self.thread.frames.len());
-        }
-        self.thread.frames.push(frame);
-        frame.base()
-    }
-
-    /// Pushes the frame of a `pcall`.
-    ///
-    /// # Safety
-    /// It leaves the stack as one of [`Vm::push_rebuilt_frame`] does.
-    pub unsafe fn push_rebuilt_pcall(&mut self) {
-        let func = self.push(self.pcall);
-        self.push_protected_frame(FrameKind::Pcall, func);
-    }
-
-    /// Runs the frames above `floor` until the first of them returns. The outcome may be a tail call
-    /// of compiled code.
-    ///
-    /// # Safety
-    /// `floor` was taken just before those frames were rebuilt, and they are as `resume` says. No Rust
-    /// frame that a yield would suspend owns anything that needs dropping.
-    pub unsafe fn run_rebuilt(&mut self, floor: Floor, resume: Resume) -> Outcome {
-        let step = self.resumption(resume);
-        let finish = self.drive(floor.frames, step, true);
-        self.outcome(floor, finish)
-    }
-
-    /// The closure of the frame that [`Compiler::loop_is_hot`](crate::Compiler::loop_is_hot) was
-    /// called for, and its registers that can be live.
-    pub fn hot_frame(&self) -> (Closure, &[Value]) {
-        let frame = self.thread.frame();
-        let closure = self
-            .thread
-            .function_of(frame)
-            .as_closure()
-            .expect("a Lua frame is running");
-        (closure, self.slots_from(frame.base()))
-    }
-
-    /// That frame's extra arguments, together with the heap to store them in.
-    pub fn heap_and_hot_varargs(&mut self) -> (&mut Heap, &[Value]) {
-        let positions = self.thread.frame().vararg_positions();
-        (&mut self.heap, &self.thread.slots[positions])
-    }
-
-    /// Pushes the marker of an activation that stands for that frame, which stays in place and is
-    /// traced. Returns the stack position of its first register.
-    ///
-    /// # Safety
-    /// The caller is [`Compiler::loop_is_hot`](crate::Compiler::loop_is_hot), and leaves the loop
-    /// before it returns.
-    pub unsafe fn enter_loop(&mut self) -> usize {
-        let (closure, _) = self.hot_frame();
-        let frame = *self.thread.frame();
-        self.thread
-            .set_top(frame.base() + usize::from(Prototype::of(closure).function().frame_size));
-        self.thread.frame_mut().kind = FrameKind::InCompiledLoop;
-        self.thread.activations += 1;
-        let marker = Frame::new(FrameKind::Compiled, self.push(closure));
-        self.thread.frames.push(marker);
-        frame.base()
-    }
-
-    /// Pops the marker of [`Vm::enter_loop`] and moves the frame to `pc`. Returns the stack position
-    /// of its first register, for [`Vm::set_slot`]. The top is then at the end of the frame: if the
-    /// op takes an open list, first move it to the end of that with [`Vm::set_top`].
-    ///
-    /// # Safety
-    /// The marker is the top frame. When the frame runs, its registers are as
-    /// [`Vm::push_rebuilt_frame`] requires for `pc`.
-    pub unsafe fn leave_loop(&mut self, pc: usize) -> usize {
-        self.pop_marker();
-        let (prototype, _) = self.thread.position_of(self.thread.frame());
-        let frame = self.thread.frame_mut();
-        assert_eq!(frame.kind, FrameKind::InCompiledLoop);
-        (frame.kind, frame.ip) = (FrameKind::Lua, prototype.instr(pc));
-        frame.base()
-    }
-
-    fn pop_marker(&mut self) {
+    #[inline(always)]
+    pub(crate) fn pop_marker(&mut self) {
         let marker = self.thread.frames.pop().expect("the marker is on top");
         debug_assert_eq!(marker.kind, FrameKind::Compiled);
         self.thread.activations -= 1;
         self.thread.top = marker.origin();
     }
 
-    fn resumption(&mut self, resume: Resume) -> LuaResult<Step> {
-        let top = self.thread.top;
-        match resume {
-            Resume::Run => self.poll_before_op().map(|()| Step::Run),
-            Resume::Return(count) => Ok(Step::deliver(top - count)),
-            Resume::Unwind => Err(Raised(())),
-            Resume::Call(count) => Ok(Step::call(top - count - 1)),
-            Resume::TailCall(count) => Ok(Step::Call {
-                func: (top - count - 1) as u32,
-                is_tail_call: true,
-            }),
-        }
-    }
-
     /// Takes the end of a run off the stacks, in the compiled convention.
     #[inline(always)]
-    fn outcome(&mut self, floor: Floor, finish: LuaResult<Finish>) -> Outcome {
+    pub(crate) fn outcome(&mut self, floor: Floor, finish: LuaResult<Finish>) -> Outcome {
         let top = self.thread.top;
         let outcome = match finish {
             Ok(Finish::Returned(first)) => {
@@ -368,6 +296,12 @@ impl Vm {
             return;
         }
         prototype.set_call_budget(self.call_threshold());
+        // A recursion on its way down has no feedback yet on what follows its calls, and each of its
+        // frames would exit there.
+        let depth = self.thread.frames.len();
+        if depth >= prototype.replace_depth_when_hot(depth) + DESCENT_FRAMES {
+            return;
+        }
         // SAFETY: it is used only within this method.
         let compiler = unsafe { self.detached_compiler() };
         if let Some(compiler) = compiler.filter(|_| !self.thread.is_hooked) {
@@ -380,6 +314,7 @@ impl Vm {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn call_compiled(
         &mut self,
         prototype: Prototype,
@@ -409,6 +344,7 @@ impl Vm {
     }
 
     /// Pops an activation's marker and takes over its outcome.
+    #[inline(always)]
     fn leave_compiled(&mut self, outcome: Outcome) -> LuaResult<Step> {
         self.pop_marker();
         if let Some(count) = outcome.tail_call_args() {

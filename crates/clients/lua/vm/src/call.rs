@@ -282,6 +282,7 @@ impl Vm {
         if function.is_vararg {
             frame.varargs = (top - params_end) as u32;
             frame.base = top as u32 + 1;
+            prototype.saw_extra_arguments(top - params_end);
         }
         self.check_stack(frame.base() + usize::from(function.frame_size))?;
         self.thread.set_top(top);
@@ -342,24 +343,12 @@ impl Vm {
             frame.base() + usize::from(frame.kind == FrameKind::Xpcall),
         );
         self.check_halt()?;
+        self.record_catch(floor + offset - 1);
         self.thread.protected_calls -= 1;
         let first = self.push(false);
         let error = self.take_error();
         self.push(error);
         Ok(self.leave_frame(first))
-    }
-
-    /// Closes the pending variables from the position `level` on. It can run Lua code.
-    pub(crate) fn close_variables(&mut self, level: usize) -> LuaResult<()> {
-        while let Some(position) = self.thread.to_close.pop_if(|position| *position >= level) {
-            self.call_close_method(self.slot(position), Value::NIL)?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn call_close_method(&mut self, value: Value, error: Value) -> LuaResult<()> {
-        self.call_value(self.metamethod(value, Metamethod::Close), &[value, error])
-            .map(drop)
     }
 }
 

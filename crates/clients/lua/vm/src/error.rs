@@ -9,8 +9,9 @@ use std::ops::ControlFlow;
 
 use scuttle_lua_heap::{Metamethod, OutOfMemory, Value};
 
+use crate::introspect::location_of;
 use crate::thread::{Frame, FrameKind};
-use crate::{Args, Vm};
+use crate::{Args, Prototype, Vm};
 
 /// Proof that an error has been raised. Pass it on, or catch it with [`Vm::protect`].
 #[derive(Debug)]
@@ -65,8 +66,17 @@ impl Vm {
     }
 
     fn error_at_level(&mut self, level: usize, message: &[u8]) -> Raised {
-        let mut text = self.location(level);
-        text.extend_from_slice(message);
+        self.error_at(self.position_at(level), &[message])
+    }
+
+    /// Raises the message that is made of `parts`, after `position`.
+    pub(crate) fn error_at(
+        &mut self,
+        position: Option<(Prototype, usize)>,
+        parts: &[&[u8]],
+    ) -> Raised {
+        let mut text = location_of(position);
+        parts.iter().for_each(|part| text.extend_from_slice(part));
         match self.heap.try_string(&text) {
             Ok(text) => self.raise(text.value()),
             Err(OutOfMemory) => self.out_of_memory(),
@@ -262,12 +272,12 @@ impl Vm {
             .iter()
             .filter(|frame| frame.kind == FrameKind::Compiled);
         (0..markers.count()).any(|activation| {
-            let mut stop_at_pcall = |frame: crate::CompiledFrame| match frame.position {
+            let mut stop_at_pcall = |position| match position {
                 Some(_) => ControlFlow::Continue(()),
                 None => ControlFlow::Break(()),
             };
-            // SAFETY: each marker is an activation of the running coroutine, and no frame is kept.
-            unsafe { compiler.frames(None, activation, &mut stop_at_pcall) }.is_break()
+            // SAFETY: each marker is an activation of the running coroutine.
+            unsafe { compiler.positions(activation, &mut stop_at_pcall) }.is_break()
         })
     }
 

@@ -179,18 +179,22 @@ bit_set! {
         HAD_METATABLE = 7
         /// A metatable that had a handler.
         METAMETHOD = 8
+        /// A short string, in a table that keeps those in slots.
+        NAME = 9
+        /// The key 0.
+        ZERO = 10
     }
 }
 
-/// How many values an open list has had.
+/// How many values an open list has had. Counting stops at 32,766.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Count {
     /// There has been none.
     Unseen,
     /// Always this many.
     Always(usize),
-    /// Different numbers, or very many.
-    Varies,
+    /// Different numbers, of which this is the greatest.
+    UpTo(usize),
 }
 
 /// What is counted at an op itself. Parts that do not apply to the op are empty.
@@ -210,7 +214,7 @@ pub struct Feedback {
     /// | a call of an intrinsic | first argument | second argument |
     pub operands: [Types; 2],
     /// The results of gets and of intrinsics, and the values that `ForInCall` found. For operators,
-    /// those of metamethods and the wide integers.
+    /// those of metamethods and the wide integers. For `pcall`, `false` once it has caught an error.
     pub result: Types,
     /// For index and element ops, and `ForInCall` of `next` or of the `ipairs` iterator.
     pub access: Access,
@@ -437,6 +441,8 @@ pub struct Site {
     pub entries: Vec<Entry>,
     /// Whether there have been more than `entries` holds.
     pub is_megamorphic: bool,
+    /// How many collections have taken a metatable or a handler from the entries.
+    lost_metatables: u8,
     /// The callees of `Call`, `TailCall` and `ForInCall`.
     pub targets: Targets,
     /// The functions that were passed to `pcall` or `xpcall` here.
@@ -446,6 +452,11 @@ pub struct Site {
 }
 
 impl Site {
+    /// Whether its metatables keep dying, as any code would that named them.
+    pub fn outlives_metatables(&self) -> bool {
+        self.lost_metatables >= 2
+    }
+
     pub(crate) fn record(&mut self, seen: Entry) {
         if self.entries.iter_mut().any(|entry| entry.absorb(&seen)) {
             return;
@@ -486,12 +497,16 @@ impl Site {
     pub(crate) fn clear_dead(&mut self, liveness: &Liveness) {
         self.targets.clear_dead(liveness);
         self.protected_targets.clear_dead(liveness);
+        let mut has_lost = false;
         self.entries.retain_mut(|entry| {
             let Some(meta) = &mut entry.meta else {
                 return liveness.shape(entry.receiver);
             };
-            meta.exact = meta.exact.filter(|table| liveness.value(table.value()));
-            liveness.shape(entry.receiver) && liveness.value(meta.handler)
+            let dead = meta.exact.take_if(|table| !liveness.value(table.value()));
+            let has_handler = liveness.value(meta.handler);
+            has_lost |= dead.is_some() || !has_handler;
+            liveness.shape(entry.receiver) && has_handler
         });
+        self.lost_metatables = self.lost_metatables.saturating_add(has_lost.into());
     }
 }

@@ -110,6 +110,10 @@ pub trait NativeFrame {
     /// A variable's value, if the frame has it. Objects that were optimized away are made, once.
     fn get(&self, heap: &mut Heap, depth: usize, variable: Variable) -> Option<Value>;
 
+    /// The values of the variables that the frame has yet to close, outermost first. Those of an
+    /// interpreted frame whose loop it runs are left out.
+    fn variables_to_close(&self, heap: &mut Heap, depth: usize) -> Vec<Value>;
+
     /// Makes the frame go on in the interpreter, and changes the variable if the frame has it.
     fn set(&self, heap: &mut Heap, depth: usize, variable: Variable, value: Value);
 }
@@ -173,6 +177,14 @@ pub unsafe trait Compiler {
         stack: Option<&NativeStack>,
         activation: usize,
         visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
+    ) -> ControlFlow<()>;
+
+    /// As [`frames`](Self::frames), for the running coroutine, giving only each frame's
+    /// [position](CompiledFrame::position).
+    unsafe fn positions(
+        &self,
+        activation: usize,
+        visit: &mut dyn FnMut(Option<(Prototype, usize)>) -> ControlFlow<()>,
     ) -> ControlFlow<()>;
 
     /// Makes each compiled frame of one coroutine go on in the interpreter when its call returns.

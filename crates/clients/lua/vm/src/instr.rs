@@ -44,7 +44,8 @@ const ARITH_CODES: [[Code; 12]; 3] = {
 
 /// In `b`, the length of a list that is open.
 pub(crate) const OPEN: u8 = u8::MAX;
-const COUNT_VARIES: u16 = u16::MAX;
+/// Beside the greatest count plus one, the bit that says that there have been others.
+const COUNT_VARIES: u16 = 1 << 15;
 
 #[repr(C)]
 pub(crate) struct Instr {
@@ -225,10 +226,15 @@ impl Instr {
 
     #[inline(always)]
     pub(crate) fn saw_count(&self, count: usize) {
-        let code = u16::try_from(count + 1).unwrap_or(COUNT_VARIES);
-        if self.extra.get() != code {
-            self.extra
-                .update(|before| if before == 0 { code } else { COUNT_VARIES });
+        let (before, code) = (
+            self.extra.get(),
+            (count + 1).min(usize::from(!COUNT_VARIES)) as u16,
+        );
+        if before != code {
+            self.extra.set(match before {
+                0 => code,
+                _ => COUNT_VARIES | code.max(before & !COUNT_VARIES),
+            });
         }
     }
 
@@ -303,7 +309,7 @@ impl Instr {
             access: Access(if has_access { extra } else { 0 }),
             count: match if has_count { extra } else { 0 } {
                 0 => Count::Unseen,
-                COUNT_VARIES => Count::Varies,
+                code @ COUNT_VARIES.. => Count::UpTo(usize::from(code - COUNT_VARIES) - 1),
                 code => Count::Always(usize::from(code) - 1),
             },
             taken: if is_branch { result } else { 0 },
@@ -311,7 +317,7 @@ impl Instr {
         }
     }
 
-    fn is_call(&self) -> bool {
+    pub(crate) fn is_call(&self) -> bool {
         matches!(
             self.code,
             Code::Call | Code::CallOpen | Code::TailCall | Code::ForInCall

@@ -1,5 +1,7 @@
 //! Describing the call stack: positions, names and tracebacks. `levels` finds its frames.
 
+use std::io::Write;
+
 use scuttle_lua_heap::{Metamethod, Str, Table, Value};
 use scuttle_lua_syntax::Op;
 
@@ -105,13 +107,7 @@ impl Vm {
 
     /// "chunk:line: " for a Lua function at that level of the running coroutine; else nothing.
     pub fn location(&self, level: usize) -> Vec<u8> {
-        match self.level(None, level).and_then(|level| level.position) {
-            Some((prototype, pc)) => {
-                let line = prototype.function().lines[pc];
-                [prototype.source().short(), format!(":{line}: ").as_bytes()].concat()
-            }
-            None => Vec::new(),
-        }
+        location_of(self.position_at(level))
     }
 
     /// "stack traceback:" and a line for each level from `level` on.
@@ -187,4 +183,15 @@ impl Vm {
             .entries(table)
             .filter_map(|(key, value)| Some((key.as_string()?, value)))
     }
+}
+
+/// "chunk:line: " for a position in a Lua function, with room for a message after it.
+pub(crate) fn location_of(position: Option<(Prototype, usize)>) -> Vec<u8> {
+    const USUAL_MESSAGE_BYTES: usize = 128;
+    let mut text = Vec::with_capacity(USUAL_MESSAGE_BYTES);
+    if let Some((prototype, pc)) = position {
+        text.extend_from_slice(prototype.source().short());
+        write!(text, ":{}: ", prototype.function().lines[pc]).expect("a vector takes anything");
+    }
+    text
 }

@@ -89,6 +89,39 @@ impl Vm {
         self.levels(coroutine, level, 1).pop()
     }
 
+    /// The [position](Level::position) of a level of the running coroutine. Each error asks for one.
+    pub(crate) fn position_at(&self, mut level: usize) -> Option<(Prototype, usize)> {
+        let (mut found, mut activation) = (None, 0);
+        let mut visit = |position| {
+            let Some(further) = level.checked_sub(1) else {
+                found = position;
+                return ControlFlow::Break(());
+            };
+            level = further;
+            ControlFlow::Continue(())
+        };
+        _ = self
+            .thread
+            .frames
+            .iter()
+            .rev()
+            .try_for_each(|frame| match frame.kind {
+                FrameKind::Native | FrameKind::Pcall | FrameKind::Xpcall => visit(None),
+                FrameKind::Lua => visit(Some(self.thread.position_of(frame))),
+                FrameKind::Compiled => {
+                    let compiler = self.compiler().expect("only a compiler makes markers");
+                    activation += 1;
+                    // SAFETY: the marker is an activation of the running coroutine.
+                    unsafe { compiler.positions(activation - 1, &mut visit) }
+                }
+                FrameKind::Finalizer
+                | FrameKind::Hook
+                | FrameKind::Catch
+                | FrameKind::InCompiledLoop => ControlFlow::Continue(()),
+            });
+        found
+    }
+
     /// The compiler's record of a coroutine's stack; none for the running one.
     pub(crate) fn native_stack_of(&self, coroutine: Option<Coroutine>) -> Option<&NativeStack> {
         let other = coroutine.filter(|&it| it != self.running)?;

@@ -3,20 +3,36 @@
 use scuttle_lua_heap::Value;
 
 use crate::introspect::callee_name;
-use crate::{ArithOp, Raised, Vm, excerpt};
+use crate::{ArithOp, Prototype, Raised, Vm, excerpt};
 
-fn quoted(kind: &str, name: &[u8]) -> String {
-    format!(" ({kind} '{}')", String::from_utf8_lossy(&excerpt(name)))
+fn operand_name(prototype: &Prototype, pc: usize, operand: u8) -> Option<(&'static str, &[u8])> {
+    let name = prototype.function().operand_name(pc, operand)?;
+    Some((name.kind.as_str(), &name.name))
 }
 
 impl Vm {
-    /// " (local 'x')" or the like for an operand of the running op, if it has a name.
-    fn operand_note(&self, operand: Option<u8>) -> String {
-        let position = self.level(None, 0).and_then(|level| level.position);
-        let name = position
-            .as_ref()
-            .and_then(|(prototype, pc)| prototype.function().operand_name(*pc, operand?));
-        name.map_or_else(String::new, |name| quoted(name.kind.as_str(), &name.name))
+    /// Raises `before`, " (local 'x')" or the like if there is a `name`, and `after`.
+    fn error_naming(
+        &mut self,
+        position: Option<(Prototype, usize)>,
+        (before, after): (&[&str], &str),
+        name: Option<(&str, &[u8])>,
+    ) -> Raised {
+        let quoted = name.map(|(kind, name)| (kind, excerpt(name)));
+        let mut parts = Vec::with_capacity(before.len() + 6);
+        parts.extend(before.iter().map(|it| it.as_bytes()));
+        if let Some((kind, name)) = &quoted {
+            parts.extend([b" (", kind.as_bytes(), b" '", name, b"')"]);
+        }
+        parts.push(after.as_bytes());
+        self.error_at(position, &parts)
+    }
+
+    /// The same with the name of an operand of the running op.
+    fn error_naming_operand(&mut self, words: (&[&str], &str), operand: Option<u8>) -> Raised {
+        let position = self.position_at(0);
+        let name = (position.as_ref()).and_then(|(it, pc)| operand_name(it, *pc, operand?));
+        self.error_naming(position, words, name)
     }
 
     #[cold]
@@ -26,19 +42,23 @@ impl Vm {
         value: Value,
         operand: Option<u8>,
     ) -> Raised {
-        let (type_name, note) = (self.type_name(value), self.operand_note(operand));
-        self.runtime_error(format!("attempt to {action} a {type_name} value{note}"))
+        let words = [
+            "attempt to ",
+            action,
+            " a ",
+            &self.type_name(value),
+            " value",
+        ];
+        self.error_naming_operand((&words, ""), operand)
     }
 
     #[cold]
     pub(crate) fn call_error(&mut self, callee: Value) -> Raised {
-        let position = self.level(None, 0).and_then(|level| level.position);
+        let position = self.position_at(0);
         let name = position.and_then(|(prototype, pc)| callee_name(prototype, pc));
-        let note = name.map_or_else(String::new, |(kind, name)| quoted(kind, &name));
-        self.runtime_error(format!(
-            "attempt to call a {} value{note}",
-            self.type_name(callee)
-        ))
+        let words = ["attempt to call a ", &self.type_name(callee), " value"];
+        let name = name.as_ref().map(|(kind, name)| (*kind, &name[..]));
+        self.error_naming(position, (&words, ""), name)
     }
 
     /// For operands that have no metamethod.
@@ -52,8 +72,11 @@ impl Vm {
         if let Some(culprit) = operands.iter().position(|value| !value.is_number()) {
             return self.operand_error(action, operands[culprit], Some(culprit as u8));
         }
-        let note = self.operand_note(Some(operands[0].to_integer().is_some().into()));
-        self.runtime_error(format!("number{note} has no integer representation"))
+        let culprit = operands[0].to_integer().is_some().into();
+        self.error_naming_operand(
+            (&["number"], " has no integer representation"),
+            Some(culprit),
+        )
     }
 
     #[cold]

@@ -40,8 +40,11 @@ pub(crate) struct PrototypeData {
     pub(crate) params: u8,
     pub(crate) frame_size: u8,
     pub(crate) is_vararg: bool,
+    most_extra_arguments: Cell<u8>,
     /// Zero while there is compiled code, so that a call tests one word.
     call_budget: Cell<u32>,
+    /// How many frames there were when that last ran out.
+    depth_when_hot: Cell<u32>,
     pub(crate) code: Box<[Instr]>,
     shape: Shape,
     closures: Cell<Closures>,
@@ -152,6 +155,21 @@ impl Prototype {
             .existing_site()
             .cloned()
             .unwrap_or_default()
+    }
+
+    /// The most extra arguments that an interpreted frame has had. Counting stops at 255.
+    pub fn most_extra_arguments(self) -> usize {
+        self.data().most_extra_arguments.get().into()
+    }
+
+    #[inline]
+    pub(crate) fn saw_extra_arguments(self, count: usize) {
+        let count = count.try_into().unwrap_or(u8::MAX);
+        self.data().most_extra_arguments.update(|it| it.max(count));
+    }
+
+    pub(crate) fn replace_depth_when_hot(self, frames: usize) -> usize {
+        self.data().depth_when_hot.replace(frames as u32) as usize
     }
 
     /// Its `entry` word.
@@ -319,6 +337,8 @@ impl Prototype {
             params: function.params,
             frame_size: function.frame_size,
             is_vararg: function.is_vararg,
+            most_extra_arguments: Cell::new(0),
+            depth_when_hot: Cell::new(0),
             call_budget: Cell::new(vm.call_threshold()),
             code: decode(vm, function, &constants, &children)?,
             shape: vm

@@ -88,6 +88,8 @@ pub struct Vm {
     pub(crate) pool: Pool,
     pub(crate) error: Value,
     pub(crate) halted: Option<i32>,
+    /// How many activations of the main coroutine have given up their variables to close.
+    pub(crate) closed_activations: usize,
     pub(crate) transfer: Vec<Value>,
     /// When a coroutine other than the main one first met the pending interrupt.
     pub(crate) interrupted_at: Option<Instant>,
@@ -160,6 +162,7 @@ impl Vm {
             pool: Pool::new(heap.max_bytes()),
             error: Value::NIL,
             halted: None,
+            closed_activations: 0,
             transfer,
             interrupted_at: None,
             has_interrupted_coroutine: false,

@@ -4,11 +4,13 @@ use super::Lowering;
 use super::plan::{is_inspectable, observed};
 use super::values::Registers;
 use crate::machine::machine_types;
-use crate::{Error, Width, Word, counts};
+use crate::{Error, Label, Width, Word, counts};
 use cranelift_codegen::ir::{self, InstBuilder};
 use cranelift_codegen::isa;
 use scuttle_deopt::ExitId;
-use scuttle_ir::{Accept, Call, CallConv, Cond, Inst, InstData, Reason, Type, Value};
+use scuttle_ir::{
+    Accept, Call, CallConv, Cond, Inst, InstData, Origin, Reason, Resume, Type, Value,
+};
 use scuttle_runtime::codegen::Home;
 
 /// A call that has been emitted.
@@ -108,16 +110,6 @@ impl Lowering<'_> {
 
     fn check_outcome(&mut self, inst: Inst, call: Call) -> ExitId {
         let (id, exit) = self.exit_label(inst, Reason::default());
-        let refusal = match call.accept {
-            Accept::Any => None,
-            Accept::NonNegative => Some((Cond::Lt, 0)),
-            Accept::Exactly(status) => Some((Cond::Ne, i64::from(status))),
-        };
-        if let Some((cond, bound)) = refusal {
-            let status = self.word(self.function[inst].result());
-            let refused = self.e.compare(cond, status, bound);
-            self.e.jump_if(refused, exit);
-        }
         if call.may_invalidate {
             let flag = self.values.pool.cells.flag().as_ptr();
             let mut flag = self.e.load(Type::I64, Word::bits(flag as u64), 0);
@@ -130,6 +122,64 @@ impl Lowering<'_> {
             let must_exit = self.e.compare(Cond::Ne, flag, 0);
             self.e.jump_if(must_exit, exit);
         }
+        if call.accept == Accept::Any {
+            return id;
+        }
+        let status = self.word(self.function[inst].result());
+        let unwinds = call.may_invalidate && self.passes_errors_on(inst);
+        if unwinds || call.accept == Accept::NonNegative {
+            let target = match unwinds {
+                true => *self.unwinding.get_or_insert_with(|| self.e.cold_label()),
+                false => exit,
+            };
+            let has_failed = self.e.compare(Cond::Lt, status, 0);
+            self.e.jump_if(has_failed, target);
+        }
+        if let Accept::Exactly(expected) = call.accept {
+            let differs = self.e.compare(Cond::Ne, status, i64::from(expected));
+            self.e.jump_if(differs, exit);
+        }
         id
+    }
+
+    /// Whether the frames of the call's exit would only be dropped by an error.
+    fn passes_errors_on(&self, inst: Inst) -> bool {
+        let (function, handlers) = (self.function, &self.options.handlers);
+        let exit = function[inst].exit.as_ref().expect("the call has an exit");
+        let mut frames = function.frames(exit.state).map(|state| &function[state]);
+        self.options.unwind.is_some()
+            && frames.all(|frame| {
+                frame.resume == Resume::AfterCall
+                    && !handlers.contains(&(frame.function, frame.position))
+            })
+    }
+
+    /// Completes the code through which errors leave the function.
+    pub fn finish_unwinding(&mut self) -> Result<(), Error> {
+        let Some((label, address)) = self.unwinding.zip(self.options.unwind) else {
+            return Ok(());
+        };
+        self.mark(Origin::default());
+        self.e.bind(label);
+        let callee = self.e.int(ir::types::I64, address as i64);
+        self.tail_call(callee, &[])
+    }
+
+    /// Emits the poll that starts a function, whose parameters are `args`.
+    pub fn detour_if_stack_is_low(&mut self, args: &[ir::Value]) {
+        let Some((address, offset)) = self.options.detour.zip(self.e.abi.stack_limit_offset) else {
+            return;
+        };
+        let (is_low, detour) = (self.is_stack_low(offset), self.e.cold_label());
+        self.e.jump_if(is_low, detour);
+        let body = Label(self.e.current_block());
+        self.e.bind(detour);
+        let clif = &mut *self.e.cursor.func;
+        let own = clif.signature.clone();
+        let signature = clif.import_signature(own);
+        let callee = self.e.int(ir::types::I64, address as i64);
+        let ins = self.e.cursor.ins();
+        ins.return_call_indirect(signature, callee, args);
+        self.e.bind(body);
     }
 }

@@ -150,7 +150,11 @@ impl Lowering<'_> {
                 self.place_references(only.places);
                 only.args
             }
-            None => self.e.start_function(),
+            None => {
+                let args = self.e.start_function();
+                self.detour_if_stack_is_low(&args);
+                args
+            }
         };
         self.define_all(&self.function[block].params, args.into_iter().map(Word::of));
     }

@@ -3,7 +3,7 @@
 use super::plan::Kind;
 use super::tails::{Spill, Tail, Tails};
 use super::{Lowering, unsupported};
-use crate::{Error, Forcing, Label, Word};
+use crate::{Condition, Error, Forcing, Label, Word};
 use cranelift_codegen::ir::{InstBuilder, types};
 use scuttle_deopt::{
     ExitId, FrameHeader, FrameRef, Location, ObjectHeader, ObjectId, ObjectRef, Place, Raw, Repr,
@@ -78,12 +78,17 @@ impl Lowering<'_> {
             return unsupported(inst, "a poll needs `Abi::with_stack_limit`");
         };
         let exit = self.forcible_exit(inst, reason);
+        let is_low = self.is_stack_low(offset);
+        self.e.jump_if(is_low, exit);
+        Ok(())
+    }
+
+    /// `offset` is that of the limit in the context.
+    pub fn is_stack_low(&mut self, offset: i32) -> Condition {
         let context = self.e.context();
         let stack_pointer = self.e.cursor.ins().get_stack_pointer(types::I64);
         let limit = self.e.load(Type::Ptr, context, offset);
-        let is_low = self.e.below(Word::of(stack_pointer), limit);
-        self.e.jump_if(is_low, exit);
-        Ok(())
+        self.e.below(Word::of(stack_pointer), limit)
     }
 
     pub fn lower_deopt(&mut self, inst: Inst, reason: Reason) {

@@ -22,7 +22,7 @@ mod values;
 
 pub(crate) use calls::signature;
 
-use crate::{Emitter, Error, ObjectModel, Options, Width, Word};
+use crate::{Emitter, Error, Label, ObjectModel, Options, Width, Word};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir;
 use scuttle_deopt::Table;
@@ -79,6 +79,8 @@ struct Lowering<'a> {
     values: values::Values,
     edges: edges::Edges,
     exits: exits::Exits,
+    /// Where errors go that no frame handles, once some call needs that.
+    unwinding: Option<Label>,
     unboxed: unboxed::Unboxed,
     /// The addresses of folded allocations whose room has been made, last first.
     folded: Vec<Word>,
@@ -123,6 +125,7 @@ pub(crate) fn run(
         values: values::Values::new(function, &plan, homes),
         edges: edges::Edges::new(function),
         exits: exits::Exits::new(function),
+        unwinding: None,
         unboxed: Default::default(),
         folded: Vec::new(),
     };
@@ -183,6 +186,7 @@ impl Lowering<'_> {
     }
 
     fn finish(mut self) -> Result<Lowered, Error> {
+        self.finish_unwinding()?;
         let has_exits = self.finish_exits()?;
         let clif = self.e.cursor.func;
         clif.sized_stack_slots[self.values.slot].size = self.values.frame_bytes(has_exits);

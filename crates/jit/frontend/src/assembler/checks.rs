@@ -7,12 +7,15 @@ use crate::{
     path::Progress,
     values::{Carried, Dead, Scalar, Step, Value},
 };
-use scuttle_ir::{Op, Type};
+use scuttle_ir::{Field, Op, Region, Type};
 
 /// The weight of the edge on which a requirement holds, and of those to a usual and a rare case.
 const HOLDS: u32 = 16;
 const USUAL: u32 = 8;
 const RARE: u32 = 1;
+
+/// A counter of fallback paths. If the client uses the region too, it only loses some forwarding.
+const COUNTER: Field = Field::new(0, Type::I64, Region::new(28));
 
 type Case<'c, T> = Box<dyn FnOnce() -> Step<T> + 'c>;
 
@@ -54,7 +57,8 @@ impl<'c, T> Cases<'c, T> {
         self
     }
 
-    /// The same, for one that is expected to run much less often than those before it.
+    /// The same, for one that is expected to run much less often than those before it. It is
+    /// [counted](Assembler::count_fallback).
     pub fn rarely(mut self, wanted: bool, case: impl FnOnce() -> Step<T> + 'c) -> Self {
         if wanted {
             self.0.push((Box::new(case), true));
@@ -117,6 +121,32 @@ impl Assembler<'_> {
             .map(drop)
     }
 
+    /// Counts a run of a slow path that does what a faster one would, had feedback asked for that. Such
+    /// a path hides its cases from the interpreter, so now and then it exits. If the operation's
+    /// [feedback](crate::Client::feedback_digest) has changed by then, the code is compiled again.
+    pub fn count_fallback(&self) -> Step<()> {
+        self.proceed()?;
+        if !self.can_exit() {
+            return Ok(());
+        }
+        let address = self.notes.borrow_mut().fallbacks.address(self.site.get());
+        let address = self.term(self.address(address).0);
+        let left = self.sub(Scalar::of(self.pure(Op::LoadRaw(COUNTER), &[address])), 1);
+        // Counting twice does no harm, so the store is no effect.
+        let operands = [address, self.term(left.0)];
+        self.emit(Op::StoreRaw(COUNTER), &operands, &[], None);
+        self.guard(self.lt(left, 0), false, Cause::Fallback)
+    }
+
+    /// Ends a path that is never taken.
+    ///
+    /// # Safety
+    /// It is never reached.
+    pub unsafe fn assume_unreachable<T>(&self) -> Step<T> {
+        self.proceed()?;
+        Err(self.unreachable())
+    }
+
     /// Goes on with the current case only if `condition` holds.
     pub fn require(&self, condition: Scalar) -> Step<()> {
         self.require_that(condition, true)
@@ -159,10 +189,16 @@ impl Assembler<'_> {
     /// The result of the first of `cases` whose requirements hold.
     pub fn choose<T: Carried>(&self, cases: Cases<'_, T>) -> Step<T> {
         self.proceed()?;
+        let run = |(case, is_rare): (Case<'_, T>, bool)| {
+            if is_rare {
+                self.count_fallback()?;
+            }
+            case()
+        };
         let mut cases = cases.0;
         match cases.len() {
             0 => return self.miss(),
-            1 => return (cases.remove(0).0)(),
+            1 => return run(cases.remove(0)),
             _ => {}
         }
         let start = self.graph().path.clone();
@@ -182,7 +218,7 @@ impl Assembler<'_> {
             } else {
                 usual as f64
             };
-            self.arrive(end, case());
+            self.arrive(end, run((case, is_rare)));
             if next.is_none_or(|next| self.bind::<()>(next.label, |_| false).is_err()) {
                 break;
             }

@@ -12,12 +12,13 @@ pub use helpers::Helper;
 use crate::{
     cause::{Blame, Cause},
     failure::Failure,
+    fallbacks::{Fallbacks, Place},
     graph::{Graph, Label, Mismatch, Passed},
     path::{Progress, Snapshot},
     proofs::Proof,
     values::{Carried, Dead, Object, Operands, Step, Term, Words},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_ir::{
     self as ir, Exit, FunctionId, Kinds, Op, Origin, Reason, Regions, Shape, Site, Type, ValueList,
     emit::Emitter,
@@ -75,6 +76,9 @@ pub(crate) struct Notes {
     pub sites: Vec<Site>,
     /// Whether it calls compiled code that it has not inlined.
     pub makes_calls: bool,
+    pub fallbacks: Fallbacks,
+    /// The operations whose frames do something about an error.
+    pub handlers: FxHashSet<Place>,
 }
 
 /// Where a requirement goes when it fails, if not out of compiled code.

@@ -46,8 +46,8 @@ impl Assembler<'_> {
         or = BinaryOp::Or, "`a | b`, for integers or bools.";
     }
 
-    /// A division or a remainder of integers. It leaves a zero divisor to the interpreter, each time
-    /// by an exit. If that is no error in the language, test for it first.
+    /// A division or a remainder of integers. It [presumes](Self::presume) that the divisor is not zero,
+    /// whatever case it is in.
     ///
     /// # Errors
     /// If the path ends.
@@ -55,7 +55,7 @@ impl Assembler<'_> {
         let pair = self.pair(a.into(), b.into(), |ty| op.divides() && ty.is_int());
         let divisor = Scalar::of(pair[1]);
         let is_zero = self.eq(divisor, self.zero_like(divisor));
-        self.guard(is_zero, false, Cause::Finished)?;
+        self.presume(is_zero, false)?;
         Ok(Scalar::of(self.pure(Op::Binary(op), &pair)))
     }
 

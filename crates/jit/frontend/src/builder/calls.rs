@@ -3,7 +3,9 @@
 use super::Builder;
 use crate::{
     Language,
-    path::{Progress, Snapshot},
+    graph::Label,
+    path::{Path, Progress, Snapshot},
+    tiers::TRANSITION_COST,
     values::{Carried, Dead, Operands, Scalar, Step},
 };
 use scuttle_ir::{
@@ -20,7 +22,13 @@ pub(super) struct Caller {
     /// Where the call was written.
     pub origin: Origin,
     pub is_tail: bool,
+    /// Where an error goes, if the code catches it and no frame on the way has anything to do.
+    pub catch: Option<Label>,
 }
+
+/// The weights of a call's return and of its failure, where that is caught.
+const RETURNS: u32 = 4;
+const FAILS: u32 = 1;
 
 /// Calls. Each of these gives [`Dead`] if the path does not go on after it.
 #[expect(clippy::missing_errors_doc, reason = "they share the sentence above")]
@@ -30,6 +38,10 @@ impl<L: Language> Builder<'_, L> {
     /// The call always has an exit, to a frame that waits at the current operation. It is taken if the
     /// first result is a status that is not accepted, or if the code has been invalidated meanwhile.
     /// The interpreter then finishes the operation with the results.
+    ///
+    /// A negative status that is not accepted is an error, and takes the exit only if some frame must
+    /// [handle](Language::handles_errors) it. Otherwise it [unwinds](crate::Signature::unwind) the
+    /// compiled frame or, if all other statuses are accepted, is [caught](Self::call_protected).
     ///
     /// # Safety
     /// Whenever this is reached, `address` is a function of that convention and signature.
@@ -43,7 +55,12 @@ impl<L: Language> Builder<'_, L> {
         let args = self.operands((address, operands));
         self.note_escapes(&args);
         self.notes.borrow_mut().makes_calls |= conv == CallConv::Compiled;
-        let Some(waiting) = self.caller().waiting else {
+        if conv == CallConv::Compiled {
+            // The callee is as likely as not to be interpreted.
+            self.spare(-TRANSITION_COST / 2.0);
+        }
+        let Caller { waiting, catch, .. } = self.caller();
+        let Some(waiting) = waiting else {
             if conv != CallConv::Compiled {
                 return Err(self.refuse("it replaces the compiled frame by a native call"));
             }
@@ -54,15 +71,31 @@ impl<L: Language> Builder<'_, L> {
             .reading(Regions::ALL)
             .writing(self.mutable_regions());
         let effects = effects.exiting().collecting().pinned();
+        let catch = catch.filter(|_| accept == Accept::NonNegative);
         let call = Call::new(conv, effects)
-            .with_accept(accept)
+            .with_accept(catch.map_or(accept, |_| Accept::Any))
             .with_may_invalidate(true);
         // A stack walk takes the call for one that the innermost waiting frame has made.
         let origin = self.set_origin(waiting.origin);
         let results = self.emit(Op::Call(call), &args, results, Some(&waiting));
         self.set_origin(origin);
         self.note_call();
+        if let Some((handler, &status)) = catch.zip(results.first()) {
+            let (returned, frequency) = (self.label(), self.frequency());
+            let has_failed = self.lt(Scalar::of(status), 0);
+            self.branch_to(has_failed, true, (handler, FAILS), (returned, RETURNS));
+            self.bind::<()>(returned, |_| true)?;
+            self.graph().path.frequency = frequency;
+        }
         self.carried(results)
+    }
+
+    /// Whether the error of a call that is made now would be [caught](Self::call_protected).
+    pub fn is_protected(&self) -> bool {
+        match &*self.caller.borrow() {
+            Some(caller) => caller.catch.is_some(),
+            None => self.catch.is_some() && !self.handles_errors(),
+        }
     }
 
     /// Makes the call in `call` in place of this frame, and returns its results.
@@ -71,6 +104,7 @@ impl<L: Language> Builder<'_, L> {
             waiting: self.parent.clone(),
             origin: self.origin(),
             is_tail: true,
+            catch: self.catch,
         };
         self.ret(self.on_behalf_of(caller, call)?)
     }
@@ -81,8 +115,36 @@ impl<L: Language> Builder<'_, L> {
     }
 
     /// Makes the call in `call` for a function without bytecode that the operation has called, such
-    /// as one that catches errors. Its rebuilt frame has no slots, and resumes as `Client(kind)`.
+    /// as one that catches errors. Its rebuilt frame has no slots, and resumes as `Client(kind)`. An
+    /// error within it is an exit, and code that keeps exiting so is compiled again.
     pub fn call_through<R>(&self, kind: u16, call: impl FnOnce() -> Step<R>) -> Step<R> {
+        self.call_in_frame(kind, None, call)
+    }
+
+    /// As [`call_through`](Self::call_through), but an error within the call is caught in compiled code,
+    /// which then gives what `handler` does. That runs for the operation, without the frames of the call.
+    pub fn call_protected<R: Carried>(
+        &self,
+        kind: u16,
+        call: impl FnOnce() -> Step<R>,
+        handler: impl FnOnce() -> Step<R>,
+    ) -> Step<R> {
+        let [failed, end] = [(); 2].map(|()| self.graph().label_without_slots());
+        let before = self.graph().path.clone();
+        self.arrive(end, self.call_in_frame(kind, Some(failed), call));
+        let caught = self.after_call(failed, &before);
+        self.arrive(end, caught.and_then(|()| handler()));
+        self.after_call(end, &before)
+    }
+}
+
+impl<L: Language> Builder<'_, L> {
+    fn call_in_frame<R>(
+        &self,
+        kind: u16,
+        catch: Option<Label>,
+        call: impl FnOnce() -> Step<R>,
+    ) -> Step<R> {
         self.proceed()?;
         let outer = self.caller();
         let id = self.compilation.names.borrow_mut().native();
@@ -102,13 +164,28 @@ impl<L: Language> Builder<'_, L> {
             )),
             origin,
             is_tail: false,
+            catch,
         };
         drop(graph);
         self.on_behalf_of(caller, call)
     }
-}
 
-impl<L: Language> Builder<'_, L> {
+    /// Goes on at `label`, where paths from within a call arrive, with the frame as it was `before`.
+    pub(super) fn after_call<R: Carried>(&self, label: Label, before: &Path) -> Step<R> {
+        let results = self.bind(label, |_| false)?;
+        let mut graph = self.graph();
+        (graph.path.slots, graph.path.frequency) = (before.slots.clone(), before.frequency);
+        graph.path.findings.extend_from_slice(&before.findings);
+        drop(graph);
+        self.note_call();
+        Ok(results)
+    }
+
+    fn handles_errors(&self) -> bool {
+        self.flow().handlers(self.position()).next().is_some()
+            || self.compilation.language.handles_errors(self)
+    }
+
     fn on_behalf_of<R>(&self, caller: Caller, call: impl FnOnce() -> R) -> R {
         let outer = self.caller.replace(Some(caller));
         let result = call();
@@ -117,11 +194,20 @@ impl<L: Language> Builder<'_, L> {
     }
 
     pub(super) fn caller(&self) -> Caller {
-        self.caller.borrow().clone().unwrap_or_else(|| Caller {
+        if let Some(caller) = &*self.caller.borrow() {
+            return caller.clone();
+        }
+        let handles_errors = self.handles_errors();
+        if handles_errors {
+            let place = (self.id, self.position());
+            self.notes.borrow_mut().handlers.insert(place);
+        }
+        Caller {
             waiting: Some(self.waiting()),
             origin: self.origin(),
             is_tail: false,
-        })
+            catch: self.catch.filter(|_| !handles_errors),
+        }
     }
 
     /// Where a call that is made now was written.

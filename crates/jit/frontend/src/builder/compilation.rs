@@ -7,8 +7,10 @@ use crate::{
     bytecode::{Analysis, Schedule},
     cause::Blame,
     constants::Names,
+    fallbacks::{Fallbacks, Place},
     values::Step,
 };
+use rustc_hash::FxHashSet;
 use scuttle_ir::{Function, FunctionId, InlineId, Kinds, Type};
 use scuttle_pipeline::{Compiler, Pass};
 use scuttle_runtime::Attempt;
@@ -26,6 +28,9 @@ pub(crate) struct Compilation<'a, L: Language> {
     pub entry: Entry,
     pub attempt: &'a Attempt<Record<L::Client>>,
     pub is_last_attempt: bool,
+    pub is_often_invalidated: bool,
+    /// About how many operations one entry into the code spares the interpreter.
+    pub spared: Cell<f64>,
     pub names: RefCell<Names<L::Client>>,
     max_size: usize,
     pub inlines: bool,
@@ -49,6 +54,10 @@ pub(crate) struct Translated<C: Client> {
     pub ir: Function,
     pub constants: Constants<C>,
     pub blames: Vec<Blame>,
+    pub fallbacks: Fallbacks,
+    pub handlers: FxHashSet<Place>,
+    /// About how many operations one entry into the code spares the interpreter.
+    pub spared: f64,
 }
 
 /// Translates `entry` of `function`; `None` if that is a loop that never goes round.
@@ -82,6 +91,8 @@ pub(crate) fn translate<L: Language>(
             entry,
             attempt,
             is_last_attempt,
+            is_often_invalidated: language.units(function).is_often_invalidated(),
+            spared: Cell::new(0.0),
             names: RefCell::default(),
             max_size,
             inlines,
@@ -125,6 +136,9 @@ impl<'a, L: Language> Compilation<'a, L> {
             ir: self.assembler.finish(),
             constants: constants.with_heap_notes(notes.shapes, notes.sites, notes.makes_calls),
             blames: notes.blames,
+            fallbacks: notes.fallbacks,
+            handlers: notes.handlers,
+            spared: self.spared.get(),
         }))
     }
 
@@ -149,13 +163,6 @@ impl<'a, L: Language> Compilation<'a, L> {
             && schedule.operations().nth(MAX_OPERATIONS).is_some()
         {
             return Err(Failure::Declined("too many ops"));
-        }
-        for position in units.distrusted() {
-            if let Some(obstacle) = self.language.obstacle(function, position)
-                && schedule.operations().any(|it| it == position)
-            {
-                return Err(Failure::Declined(obstacle));
-            }
         }
         Ok(Some(Body {
             function,
@@ -220,9 +227,12 @@ impl<'a, L: Language> Builder<'a, L> {
             fixed: RefCell::default(),
             parent: None,
             returns: None,
+            catch: None,
+            share_spared: 1.0,
             in_place: RefCell::default(),
             position: Cell::new(0),
             is_entering: Cell::new(true),
+            is_ending_loop: Cell::new(false),
             lists: Default::default(),
             caller: RefCell::default(),
         }

@@ -4,7 +4,7 @@ use super::{Builder, List};
 use crate::{
     Cause, Language,
     graph::Label,
-    values::{Dead, Operands, Scalar, Step},
+    values::{Dead, Operands, Scalar, Step, Value},
 };
 use scuttle_ir::{self as ir, Block, Op};
 use std::{
@@ -16,6 +16,9 @@ use std::{
 
 /// How often a loop is taken to go round.
 const ITERATIONS: f64 = 8.0;
+
+/// The same in judging what code spares the interpreter. A loop that runs longer asks for code itself.
+pub(crate) const SURE_ITERATIONS: f64 = 2.0;
 
 /// How far the blocks of a body have got. Each is known by its number in the schedule.
 pub(super) struct Blocks {
@@ -78,7 +81,8 @@ impl<L: Language> Builder<'_, L> {
     }
 
     /// Runs `taken`, which ends its path, if `condition` equals `jump_if`. `counts` are how often the
-    /// operation has jumped, and how often it has not. A way that it has never gone becomes an exit.
+    /// operation has jumped, and how often it has not. A way that it has never gone becomes an exit,
+    /// unless the operation may end the loop that the code is for.
     pub fn branch(
         &self,
         condition: Scalar,
@@ -88,7 +92,7 @@ impl<L: Language> Builder<'_, L> {
     ) -> Step<()> {
         let (never_jumps, always_jumps) = (counts.0 == 0, counts.1 == 0);
         let is_one_way = never_jumps != always_jumps && self.speculates() && self.can_exit();
-        if !is_one_way || self.decide(condition).is_some() {
+        if !is_one_way || self.may_end_loop() || self.decide(condition).is_some() {
             return self.fork(condition, jump_if, counts, taken);
         }
         self.guard(condition, jump_if == always_jumps, Cause::Unseen)?;
@@ -128,7 +132,7 @@ impl<L: Language> Builder<'_, L> {
     /// Returns `results` from the function.
     pub fn ret<T>(&self, results: impl Operands) -> Step<T> {
         self.proceed()?;
-        if !self.flow().operation(self.position()).returns {
+        if !self.flow().operation(self.position()).returns && !self.is_ending_loop.get() {
             return Err(self.refuse("it returns, which its description does not say"));
         }
         let (results, mut graph) = (self.words(results), self.graph());
@@ -186,6 +190,7 @@ impl<L: Language> Builder<'_, L> {
         }
         self.lists[1].take();
         for position in operations {
+            self.spare(1.0);
             self.operation(position)?;
         }
         match self.flow().operation(last).falls_through {
@@ -239,8 +244,7 @@ impl<L: Language> Builder<'_, L> {
             return Err(self.refuse("it leaves a list for an operation that a jump leads to"));
         }
         let Some(number) = self.schedule.number_of(target) else {
-            self.finish_at(target);
-            return self.leave(Cause::Finished);
+            return Err(self.end_loop(target));
         };
         let state = self.blocks.states.borrow()[number].clone();
         let label = match state {
@@ -262,6 +266,43 @@ impl<L: Language> Builder<'_, L> {
         }
         self.graph().jump(label, &[]);
         Err(Dead(()))
+    }
+
+    /// What an operation of the current block spares the interpreter, for each unit of its frequency.
+    pub(super) fn share_spared(&self) -> f64 {
+        let depth = self
+            .blocks
+            .current
+            .get()
+            .map_or(0, |it| self.loops_around(it).count());
+        self.share_spared * (SURE_ITERATIONS / ITERATIONS).powi(depth as i32)
+    }
+
+    /// Notes that the code spares the interpreter this many `operations` each time it gets here.
+    pub(super) fn spare(&self, operations: f64) {
+        let spared = operations * self.share_spared() * self.frequency();
+        self.compilation.spared.update(|sum| sum + spared);
+    }
+
+    fn may_end_loop(&self) -> bool {
+        let mut successors = self.flow().successors(self.position());
+        self.flow().ends_block(self.position())
+            && successors.any(|it| self.schedule.number_of(it).is_none())
+    }
+
+    /// Hands the frame of the code for a loop back to the interpreter, at `target`.
+    fn end_loop(&self, target: usize) -> Dead {
+        let (live, values) = (self.flow().live_before(target), self.slots());
+        let changed = self.in_place.borrow();
+        let slots: Vec<_> = (live.iter())
+            .filter(|&slot| changed.as_ref().is_none_or(|it| it.contains(slot)))
+            .map(|slot| (slot, values[slot].map_or(self.default_value(), Value::of)))
+            .collect();
+        self.is_ending_loop.set(true);
+        _ = self.compilation.language.end_loop(self, target, &slots);
+        self.is_ending_loop.set(false);
+        self.expect_end();
+        Dead(())
     }
 
     /// Starts a block that gets edges later. Each live slot that those may change is a parameter.

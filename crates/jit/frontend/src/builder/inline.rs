@@ -12,6 +12,9 @@ use std::fmt::Display;
 /// About how many instructions an operation is left with, once checks have been shared.
 const SIZE_OF_OPERATION: usize = 4;
 
+/// What inlining an operation gains, beside compiling it, if its function has code already.
+const SPARED_IF_COMPILED: f64 = 0.25;
+
 /// The frame of a callee as its call starts it.
 #[derive(Clone, Debug, Default)]
 pub struct Activation<C> {
@@ -199,6 +202,11 @@ impl<L: Language> Builder<'_, L> {
 
         let mut callee = Builder::new(compilation, body, id, activation.context);
         (callee.inline, callee.parent, callee.returns) = (inline, caller.waiting, Some(end));
+        callee.catch = caller.catch;
+        callee.share_spared = match callee.units.code(Entry::Call) {
+            Some(_) => SPARED_IF_COMPILED * self.share_spared(),
+            None => self.share_spared(),
+        };
         self.note_call();
         let next_case = self.next_case.take();
         compilation.count_as_inlined(|| {
@@ -212,13 +220,7 @@ impl<L: Language> Builder<'_, L> {
         self.next_case.set(next_case);
         self.move_to(self.position());
 
-        let results = self.bind(end, |_| false)?;
-        let mut graph = self.graph();
-        (graph.path.slots, graph.path.frequency) = (before.slots, before.frequency);
-        graph.path.findings.extend(before.findings);
-        drop(graph);
-        self.note_call();
-        Ok(results)
+        self.after_call(end, &before)
     }
 
     fn remark(&self, fate: Fate, why: impl Display) {

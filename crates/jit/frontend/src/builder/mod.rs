@@ -7,6 +7,7 @@ mod inline;
 mod objects;
 
 pub(crate) use compilation::{Translated, translate};
+pub(crate) use control::SURE_ITERATIONS;
 pub use inline::{Activation, Seen};
 
 use crate::{
@@ -47,12 +48,18 @@ pub struct Builder<'a, L: Language> {
     parent: Option<Rc<Snapshot>>,
     /// Where an inlined body's returns go.
     returns: Option<Label>,
+    /// Where an error goes that this frame passes on, if the code catches it.
+    catch: Option<Label>,
+    /// What an operation outside loops spares the interpreter, for each unit of its frequency.
+    share_spared: f64,
     /// If the frame stays in the interpreter, the slots that the code may change.
     in_place: RefCell<Option<SlotSet>>,
 
     position: Cell<usize>,
     /// The frame is being filled, and no operation has begun.
     is_entering: Cell<bool>,
+    /// The path is leaving the code for a loop, and may return.
+    is_ending_loop: Cell<bool>,
     /// What the last operation has left for this one, and what this one leaves for the next.
     lists: [RefCell<Option<(usize, List)>>; 2],
     /// For whom a call is made, if not for the current operation.
@@ -118,7 +125,7 @@ impl<L: Language> Builder<'_, L> {
     /// Whether to compile the operation for what it has met so far, and not for everything. That
     /// ends once it has cost too much code, and on a function's last attempt.
     pub fn speculates(&self) -> bool {
-        !self.is_last_attempt() && !self.units.is_distrusted(self.position())
+        !self.compilation.is_last_attempt && !self.units.is_distrusted(self.position())
     }
 
     /// Whether the operation has cost some code, so that cases which feedback cannot ask for are
@@ -127,9 +134,10 @@ impl<L: Language> Builder<'_, L> {
         self.units.has_failed(self.position())
     }
 
-    /// Whether this code is the last that the function gets, so that it should assume little.
-    pub fn is_last_attempt(&self) -> bool {
-        self.compilation.is_last_attempt
+    /// Whether the compiled function has lost its code several times to broken assumptions or to the
+    /// death of objects. It should then assume only what it gains much from.
+    pub fn is_often_invalidated(&self) -> bool {
+        self.compilation.is_often_invalidated
     }
 
     /// Makes the code rely on `assumption`, which holds now. If that breaks before the code is
@@ -170,7 +178,7 @@ impl<L: Language> Builder<'_, L> {
 
     /// Whether even code that does not speculate on the operation may keep leaving there.
     pub(crate) fn is_hopeless(&self) -> bool {
-        self.is_last_attempt() || self.units.is_hopeless(self.position())
+        self.compilation.is_last_attempt || self.units.is_hopeless(self.position())
     }
 
     pub(crate) fn flow(&self) -> &Flow {

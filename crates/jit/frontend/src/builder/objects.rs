@@ -4,6 +4,7 @@ use super::Builder;
 use crate::{
     Language,
     proofs::{Finding, Proof},
+    tiers::ALLOCATION_GAIN,
     values::{Element, Object, Scalar, Step, Term, Value},
 };
 use scuttle_ir::{
@@ -194,6 +195,7 @@ impl<L: Language> Builder<'_, L> {
         }
         let value = self.pure(Op::Alloc(allocation), args);
         self.note_allocation(value);
+        self.spare(ALLOCATION_GAIN);
         let finding = Finding::of(value).with_shape(allocation.shape);
         self.graph().prove(finding)
     }

@@ -10,7 +10,7 @@ pub(crate) use flow::Flow;
 pub(crate) use schedule::Schedule;
 pub(crate) use slot_set::SlotSet;
 
-use crate::failure::Failure;
+use crate::{Entry, failure::Failure};
 use std::rc::Rc;
 
 /// The analyses of one function, which every compilation of it shares.
@@ -24,5 +24,16 @@ impl Analysis {
         let flow = Flow::new(bytecode)?;
         let schedule = Rc::new(Schedule::of_function(&flow));
         Ok(Self { flow, schedule })
+    }
+
+    /// How many operations the code for `entry` would cover.
+    pub fn operations(&self, entry: Entry) -> usize {
+        match entry {
+            Entry::Call => self.flow.len(),
+            Entry::Loop(start) => {
+                let schedule = self.schedule.of_loop(&self.flow, start);
+                schedule.map_or(0, |it| it.operations().count())
+            }
+        }
     }
 }

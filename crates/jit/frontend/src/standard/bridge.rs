@@ -37,15 +37,14 @@ pub(super) fn stubs<V: Interpreter>(machine: &V, engine: &Engine<V>) -> Option<S
     )
     .with_stack_limit(offset(ptr::from_ref(&jit.stack_limit).cast()));
     let stubs = engine.tiers.make_stubs(|backend, space| {
-        let (call, resume) = (
-            call::<V> as *const () as usize,
-            resume::<V> as *const () as usize,
-        );
+        let [call, resume, unwind] =
+            [call::<V> as *const (), resume::<V> as _, unwind::<V> as _].map(|it| it as usize);
         Ok(Stubs {
             abi,
             enter: backend.entry(space, abi, PARAMS, RESULTS)?,
             interpret: backend.callback(space, abi, call, PARAMS, RESULTS)?,
             resume: backend.callback(space, abi, resume, &[], RESULTS)?,
+            unwind: backend.callback(space, abi, unwind, &[], RESULTS)?,
         })
     });
     let warn = |error: &scuttle_cranelift::Error| tracing::warn!(%error, "nothing is compiled");
@@ -96,7 +95,12 @@ fn allocate_with<V: Interpreter>(machine: &mut V, bytes: usize, roots: &mut [u64
     memory
 }
 
-/// Calls a function that has no code.
+/// Passes the engine's error on, in place of a compiled frame that has no handler for it.
+extern "C" fn unwind<V: Interpreter>(machine: &mut V) -> Answer {
+    Answer(status::FAILED, machine.jit().engine().layout.default)
+}
+
+/// Calls a function that has no code, or whose code has found too little stack.
 extern "C" fn call<V: Interpreter>(machine: &mut V, units: &Units<Links<V>>) -> Answer {
     let (engine, function, flow) = (machine.jit().engine(), units.function(), units.flow());
     let frame = engine.frame_from_buffer((function, flow), 0, |slot| flow.is_live(0, slot));

@@ -25,7 +25,8 @@ pub(super) const ENTRIES: Region = Region::new(29);
 pub(super) const PARAMS: &[Type] = &[Type::Ptr];
 pub(super) const RESULTS: &[Type] = &[Type::I64, Type::Tagged];
 
-/// The first result of a call. An operation that is handed back may also give its successor.
+/// The first result of a call. An operation that is handed back, and the code for a loop, may also give
+/// the position at which the frame in the buffer goes on.
 pub(super) mod status {
     /// The error is in the engine.
     pub const FAILED: i64 = -1;
@@ -33,7 +34,7 @@ pub(super) mod status {
     pub const RETURNED: i64 = 1 << 40;
     /// An operation that was handed back has returned it from the frame.
     pub const FRAME_RETURNED: i64 = RETURNED + 1;
-    /// A loop has ended, and its frame is the engine's last.
+    /// The code for a loop has exited, and its frame is the engine's last.
     pub const PAUSED: i64 = RETURNED + 2;
 }
 
@@ -67,6 +68,8 @@ pub(super) struct Stubs {
     /// Stands in for a function without code.
     pub interpret: Code,
     pub resume: Code,
+    /// Gives the status of an error.
+    pub unwind: Code,
 }
 
 /// Why compiled frames are being left.

@@ -2,7 +2,7 @@
 
 use super::{
     Frame, Interpreter, Outcome, bridge,
-    engine::{Counter, Engine, status},
+    engine::{Counter, Engine, Fault, status},
     machine::Machine,
 };
 use crate::{Entry, Options, Statistics, Tiers};
@@ -120,33 +120,43 @@ impl<V: Interpreter> Jit<V> {
                 .set(stack_pointer().saturating_sub(STACK_BYTES));
         }
         engine.fill_buffer(&frame.slots);
+        let units = engine.units(frame.function);
         drop(frame);
 
         let mut results = [0; 2];
         // SAFETY: the code is for this frame, whose slots are in the buffer, and is freed only when no
         // frame runs it. It expects this machine, which nothing else uses until it returns.
         unsafe {
-            engine
-                .stubs()
-                .enter
-                .call(ptr::from_mut(machine).cast(), address, &[0], &mut results)
+            engine.stubs().enter.call(
+                ptr::from_mut(machine).cast(),
+                address,
+                &[Rc::as_ptr(&units) as u64],
+                &mut results,
+            )
         };
         engine.depth.set(depth);
-        if depth == 0 {
-            let used = &engine.buffer[..engine.buffer_in_use.get()];
-            used.iter().for_each(|word| word.set(engine.layout.default));
-        }
-        match results[0] as i64 {
+        let outcome = match results[0] as i64 {
             status::FAILED => {
                 let fault = engine.error.take().expect("a failure leaves its error");
-                Err(fault.into_error())
+                Err(fault)
             }
             status::PAUSED => {
                 let frame = engine.frames.borrow_mut().pop();
                 Ok(Outcome::Paused(frame.expect("a loop leaves its frame")))
             }
-            _ => Ok(Outcome::Returned(results[1].into())),
+            status::RETURNED => Ok(Outcome::Returned(results[1].into())),
+            position => {
+                let (flow, position) = (units.flow(), position as usize);
+                let is_live = |slot| flow.is_live(position, slot);
+                let frame = engine.frame_from_buffer((units.function(), flow), position, is_live);
+                Ok(Outcome::Paused(frame))
+            }
+        };
+        if depth == 0 {
+            let used = &engine.buffer[..engine.buffer_in_use.get()];
+            used.iter().for_each(|word| word.set(engine.layout.default));
         }
+        outcome.map_err(Fault::into_error)
     }
 
     /// Counts a call, and runs its new `frame` until it returns: in compiled code as far as that goes,

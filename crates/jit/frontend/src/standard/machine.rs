@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Builder, Bytecode, Cases, Constants, Entry, Failure, Language, Scalar, Signature, Step, Units,
+    Value, builder::slot_field,
 };
 use scuttle_cranelift::ObjectModel;
 use scuttle_ir::{Member, Regions, Shape, Type};
@@ -78,23 +79,36 @@ impl<V: Interpreter> Language for Machine<V> {
         self.engine.layout.members(shape)
     }
 
-    fn signature(&self, _: Entry) -> Signature {
+    fn signature(&self, entry: Entry) -> Signature {
+        let stubs = self.engine.stubs();
         Signature {
             params: PARAMS,
             results: RESULTS,
-            resume: self.engine.stubs().resume.address(),
+            resume: stubs.resume.address(),
+            unwind: stubs.unwind.address(),
+            detour: (entry == Entry::Call).then(|| stubs.interpret.address()),
         }
     }
 
-    fn enter(&self, b: &Builder<'_, Self>, entry: Entry) -> Step<()> {
+    fn enter(&self, b: &Builder<'_, Self>, _: Entry) -> Step<()> {
         let buffer = self.buffer(b, b.flow().highest())?;
         // SAFETY: whoever enters code has put the live slots in the buffer.
         unsafe { b.load_slots(buffer, BUFFER) };
-        if entry == Entry::Call {
-            b.resume_at(0);
-            b.poll()?;
-        }
         Ok(())
+    }
+
+    fn end_loop(
+        &self,
+        b: &Builder<'_, Self>,
+        position: usize,
+        slots: &[(usize, Value)],
+    ) -> Step<()> {
+        let buffer = self.buffer(b, b.flow().highest())?;
+        for &(slot, value) in slots {
+            // SAFETY: the buffer has room for the frame.
+            unsafe { b.store_raw(slot_field(slot, BUFFER), buffer, value) };
+        }
+        b.ret((position as i64, Value::immediate(self.default_value())))
     }
 
     fn translate(&self, b: &Builder<'_, Self>) -> Step<()> {
@@ -111,6 +125,11 @@ impl<V: Interpreter> Language for Machine<V> {
                     .rarely(true, || t.interpret()),
             )
         }
+    }
+
+    /// Only an exit shows a handler that has not been described.
+    fn handles_errors(&self, _: &Builder<'_, Self>) -> bool {
+        self.engine.tiers.forces_exits()
     }
 
     fn model(&self, _: &Constants<Links<V>>) -> Box<dyn ObjectModel + Send> {

@@ -78,7 +78,9 @@ pub unsafe trait Interpreter: Sized + 'static {
 
     /// An operation of a compiled `frame` has failed, and has popped its operands. Gives the frame at a
     /// handler that the operation [fails to](crate::Operation::fails_to). As in
-    /// [`interpret`](Self::interpret), its slots are no roots.
+    /// [`interpret`](Self::interpret), its slots are no roots. An error drops a compiled frame without this
+    /// call where no handler is described, except [with forced exits](crate::Options::with_forced_exits),
+    /// which so find a handler that the description lacks.
     ///
     /// # Errors
     /// If the frame has none, as by default.

@@ -1,15 +1,16 @@
 //! One compilation: translate, hand over, and later check the assumptions and install.
 
 use super::{
-    Options, Scheduling, Stage, Statistics, Tiers,
+    Estimate, Options, Scheduling, Stage, Statistics, TRANSITION_COST, Tiers,
     pending::{Awaited, Job, Pending},
 };
 use crate::{
     Client, Entry, Failure, Language, Record, Units,
-    builder::{Translated, translate},
+    builder::{SURE_ITERATIONS, Translated, translate},
     units::EntryUnit,
 };
 use scuttle_cranelift::{self as backend, Forcing};
+use scuttle_ir::Position;
 use scuttle_pipeline::{Compiler, CompilerThread, Error, Stopwatch};
 use scuttle_runtime::Attempt;
 use std::{
@@ -25,6 +26,16 @@ const MAX_QUEUE: usize = 3;
 /// The most polls that a [delayed](Scheduling::Delayed) compilation is held back for.
 const MAX_DELAY: u32 = 4;
 
+/// A loop that has paid this share of its function's code gets that, since its own would come on top.
+const LEAST_SHARE_FROM_LOOP: f64 = 0.5;
+
+/// How often a fallback path runs, at least, before it exits. That doubles with each attempt.
+const LEAST_FALLBACKS: u64 = 5000;
+const MAX_DOUBLINGS: u32 = 32;
+
+/// Code whose debt is at most this share of what it has paid is compiled, to spare a second translation.
+const LET_OFF: f64 = 0.5;
+
 /// How many bugs are kept with their messages.
 const MAX_BUGS: usize = 16;
 
@@ -36,7 +47,6 @@ pub(super) struct Workshop {
     delays: Option<RefCell<fastrand::Rng>>,
     started: Cell<u64>,
     discarded: Rc<Cell<u64>>,
-    code_bytes: Cell<u64>,
     bugs: RefCell<(u64, Vec<Failure>)>,
     /// What the program's thread has spent: since it last ran the program, in all, and at most at once.
     pause: Cell<Duration>,
@@ -61,7 +71,6 @@ impl Workshop {
             },
             started: Cell::new(0),
             discarded: Rc::default(),
-            code_bytes: Cell::new(0),
             bugs: RefCell::default(),
             pause: Cell::default(),
             foreground: Cell::default(),
@@ -75,10 +84,6 @@ impl Workshop {
 
     pub fn started(&self) -> u64 {
         self.started.get()
-    }
-
-    pub fn code_bytes(&self) -> u64 {
-        self.code_bytes.get()
     }
 
     fn running_thread(&self) -> Option<&CompilerThread> {
@@ -132,6 +137,8 @@ pub struct Request<'a, C: Client> {
     units: &'a Units<C>,
     unit: &'a EntryUnit<C>,
     entry: Entry,
+    /// The loop that has asked for the code of its whole function, if one has.
+    hot_loop: Option<Entry>,
 }
 
 impl<C: Client> std::fmt::Debug for Request<'_, C> {
@@ -148,26 +155,73 @@ impl<'a, C: Client> Request<'a, C> {
         units: &'a Units<C>,
         unit: &'a EntryUnit<C>,
         entry: Entry,
+        hot_loop: Option<Entry>,
     ) -> Self {
         Self {
             tiers,
             units,
             unit,
             entry,
+            hot_loop,
         }
     }
 
-    /// Translates the function, and has it compiled. Assumptions that this itself breaks may be
+    /// Whether interpreting has paid for code of this `estimate`. If not, the entry gets a longer budget.
+    fn is_paid_for(&self, estimate: Estimate) -> bool {
+        let Self {
+            tiers,
+            units,
+            unit,
+            entry,
+            ..
+        } = *self;
+        unit.estimate.set(Some(estimate));
+        let more = tiers.runs_to_go(units, unit, entry);
+        let Some(more) = more.filter(|&more| f64::from(more) > LET_OFF * unit.runs.get() as f64)
+        else {
+            return true;
+        };
+        let share_paid_by_loop = self.hot_loop.map(|entry| {
+            let unit = tiers.unit(units, entry);
+            let spared = unit.estimate.get().map_or(0.0, |it| it.spared);
+            unit.runs.get() as f64 / tiers.runs_to_pay(units, Estimate { spared, ..estimate })
+        });
+        let share_paid = unit.runs.get() as f64 / tiers.runs_to_pay(units, estimate);
+        if share_paid_by_loop.is_some_and(|share| share + share_paid >= LEAST_SHARE_FROM_LOOP) {
+            return true;
+        }
+        units.interpret(entry, more);
+        false
+    }
+
+    /// Says what the code would cost, from the size of its bytecode, unless it has been translated before.
+    fn first_estimate<L: Language<Client = C>>(&self, language: &L, entry: Entry) -> Estimate {
+        let (units, unit) = (self.units, self.tiers.unit(self.units, entry));
+        let estimate = unit.estimate.get().unwrap_or_else(|| {
+            let analysis = units.analysis(|| language.describe(units.function()));
+            Estimate::untranslated(analysis.map_or(0, |it| it.operations(entry)))
+        });
+        unit.estimate.set(Some(estimate));
+        estimate
+    }
+
+    /// Translates the function, and has it compiled if that pays. Assumptions that this itself breaks may be
     /// [reported](Tiers::invalidate) afterwards, at any time before the code is entered.
     ///
     /// # Panics
     /// If it meets a bug and [is to](Options::with_panics_on_bugs).
     pub fn compile<L: Language<Client = C>>(self, language: &L) {
         let Self { tiers, unit, .. } = self;
-        let Some(attempt) = unit.unit.attempt() else {
-            return;
-        };
         tiers.workshop.pausing(|| {
+            if let Some(hot_loop) = self.hot_loop {
+                self.first_estimate(language, hot_loop);
+            }
+            if !self.is_paid_for(self.first_estimate(language, self.entry)) {
+                return;
+            }
+            let Some(attempt) = unit.unit.attempt() else {
+                return;
+            };
             tiers.free_retired();
             let serial = tiers
                 .workshop
@@ -185,24 +239,41 @@ impl<'a, C: Client> Request<'a, C> {
             let remarks = tiers.workshop.compiler().optimizer_mut().take_remarks();
             match translated {
                 Ok(Some(translated)) => {
+                    let estimate = self.estimate_of(&translated);
+                    if !self.is_paid_for(estimate) {
+                        tiers.account.charge_for_translating(estimate);
+                        return unit.unit.refund_attempt();
+                    }
                     let pending = self.hand_over(language, translated, attempt, serial);
+                    tiers.account.charge_for_compiling(estimate);
                     unit.pending.replace(Some(Pending { remarks, ..pending }));
                 }
                 Ok(None) => unit.unit.give_up(),
-                Err(failure) => tiers.fail(unit, attempt, failure),
+                Err(failure) => tiers.fail((unit, self.entry), attempt, failure),
             }
         });
+    }
+
+    fn estimate_of(&self, translated: &Translated<C>) -> Estimate {
+        let instructions = translated.ir.inst_count();
+        let spared = match self.entry {
+            Entry::Call => {
+                self.units.note_size(instructions, &translated.constants);
+                translated.spared - TRANSITION_COST
+            }
+            Entry::Loop(_) => translated.spared / SURE_ITERATIONS,
+        };
+        Estimate {
+            instructions: instructions as f64,
+            spared,
+        }
     }
 
     fn hand_over<L: Language<Client = C>>(
         &self,
         language: &L,
-        Translated {
-            ir,
-            constants,
-            blames,
-        }: Translated<C>,
-        attempt: Attempt<Record<C>>,
+        translated: Translated<C>,
+        mut attempt: Attempt<Record<C>>,
         serial: u64,
     ) -> Pending<C> {
         let Self {
@@ -210,21 +281,43 @@ impl<'a, C: Client> Request<'a, C> {
             units,
             unit,
             entry,
+            ..
         } = *self;
-        if entry == Entry::Call {
-            units.note_size(ir.inst_count(), &constants);
-        }
+        let estimate = self.estimate_of(&translated);
+        let Translated {
+            ir,
+            constants,
+            blames,
+            mut fallbacks,
+            handlers,
+            ..
+        } = translated;
+        attempt.tolerate_exits(tiers.account.exits_to_pay(estimate));
+        let runs = tiers.account.fallbacks_to_pay(estimate);
+        let doublings = unit.unit.attempts().min(MAX_DOUBLINGS);
+        fallbacks.start(
+            &constants,
+            runs.max(LEAST_FALLBACKS).saturating_mul(1 << doublings),
+        );
         let watcher = language.watch(units.function(), entry, &ir);
         let (observer, installed) = watcher.map(|it| (it.after_pass, it.installed)).unzip();
         let forcing = match tiers.options.forced_exits {
             Some(_) => Forcing::Countdown,
             None => Forcing::Never,
         };
-        let options = backend::Options::default().with_forcing(forcing);
+        let signature = language.signature(entry);
+        let positions = (handlers.iter()).map(|&(id, position)| (id, Position(position as u32)));
+        let mut options = backend::Options::default()
+            .with_forcing(forcing)
+            .with_resume(signature.resume)
+            .with_unwinding(signature.unwind, positions);
+        if let Some(detour) = signature.detour {
+            options = options.with_detour(detour);
+        }
         let job = Job {
             ir,
             model: language.model(&constants),
-            options: options.with_resume(language.signature(entry).resume),
+            options,
             observer,
         };
         Pending {
@@ -233,6 +326,8 @@ impl<'a, C: Client> Request<'a, C> {
                 constants,
                 entry,
                 blames,
+                fallbacks,
+                handlers,
                 serial,
                 backoff: tiers.backoff(unit.unit.attempts()),
             },
@@ -246,7 +341,7 @@ impl<'a, C: Client> Request<'a, C> {
 
 impl<C: Client> Tiers<C> {
     /// Installs the code of the entry's compilation, if that has ended.
-    pub(super) fn finish(&self, units: &Units<C>, unit: &EntryUnit<C>) -> Stage {
+    pub(super) fn finish(&self, units: &Units<C>, unit: &EntryUnit<C>, entry: Entry) -> Stage {
         let Some(mut pending) = unit.pending.take() else {
             return Stage::Interpreted;
         };
@@ -268,11 +363,11 @@ impl<C: Client> Tiers<C> {
         let (compiled, later_remarks) = match output {
             Ok(output) => output,
             Err(failure) => {
-                self.fail(unit, attempt, failure);
+                self.fail((unit, entry), attempt, failure);
                 return Stage::Interpreted;
             }
         };
-        let (entry, backoff) = (record.entry, record.backoff);
+        let backoff = record.backoff;
         let code = self.workshop.pausing(|| {
             let objects = record.constants.objects.clone();
             attempt.install(compiled, record, |name| C::bits(objects[name.0 as usize]))
@@ -281,9 +376,9 @@ impl<C: Client> Tiers<C> {
             units.interpret(entry, backoff);
             return Stage::Interpreted;
         };
-        self.workshop
-            .code_bytes
-            .update(|bytes| bytes + code.code().bytes().len() as u64);
+        if entry == Entry::Call {
+            units.forget_iterations();
+        }
         if let Some(installed) = installed {
             remarks.extend(later_remarks);
             installed(&code, remarks);
@@ -294,7 +389,13 @@ impl<C: Client> Tiers<C> {
         Stage::Compiled
     }
 
-    fn fail(&self, unit: &EntryUnit<C>, attempt: Attempt<Record<C>>, failure: Failure) {
+    fn fail(
+        &self,
+        (unit, entry): (&EntryUnit<C>, Entry),
+        attempt: Attempt<Record<C>>,
+        failure: Failure,
+    ) {
+        self.refusal.set(Some((entry, failure.clone())));
         attempt.fail(failure.name());
         unit.unit.give_up();
         if !failure.is_bug() {

@@ -28,6 +28,7 @@ impl<C: Client> Exits<C> {
                 slots: Vec::new(),
                 results: Vec::new(),
                 reason: "",
+                fallback_runs: 0,
             }),
             forced: seed.map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
         }
@@ -65,6 +66,7 @@ pub struct RebuiltFrames<C: Client> {
     slots: Vec<Option<C::Value>>,
     results: Vec<Output<C::Value>>,
     reason: &'static str,
+    fallback_runs: u64,
 }
 
 struct Header<F> {
@@ -106,6 +108,12 @@ impl<C: Client> RebuiltFrames<C> {
     /// Why the exit was taken, in words for a trace.
     pub fn reason(&self) -> &'static str {
         self.reason
+    }
+
+    /// If a [fallback path](crate::Assembler::count_fallback) has exited, how often it has run since it
+    /// last did. Otherwise zero.
+    pub fn fallback_runs(&self) -> u64 {
+        self.fallback_runs
     }
 }
 
@@ -162,12 +170,18 @@ impl<C: Client> Tiers<C> {
         let mut frames = self.exits.frames.borrow_mut();
         frames.headers.clear();
         frames.slots.clear();
+        let mut has_handler = false;
         for frame in rebuilt.frames() {
+            let place = (
+                FunctionId(frame.header.function),
+                frame.header.position as usize,
+            );
+            has_handler |= record.handlers.contains(&place);
             let first = frames.slots.len();
             frames.slots.extend_from_slice(frame.slots);
             frames.headers.push(Header {
-                function: record.constants.function(FunctionId(frame.header.function)),
-                position: frame.header.position as usize,
+                function: record.constants.function(place.0),
+                position: place.1,
                 resume: resume_of(frame.header.resume),
                 slots: first..first + frame.slots.len(),
             });
@@ -181,17 +195,35 @@ impl<C: Client> Tiers<C> {
             matches!(rebuilt.results(), [Output::Raw(status), ..] if (status.word() as i64) < 0);
         let cause = match blame {
             Some(blame) => blame.cause,
-            None if is_error || taken.code().is_invalidated() => Cause::Finished,
+            None if taken.code().is_invalidated() => Cause::Finished,
+            None if is_error && has_handler => Cause::Other("an error that a frame has to handle"),
             None => Cause::Refused,
         };
         frames.reason = match cause {
             _ if taken.is_forced() => "forced, for testing",
             _ if taken.code().is_invalidated() => "an assumption of the code has broken",
             _ if taken.is_requested() => "a debugger or the collector has asked for the frame",
+            Cause::Refused if is_error => "an error where none had been caught",
             cause => cause.describe(),
+        };
+        frames.fallback_runs = match blame {
+            Some(blame) if cause == Cause::Fallback && !taken.is_forced() => {
+                Self::judge_fallback(&exit.code, blame)
+            }
+            _ => 0,
         };
         self.judge(exit, cause, blame);
         Ok(frames)
+    }
+
+    /// Gives how often the path has run.
+    fn judge_fallback(code: &Code<C>, blame: Blame) -> u64 {
+        let (record, place) = (code.payload(), (blame.function, blame.position));
+        let verdict = record.fallbacks.judge(&record.constants, place);
+        if verdict.is_outdated && code.is_current() && record.may_be_replaced() {
+            record.retire();
+        }
+        verdict.runs
     }
 
     fn judge(&self, exit: &Exit<C>, cause: Cause, blame: Option<Blame>) {
@@ -200,20 +232,24 @@ impl<C: Client> Tiers<C> {
         if exit.taken.is_forced() {
             self.schedule_forced_exit();
         }
+        let units = blame.and_then(|it| exit.code.payload().constants.units(it.function));
+        let blamed = units.zip(position);
+        let has_failed = || (blamed.as_ref()).is_some_and(|(units, at)| units.has_failed(*at));
         let kind = match cause {
             Cause::Unseen | Cause::Presumed | Cause::Refused => ExitKind::Failed,
-            Cause::Finished | Cause::Interrupt | Cause::Other(_) => ExitKind::Expected,
+            Cause::Interrupt if !has_failed() => ExitKind::Failed,
+            Cause::Fallback | Cause::Finished | Cause::Interrupt | Cause::Other(_) => {
+                ExitKind::Expected
+            }
         };
         let Some(retired) = self.runtime.count_exit(&exit.taken, kind) else {
             return;
         };
         let record = retired.payload();
         record.unlink();
-        if let Some(blame) = blame.filter(|_| cause != Cause::Refused)
-            && let Some(units) = record.constants.units(blame.function)
-        {
+        if let Some((units, position)) = blamed.filter(|_| cause != Cause::Refused) {
             let (now, decisive) = (self.workshop.started(), cause == Cause::Presumed);
-            units.strike(blame.position, record.serial, now, decisive);
+            units.strike(position, record.serial, now, decisive);
         }
     }
 

@@ -1,34 +1,39 @@
 //! Moving functions between the interpreter and compiled code.
-//!
-//! A small program's hot spots are compiled early. The more code a program has had compiled, the more
-//! likely it is that the next piece is merely warm, so the more it must run first.
 
 mod compile;
 mod exits;
 mod options;
+mod payback;
 mod pending;
 mod statistics;
 
 pub use compile::Request;
 pub use exits::{Exit, RebuiltFrame, RebuiltFrames};
 pub use options::{Options, Scheduling};
+pub(crate) use payback::{ALLOCATION_GAIN, Estimate, TRANSITION_COST};
 pub(crate) use pending::Pending;
 pub use statistics::Statistics;
 
-use crate::{Client, Entry, Record, Units, units::EntryUnit};
+use crate::{Client, Entry, Failure, Record, Units, units::EntryUnit};
 use compile::Workshop;
 use exits::Exits;
+use payback::Account;
 use scuttle_cranelift::Backend;
 use scuttle_pipeline::Error;
 use scuttle_runtime::{Assumption, CodeSpace, Runtime, StackState};
-use std::cell::Cell;
-
-/// The thresholds are doubled at this much code, and go on growing with its square.
-const DOUBLING_BYTES: u64 = 16 << 10;
-const MAX_FACTOR: u64 = 25;
+use std::{cell::Cell, rc::Rc};
 
 /// A function that has been called this often will be called again before its loop has ended.
 const MANY_CALLS: u32 = 16;
+
+/// A loop with fewer iterations for each call waits for the code of its function.
+const FEW_ITERATIONS: u64 = 8;
+
+/// What size is assumed of code that has not been looked at.
+const USUAL_OPERATIONS: usize = 30;
+
+/// After so many invalidations, a function's code costs twice as much.
+const INVALIDATIONS_TO_DOUBLE: f64 = 4.0;
 
 /// How many calls or iterations are interpreted between two looks at a compilation.
 const POLL_INTERVAL: u32 = 64;
@@ -41,6 +46,9 @@ pub struct Tiers<C: Client> {
     options: Options,
     runtime: Runtime<Record<C>>,
     workshop: Workshop,
+    account: Account,
+    /// What has been given up since the client was last told.
+    refusal: Cell<Option<(Entry, Failure)>>,
     exits: Exits<C>,
     state: Cell<*const StackState>,
 }
@@ -70,6 +78,8 @@ impl<C: Client> Tiers<C> {
         Ok(Self {
             runtime: Runtime::new(options.policy.clone()),
             workshop: Workshop::new(&options)?,
+            account: Account::new(options.cost_scale()),
+            refusal: Cell::new(None),
             exits: Exits::new(options.forced_exits),
             state: Cell::new(std::ptr::null()),
             options,
@@ -104,6 +114,10 @@ impl<C: Client> Tiers<C> {
         unsafe { self.state.get().as_ref() }
     }
 
+    pub(crate) fn forces_exits(&self) -> bool {
+        self.options.forced_exits.is_some()
+    }
+
     /// The first budget of each call or loop.
     pub fn threshold(&self, entry: Entry) -> u32 {
         match entry {
@@ -117,43 +131,67 @@ impl<C: Client> Tiers<C> {
     ///
     /// If it is time to translate something, `compile` is called, and hands the request a
     /// [`Language`](crate::Language). It may collect first.
-    pub fn on_hot(&self, units: &Units<C>, entry: Entry, mut compile: impl FnMut(Request<'_, C>)) {
-        let unit = units.entry(&self.runtime, entry);
+    ///
+    /// Gives the entry and the reason, if this has left one of the function's to the interpreter for good.
+    pub fn on_hot(
+        &self,
+        units: &Units<C>,
+        entry: Entry,
+        mut compile: impl FnMut(Request<'_, C>),
+    ) -> Option<(Entry, Failure)> {
+        let unit = self.unit(units, entry);
         if let Some(code) = unit.unit.current() {
-            return units
-                .client()
-                .link(units.function(), entry, code.code().address());
+            let address = code.code().address();
+            units.client().link(units.function(), entry, address);
+            return None;
         }
+        unit.count_budget_as_used();
         let is_pending = unit.pending.borrow().is_some();
-        if !is_pending {
-            if let Some(more) = self.remaining_warmth(&unit, entry) {
-                return units.interpret(entry, more);
-            }
-            if entry != Entry::Call && self.prefers_whole_function(units) {
-                match self.advance(units, Entry::Call, &mut compile) {
-                    Stage::Compiled => return units.interpret(entry, self.threshold(entry)),
-                    Stage::Compiling => return units.interpret(entry, POLL_INTERVAL),
-                    Stage::Interpreted => {}
-                }
-            }
+        if !is_pending && let Some(more) = self.runs_to_go(units, &unit, entry) {
+            units.interpret(entry, more);
+            return None;
         }
-        self.advance(units, entry, &mut compile);
+        let prefers_whole =
+            !is_pending && entry != Entry::Call && self.prefers_whole_function(units);
+        let whole = match prefers_whole {
+            true => self.advance(units, Entry::Call, Some(entry), &mut compile),
+            false => Stage::Interpreted,
+        };
+        match whole {
+            Stage::Compiled => units.restart(entry, self.threshold(entry)),
+            Stage::Compiling => units.interpret(entry, POLL_INTERVAL),
+            Stage::Interpreted if prefers_whole && self.is_short(units, &unit) => {
+                let more = unit.runs.get().try_into().unwrap_or(u32::MAX) / 4;
+                units.interpret(entry, more.max(self.threshold(entry)));
+            }
+            Stage::Interpreted => _ = self.advance(units, entry, None, &mut compile),
+        }
+        self.refusal.take()
     }
 
     /// Gives up all code that relies on `assumption`. Each of its frames exits when its call returns.
     pub fn invalidate(&self, assumption: Assumption) {
         for code in self.runtime.invalidate(assumption) {
-            code.payload().unlink();
+            code.payload().unlink_invalidated();
         }
     }
 
+    fn unit(&self, units: &Units<C>, entry: Entry) -> Rc<EntryUnit<C>> {
+        if !units.has_been_hot(entry) {
+            self.account.charge_for_entry();
+        }
+        units.entry(&self.runtime, entry, self.threshold(entry))
+    }
+
+    /// `hot_loop` is the entry that has asked for this one's code, if another has.
     fn advance(
         &self,
         units: &Units<C>,
         entry: Entry,
+        hot_loop: Option<Entry>,
         compile: &mut dyn FnMut(Request<'_, C>),
     ) -> Stage {
-        let unit = units.entry(&self.runtime, entry);
+        let unit = self.unit(units, entry);
         // Whatever comes of this is set afterwards, so that the client always gets a budget.
         units.interpret(entry, POLL_INTERVAL);
         let is_pending = unit.pending.borrow().is_some();
@@ -161,9 +199,9 @@ impl<C: Client> Tiers<C> {
             if self.workshop.is_busy() {
                 return Stage::Compiling;
             }
-            compile(Request::new(self, units, &unit, entry));
+            compile(Request::new(self, units, &unit, entry, hot_loop));
         }
-        let stage = self.finish(units, &unit);
+        let stage = self.finish(units, &unit, entry);
         self.workshop.end_pause();
         if stage == Stage::Interpreted && unit.unit.attempts_left() == 0 {
             units.interpret(entry, u32::MAX);
@@ -171,26 +209,37 @@ impl<C: Client> Tiers<C> {
         stage
     }
 
-    fn factor(&self) -> u32 {
-        let growth = self.workshop.code_bytes() / DOUBLING_BYTES;
-        (1 + growth.saturating_pow(2)).min(MAX_FACTOR) as u32
-    }
-
-    /// How long an entry is interpreted after the code of its `attempt` has been given up.
+    /// How long an entry is at least interpreted after the code of its `attempt` has been given up.
     fn backoff(&self, attempt: u32) -> u32 {
         if self.options.is_eager {
             return 1;
         }
-        let first = (self.options.call_threshold / 4).saturating_mul(self.factor());
+        let first = self.options.call_threshold / 4;
         first.saturating_mul(1 << attempt.min(10)).max(1)
     }
 
-    /// How much longer an entry that has used up its budget must run before it is compiled.
-    fn remaining_warmth(&self, unit: &EntryUnit<C>, entry: Entry) -> Option<u32> {
-        let first = self.threshold(entry);
-        let demand = first.saturating_mul(self.factor());
-        let more = demand.saturating_sub(unit.demand.replace(Some(demand)).unwrap_or(first));
-        (more > first && !self.options.is_eager).then_some(more)
+    /// How much longer `entry` must be interpreted before its code is paid for.
+    fn runs_to_go(&self, units: &Units<C>, unit: &EntryUnit<C>, entry: Entry) -> Option<u32> {
+        let estimate = unit
+            .estimate
+            .get()
+            .unwrap_or(Estimate::untranslated(USUAL_OPERATIONS));
+        let more = self.runs_to_pay(units, estimate) - unit.runs.get() as f64;
+        // Asking again costs something too, so a small debt is let off.
+        (more > f64::from(self.threshold(entry))).then_some(more as u32)
+    }
+
+    /// Code that is lost again and again must pay more each time, so its share of the run tends to zero.
+    fn runs_to_pay(&self, units: &Units<C>, estimate: Estimate) -> f64 {
+        let caution = 1.0 + f64::from(units.invalidations()) / INVALIDATIONS_TO_DOUBLE;
+        caution * self.account.runs_to_pay(estimate)
+    }
+
+    /// Whether entering the code of a loop would cost about what it saves, while its function can still
+    /// get code.
+    fn is_short(&self, units: &Units<C>, unit: &EntryUnit<C>) -> bool {
+        let function = self.unit(units, Entry::Call);
+        function.unit.attempts_left() > 0 && unit.runs.get() < FEW_ITERATIONS * function.runs.get()
     }
 
     /// Whether a hot loop is better served by code for all of its function, from the next call on.

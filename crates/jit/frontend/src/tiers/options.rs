@@ -2,6 +2,8 @@
 
 use scuttle_runtime::Policy;
 
+const LOOP_THRESHOLD: u32 = 1000;
+
 /// Where the optimizer and the back end run. Bytecode is always translated on the program's thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -45,7 +47,7 @@ impl Default for Options {
             policy: Policy::default().with_exit_limit(16),
             // Below that of loops, so that a function is compiled before a loop that calls it.
             call_threshold: 400,
-            loop_threshold: 1000,
+            loop_threshold: LOOP_THRESHOLD,
             is_eager: false,
             forced_exits: None,
             panics_on_bugs: cfg!(debug_assertions),
@@ -54,6 +56,14 @@ impl Default for Options {
 }
 
 impl Options {
+    /// What the cost of compiling is multiplied by.
+    pub(crate) fn cost_scale(&self) -> f64 {
+        match self.is_eager {
+            true => 0.0,
+            false => f64::from(self.loop_threshold) / f64::from(LOOP_THRESHOLD),
+        }
+    }
+
     /// Sets the optimizer's switches.
     #[must_use]
     pub fn with_optimizer(mut self, optimizer: scuttle_pipeline::Options) -> Self {
@@ -78,7 +88,8 @@ impl Options {
         self.scheduling
     }
 
-    /// Sets when code that keeps exiting is given up. By default that is after 16 exits.
+    /// Sets when code that keeps exiting is given up. By default that is after 16 exits, or as many as
+    /// cost more than compiling it again.
     #[must_use]
     pub fn with_policy(mut self, policy: Policy) -> Self {
         self.policy = policy;
@@ -86,7 +97,7 @@ impl Options {
     }
 
     /// Sets how many calls, and how many iterations of a loop, are interpreted first. The defaults are
-    /// 400 and 1,000. Both grow as more code is compiled.
+    /// 400 and 1,000. Code that costs more than they pay for waits longer, in proportion to `iterations`.
     #[must_use]
     pub fn with_thresholds(mut self, calls: u32, iterations: u32) -> Self {
         (self.call_threshold, self.loop_threshold) = (calls, iterations);

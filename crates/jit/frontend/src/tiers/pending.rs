@@ -71,6 +71,6 @@ impl<C: Client> Pending<C> {
     pub fn discard(self) {
         tracing::debug!(serial = self.record.serial, "discard");
         self.discarded.update(|count| count + 1);
-        self.record.unlink();
+        self.record.unlink_invalidated();
     }
 }

@@ -86,7 +86,8 @@ fn a_panic_of_the_interpreter_unwinds_through_compiled_code() {
                 .contains("out of bounds")
         );
     }
-    assert!(vm.jit.statistics().counts.deopts > 0);
+    let counts = vm.jit.statistics().counts;
+    assert!(counts.compilations > 0 && counts.deopts == 0, "{counts:?}");
 }
 
 #[test]

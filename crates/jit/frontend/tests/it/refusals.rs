@@ -174,7 +174,10 @@ fn store(t: &Translator<'_, '_, Vm>) -> Step<()> {
 #[should_panic = "operation 0 of 0 fails to 0 at 1, with 3 slots, which its description does not say"]
 fn a_handler_that_is_not_described() {
     let (code, handler) = (vec![Throw, Get(0), Return], Some(1));
-    let mut vm = Vm::new(&[Function { code, handler }], options());
+    let mut vm = Vm::new(
+        &[Function { code, handler }],
+        options().with_forced_exits(1),
+    );
     vm.describe = |function| {
         let (code, handler) = (function.code.clone(), None);
         describe(&Function { code, handler })

@@ -34,7 +34,7 @@ impl<P> UnitState<P> {
 
     /// How many failed speculations retire the code of the latest attempt.
     fn exit_limit(&self, policy: &Policy) -> Option<u64> {
-        let factor = 2u64.saturating_pow(self.attempts.get() - 1);
+        let factor = 2u64.saturating_pow(self.attempts.get().saturating_sub(1));
         (self.attempts_left(policy) > 0).then(|| policy.exit_limit.saturating_mul(factor))
     }
 
@@ -79,8 +79,15 @@ impl<P> Unit<P> {
                 runtime: self.runtime.clone(),
                 unit: Rc::downgrade(&self.state),
                 serial: Some(self.runtime.0.registry.borrow_mut().add_dependent()),
+                least_exit_limit: 0,
             }
         })
+    }
+
+    /// Gives back the last attempt, which has ended through no fault of its speculation: it was put
+    /// off, for example, or a fact that it relied on has changed.
+    pub fn refund_attempt(&self) {
+        self.state.attempts.update(|it| it.saturating_sub(1));
     }
 
     /// Allows no more attempts.
@@ -108,6 +115,7 @@ pub struct Attempt<P> {
     unit: Weak<UnitState<P>>,
     /// `None` once the code has taken it over.
     serial: Option<Serial>,
+    least_exit_limit: u64,
 }
 
 impl<P> Attempt<P> {
@@ -117,6 +125,12 @@ impl<P> Attempt<P> {
             let mut registry = self.runtime.0.registry.borrow_mut();
             registry.assume(serial, assumption);
         }
+    }
+
+    /// Keeps the code for at least this many failed speculations, as compiling it again costs more
+    /// than they do.
+    pub fn tolerate_exits(&mut self, exits: u64) {
+        self.least_exit_limit = exits;
     }
 
     /// Whether all that it has assumed is still so.
@@ -164,12 +178,13 @@ impl<P> Attempt<P> {
         statistics.code_bytes += code.bytes().len() as u64;
 
         unit.retire(&runtime);
+        let exit_limit = unit.exit_limit(&shared.policy);
         let installed = Installed(Rc::new(Record {
             code,
             payload,
             serial,
             unit: RefCell::new(Rc::downgrade(&unit)),
-            failures_left: Cell::new(unit.exit_limit(&shared.policy)),
+            failures_left: Cell::new(exit_limit.map(|it| it.max(self.least_exit_limit))),
             exit_counts: RefCell::default(),
         }));
         unit.current.replace(Some(installed.clone()));

@@ -6,5 +6,9 @@
 mod heap_fields;
 mod objects;
 
+pub use crate::parts::key_cache::{
+    KEY_CACHE_ENTRIES, KEY_CACHE_ENTRY_SIZE, KEY_CACHE_KEY, KEY_CACHE_MIXER, KEY_CACHE_OFFSET,
+    KEY_CACHE_SHAPE,
+};
 pub use heap_fields::*;
 pub use objects::*;

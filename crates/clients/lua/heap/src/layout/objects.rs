@@ -21,6 +21,8 @@ pub const WIDE_INTEGER_TAG: u64 = 3;
 pub const KIND_MASK: u32 = 0xF;
 /// Set in the shape word of a table that has a metatable.
 pub const HAS_METATABLE: u32 = 1 << 4;
+/// Set in the shape word of a watched table.
+pub const IS_WATCHED: u32 = 1 << 5;
 
 /// The first word of an object: the shape word, then the collector's bits and the site.
 pub const fn header(shape: Shape, site: Site) -> u64 {
@@ -42,6 +44,13 @@ pub const ARRAY_CAPACITY: i32 = 8;
 pub const ARRAY_COUNT: i32 = 16;
 /// An array's first element, and likewise the first overflow slot.
 pub const ARRAY_ELEMENTS: i32 = 24;
+
+/// How many of a hash part's nodes have been used, as a raw integer.
+pub const HASH_USED: i32 = 16;
+/// The key of a hash part's first node.
+pub const HASH_FIRST_KEY: i32 = 24;
+/// Its value. Only one that is not nil may be replaced in place.
+pub const HASH_FIRST_VALUE: i32 = 32;
 
 /// The raw pointer to a closure's prototype or to a native function's record.
 pub const FUNCTION_RECORD: i32 = 8;

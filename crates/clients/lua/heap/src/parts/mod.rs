@@ -4,6 +4,7 @@ pub mod assumptions;
 pub mod finalizers;
 pub mod identities;
 pub mod interner;
+pub mod key_cache;
 pub mod limit;
 pub mod old_space;
 pub mod policy;

@@ -1,10 +1,9 @@
 //! What shape words refer to: tables' key lists with their transitions, and closures' numbers.
 
-use std::cell::Cell;
-
 use rustc_hash::FxHashMap;
 
 use super::assumptions::Watch;
+use super::key_cache::KeyCache;
 use crate::shape::INDEX_LIMIT;
 use crate::{Metamethod, Shape, Str, Value};
 
@@ -17,8 +16,6 @@ pub(crate) const MAX_COMPUTED_KEYS: usize = 12;
 const MAX_COMPUTED_CHILDREN: u16 = 16;
 /// Every kind of record starts from the empty list, so it may have more.
 const MAX_COMPUTED_ROOTS: u16 = 128;
-const CACHE_ENTRIES: usize = 2048;
-const ABSENT: u32 = u32::MAX;
 
 /// How a key reaches a store.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,13 +49,6 @@ pub(crate) struct KeyList {
     pub watch: Option<Box<Watch>>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Lookup {
-    key: Value,
-    list: u32,
-    position: u32,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ClosureShape {
     Free,
@@ -68,7 +58,7 @@ enum ClosureShape {
 
 pub(crate) struct ShapeTable {
     lists: Vec<KeyList>,
-    cache: Box<[Cell<Lookup>; CACHE_ENTRIES]>,
+    pub cache: KeyCache,
     free_lists: Vec<u32>,
     transitions: FxHashMap<(u32, Str), u32>,
     closures: Vec<ClosureShape>,
@@ -82,7 +72,7 @@ impl ShapeTable {
                 in_use: true,
                 ..KeyList::default()
             }],
-            cache: Box::new(std::array::from_fn(|_| Cell::default())),
+            cache: KeyCache::new(),
             free_lists: Vec::new(),
             transitions: FxHashMap::default(),
             closures: Vec::new(),
@@ -109,29 +99,18 @@ impl ShapeTable {
     /// Where `key` stands in the key list of a shape that is not a dictionary's.
     #[inline(always)]
     pub fn position(&self, shape: Shape, key: Str) -> Option<usize> {
-        let mixed = (key.0.address() >> 3) ^ shape.index().wrapping_mul(0x9E5);
-        let entry = &self.cache[mixed % CACHE_ENTRIES];
-        let cached = entry.get();
-        if cached.key == key.value() && cached.list as usize == shape.index() {
-            return (cached.position != ABSENT).then_some(cached.position as usize);
-        }
-        self.search(shape, key, entry)
+        self.cache.position(shape, key, || self.search(shape, key))
     }
 
     #[inline(never)]
-    fn search(&self, shape: Shape, key: Str, entry: &Cell<Lookup>) -> Option<usize> {
+    fn search(&self, shape: Shape, key: Str) -> Option<usize> {
         let list = self.list(shape);
         let position = match &list.watch {
             // A watched table gains keys without a new shape, so a miss is not cached.
             Some(watch) => Some(watch.position(key)?),
             None => list.keys.iter().position(|&other| other == key.value()),
         };
-        let cached = position.map_or(ABSENT, |position| position as u32);
-        entry.set(Lookup {
-            key: key.value(),
-            list: shape.index() as u32,
-            position: cached,
-        });
+        self.cache.insert(shape, key, position);
         position
     }
 
@@ -217,9 +196,7 @@ impl ShapeTable {
     /// Frees what the collector did not mark, shows it the watches that remain, and returns the bytes
     /// still in use.
     pub fn sweep(&mut self, mut visit: impl FnMut(&mut Watch)) -> usize {
-        self.cache
-            .iter()
-            .for_each(|entry| entry.set(Lookup::default()));
+        self.cache.clear();
         self.lists[0].marked = true;
         let lists = &self.lists;
         self.transitions

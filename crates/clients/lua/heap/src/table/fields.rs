@@ -8,6 +8,11 @@ use crate::{Heap, Kind, OutOfMemory, Shape, Site, Slot, Str, Transition, Value, 
 pub(super) const FIRST_OVERFLOW: usize = layout::ARRAY_ELEMENTS as usize / 8;
 
 impl Heap {
+    /// The address of the [cache of keys](layout::KEY_CACHE_ENTRIES), which never moves.
+    pub fn key_cache(&self) -> usize {
+        self.shapes.cache.address()
+    }
+
     /// Stores in a slot.
     ///
     /// # Safety

@@ -14,7 +14,7 @@ use crate::{Heap, Kind, OutOfMemory, Shape, Site, Str, Value, layout};
 
 /// Stands for a key that the collector has freed. It equals no key.
 const REMOVED_KEY: Value = Value(14);
-const FIRST: usize = 3;
+const FIRST: usize = layout::HASH_FIRST_KEY as usize / 8;
 const MIN_CAPACITY: usize = 2;
 const MAX_CAPACITY: usize = 1 << 31;
 /// Ends a chain.

@@ -23,11 +23,18 @@ impl Translator<'_, '_, '_> {
         let both = |types| left.intersects(types) && right.intersects(types);
         let keeps_integers = !matches!(op, ArithOp::Div | ArithOp::Pow);
         let has_floats = !keeps_integers || (left | right).intersects(Types::FLOAT);
+        let divides = matches!(op, ArithOp::Mod | ArithOp::FloorDiv);
+        let general = || self.operate(runtime::arith as _, (op as i64, a, b));
+        let by_zero = || {
+            self.require(self.eq(self.int(b)?, 0))
+                .and_then(|()| general())
+        };
         let cases = match op.is_bitwise() {
             true => Cases::new().when(both(Types::NUMBER), || {
                 self.integer_arith(op, self.whole(a, left)?, self.whole(b, right)?)
             }),
             false => Cases::new()
+                .when(divides && !self.speculates(), by_zero)
                 .when(keeps_integers && both(INTEGERS), || {
                     self.integer_arith(op, self.int(a)?, self.int(b)?)
                 })
@@ -37,7 +44,6 @@ impl Translator<'_, '_, '_> {
                 }),
         };
         let others = (left | right).without(Types::NUMBER);
-        let general = || self.operate(runtime::arith as _, (op as i64, a, b));
         self.with_handlers((cases, others), arith_event(op), [a, b], general, |it| it)
     }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Results, Translator,
-    lists::{Returned, Values, uncounted},
+    lists::{Returned, Values, counted},
     values::ANY,
 };
 use crate::{client::Lua, fields, model::ENTRY_OF, runtime, stubs::RESULTS};
@@ -40,21 +40,44 @@ impl Translator<'_, '_, '_> {
         results: Results,
     ) -> Step<Returned> {
         let accept = match results {
-            Results::Exactly(count) => Accept::Exactly(count as u16),
-            Results::Padded(_) | Results::Returned => Accept::NonNegative,
+            Results::Exactly(count) if !self.is_protected() => Accept::Exactly(count as u16),
+            _ => Accept::NonNegative,
         };
         // SAFETY: each caller passes what its code takes.
         let (count, first) = unsafe { self.call(code, operands, (accept, RESULTS)) }?;
+        let (Results::Padded(wanted) | Results::Exactly(wanted) | Results::UpTo(wanted)) = results
+        else {
+            return Ok((count, vec![first]));
+        };
+        if accept == Accept::NonNegative {
+            let refuse = || self.refuse_results((count, first), wanted);
+            self.fork(self.suits(count, results), false, (0, u32::MAX), refuse)?;
+        }
+        let mut values = vec![first];
+        values.extend(match results {
+            Results::Exactly(_) => self.load_transfer(1..wanted),
+            _ => self.load_padded(1..wanted, count),
+        });
+        values.truncate(wanted);
         Ok(match results {
-            Results::Returned => (count, vec![first]),
-            Results::Padded(0) | Results::Exactly(0) => uncounted(Vec::new()),
-            Results::Padded(wanted) => {
-                uncounted([vec![first], self.load_padded(1..wanted, count)].concat())
-            }
-            Results::Exactly(wanted) => {
-                uncounted([vec![first], self.load_transfer(1..wanted)].concat())
-            }
+            Results::UpTo(_) => (count, values),
+            _ => counted(values),
         })
+    }
+
+    /// Exits with what a call has just returned, which is not `wanted` values. Only a call can.
+    fn refuse_results(&self, returned: (Scalar, Value), wanted: usize) -> Step<()> {
+        let code = (
+            CallConv::Native,
+            self.address(runtime::give_back as *const () as usize),
+        );
+        let accept = Accept::Exactly(wanted as u16);
+        // SAFETY: that is the helper's signature, and it gives back a status that is refused.
+        unsafe {
+            let _: (Scalar, Value) =
+                self.call(code, (self.context(), returned), (accept, RESULTS))?;
+            self.assume_unreachable()
+        }
     }
 
     pub(super) fn call_runtime(
@@ -94,42 +117,76 @@ impl Translator<'_, '_, '_> {
         self.call_code((CallConv::Compiled, entry), (function, call, args), results)
     }
 
-    /// Calls the first of `operands` with the others, in a way that can be inlined.
+    /// Calls `function` in a way that can be inlined.
     pub(super) fn invoke(
         &self,
-        operands: &[Value],
+        function: Value,
+        args: &Values,
         callee: Callee,
         results: Results,
     ) -> Step<Returned> {
-        let (function, args) = (operands[0], &operands[1..]);
-        let is_pcall = self.known_object(function) == Some(self.vm().pcall_function());
-        let (inner, wanted) = match results {
-            Results::Padded(count) => (Results::Padded(count.saturating_sub(1)), count),
-            Results::Exactly(count @ 1..) => (Results::Exactly(count - 1), count),
-            Results::Exactly(0) | Results::Returned => (Results::Returned, 0),
-        };
-        if is_pcall && inner != Results::Returned && !args.is_empty() {
-            // Feedback is kept only on the callee of the outermost `pcall`.
-            let callee = if callee == Callee::Operand {
-                Callee::Protected
-            } else {
-                Callee::Handler
-            };
-            let (_, values) = self.call_through(0, || self.invoke(args, callee, inner))?;
-            return Ok(uncounted(
-                [true.into()]
-                    .into_iter()
-                    .chain(values)
-                    .take(wanted)
-                    .collect(),
-            ));
-        }
-        let call = || self.call_function(function, &Values::Known(args.to_vec()), results);
-        if operands.len() > MAX_OPERANDS {
+        let call = || self.call_function(function, args, results);
+        let Some((count, values)) = args.listed().filter(|it| it.1.len() < MAX_OPERANDS) else {
             return call();
+        };
+        let is_pcall = self.known_object(function) == Some(self.vm().pcall_function());
+        let may_succeed = !matches!(results, Results::Exactly(0) | Results::UpTo(0));
+        let is_known = matches!(args, Values::Known(_));
+        if is_pcall && may_succeed && !values.is_empty() && (is_known || self.can_exit()) {
+            if !is_known {
+                self.guard(self.eq(count, 0), false, Cause::Finished)?;
+            }
+            let args = self.bounded(self.skip((count, values), 1));
+            return self.pcall(values[0], &args, callee, results);
         }
-        let activation = |prototype, closure| self.activation((prototype, closure), args, results);
-        self.dispatch(operands, || self.seen_callees(callee), activation, call)
+        let activation =
+            |prototype, closure| self.activation((prototype, closure), (count, values), results);
+        let operands = [&[function], values].concat();
+        self.dispatch(&operands, || self.seen_callees(callee), activation, call)
+    }
+
+    /// Does what `pcall` would, which is the `callee` of the op.
+    fn pcall(
+        &self,
+        function: Value,
+        args: &Values,
+        callee: Callee,
+        results: Results,
+    ) -> Step<Returned> {
+        let inner = match results {
+            Results::Padded(count) => Results::Padded(count.saturating_sub(1)),
+            Results::Exactly(count) => Results::Exactly(count - 1),
+            Results::UpTo(count) => Results::UpTo(count - 1),
+            Results::Returned => Results::Returned,
+        };
+        // Feedback is kept only on the outermost `pcall`.
+        let (callee, has_caught) = match callee {
+            Callee::Operand => (Callee::Protected, self.seen.result.intersects(Types::FALSE)),
+            Callee::Protected | Callee::Handler => (Callee::Handler, true),
+        };
+        let call = || {
+            let (count, values) = self.invoke(function, args, callee, inner)?;
+            let all = [&[true.into()], &values[..]].concat();
+            Ok(match results {
+                Results::Returned => (
+                    self.transfer_after(&all[..1], (count, values[0]), 0)?,
+                    all[..1].to_vec(),
+                ),
+                Results::UpTo(_) => (self.add(count, 1), all),
+                Results::Padded(wanted) | Results::Exactly(wanted) => {
+                    counted(all[..wanted].to_vec())
+                }
+            })
+        };
+        if !has_caught {
+            return self.call_through(0, call);
+        }
+        self.call_protected(0, call, || {
+            let (count, mut values) = self.call_runtime(runtime::catch as _, (), results)?;
+            // As a constant, it lets the test that follows be threaded.
+            values.iter_mut().take(1).for_each(|it| *it = false.into());
+            Ok((count, values))
+        })
     }
 
     fn seen_callees(&self, callee: Callee) -> Seen<Lua> {
@@ -162,11 +219,10 @@ impl Translator<'_, '_, '_> {
         args: &Values,
         results: Results,
     ) -> Step<(Results, Returned)> {
-        let Values::Known(args) = args else {
+        let Some(listed) = args.listed() else {
             return Ok((results, self.call_function(function, args, results)?));
         };
-        let invoke =
-            |function| self.invoke(&[&[function], &args[..]].concat(), Callee::Operand, results);
+        let invoke = |function| self.invoke(function, args, Callee::Operand, results);
         if !self.speculates() {
             return Ok((results, invoke(function)?));
         }
@@ -186,7 +242,7 @@ impl Translator<'_, '_, '_> {
         if let Some(native) = native {
             let function = self.require_same(function, native)?;
             return Ok(match self.intrinsic(native, args, results).transpose()? {
-                Some(values) => (Results::Exactly(values.len()), uncounted(values)),
+                Some((count, values)) => (Results::UpTo(values.len()), (count, values)),
                 None => (results, invoke(function)?),
             });
         }
@@ -197,9 +253,13 @@ impl Translator<'_, '_, '_> {
             .iter()
             .filter(|entry| is_table && entry.receiver.is_table());
         let cases = Cases::new().each(callable, |&entry| {
-            let operands =
-                self.handler_operands(function, args, entry, heap::Value::is_function)?;
-            self.invoke(&operands, Callee::Handler, results)
+            let handler = self.call_handler_of(function, entry, heap::Value::is_function)?;
+            self.invoke(
+                handler,
+                &self.prefixed(&[function], listed),
+                Callee::Handler,
+                results,
+            )
         });
         Ok((
             results,
@@ -207,21 +267,20 @@ impl Translator<'_, '_, '_> {
         ))
     }
 
-    /// Requires a table like that of `entry`, whose `__call` is fit, and gives that and its arguments.
-    fn handler_operands(
+    /// Requires a table like that of `entry`, whose `__call` is fit, and gives that.
+    fn call_handler_of(
         &self,
         table: Value,
-        args: &[Value],
         entry: Entry,
         is_fit: fn(heap::Value) -> bool,
-    ) -> Step<Vec<Value>> {
+    ) -> Step<Value> {
         let handler = self.handler_of(
             self.require_shape(table, entry.receiver)?,
             entry,
             Metamethod::Call,
         )?;
         self.require(is_fit(handler).into())?;
-        Ok([&[self.constant(handler), table], args].concat())
+        Ok(self.constant(handler))
     }
 
     pub(super) fn call_op(&self, func: Reg, args: List, want: Want) -> Step<()> {
@@ -242,49 +301,56 @@ impl Translator<'_, '_, '_> {
             Default::default()
         };
         let types = self.types(function, if speculates { site.targets.types } else { ANY });
-        let replace_frame = || {
-            self.tail_call(|| match args {
-                Values::Known(args) => {
-                    self.invoke(&[&[function], &args[..]].concat(), Callee::Operand, results)
-                }
-                Values::Transferred(_) => self.call_function(function, args, results),
-            })
-        };
+        let replace_frame =
+            || self.tail_call(|| self.invoke(function, args, Callee::Operand, results));
         let mut cases = Cases::new().when(types.intersects(Types::CLOSURE), || {
             self.require_kind(function, Kind::Closure)
                 .and_then(|_| replace_frame())
         });
-        if let (Values::Known(args), true) = (args, types.intersects(Types::TABLE)) {
+        if let (Some(listed), true) = (args.listed(), types.intersects(Types::TABLE)) {
             // A table whose `__call` is a Lua function, as in `return Class(x)`.
             cases = cases.each(
                 site.entries.iter().filter(|it| it.receiver.is_table()),
-                |&entry| {
-                    let operands = self
-                        .handler_operands(function, args, entry, |it| it.is_kind(Kind::Closure))?;
-                    self.tail_call(|| self.invoke(&operands, Callee::Handler, results))
+                move |&entry| {
+                    let handler =
+                        self.call_handler_of(function, entry, |it| it.is_kind(Kind::Closure))?;
+                    let args = self.prefixed(&[function], listed);
+                    self.tail_call(|| self.invoke(handler, &args, Callee::Handler, results))
                 },
             );
         }
+        let has_closure = |it: &Entry| {
+            it.meta
+                .is_some_and(|meta| meta.handler.is_kind(Kind::Closure))
+        };
+        let covers_tables = !site.is_megamorphic
+            && !site.entries.is_empty()
+            && site.entries.iter().all(has_closure);
+        let covered = Types::FUNCTION
+            | if covers_tables {
+                Types::TABLE
+            } else {
+                Types::NONE
+            };
+        let has_others = !types.without(covered).is_empty();
         let cases = cases
-            // With no way back to the interpreter, a helper must tell where any handlers lead.
-            .when(!can_exit && !types.is_only(Types::FUNCTION), || {
+            // A helper tells where any handlers lead, lest a chain of such calls grow the stack.
+            .when(has_others, || {
                 self.require(self.ne(self.help(runtime::CALLS_CLOSURE, function)?, 0))?;
                 replace_frame()
             })
-            .when(!types.without(Types::CLOSURE).is_empty(), || {
-                if can_exit {
-                    // The interpreter calls anything else, lest a chain of such calls grow the stack.
-                    let native =
-                        Cases::new().case(|| self.require_kind(function, Kind::NativeFunction));
-                    self.choose(native.when(!types.is_only(Types::FUNCTION), || {
-                        self.leave(Cause::Finished)
-                    }))?;
-                }
-                match self.call_value(function, args, results)? {
-                    (given, returned) if given == results => self.ret(returned),
-                    (_, (_, values)) => self.return_values(Values::Known(values)),
-                }
-            });
+            .when(
+                has_others || types.intersects(Types::NATIVE_FUNCTION),
+                || {
+                    if !has_others {
+                        self.require_kind(function, Kind::NativeFunction)?;
+                    }
+                    match self.call_value(function, args, results)? {
+                        (given, returned) if given == results => self.ret(returned),
+                        (_, (count, values)) => self.return_values(&self.bounded((count, &values))),
+                    }
+                },
+            );
         self.choose(cases)
     }
 }

@@ -17,11 +17,14 @@ impl Translator<'_, '_, '_> {
     /// An allocation of `bytes` where `site` makes them at present.
     fn allocation(&self, shape: Shape, site: Site, bytes: usize) -> Allocation {
         self.count_garbage(bytes);
-        self.assume(site_fact(site));
         let space = match self.heap().site_space(site) {
             heap::Space::Young | heap::Space::Leaf => ir::Space::Young,
             heap::Space::Old => ir::Space::Old,
         };
+        // Either space is right. Staying in the nursery costs each survivor only one copy.
+        if space == ir::Space::Old || !self.is_often_invalidated() {
+            self.assume(site_fact(site));
+        }
         Allocation::new(ir::Shape(shape.bits()), ir::Site(site.bits()), space)
     }
 
@@ -128,11 +131,7 @@ impl Translator<'_, '_, '_> {
             {
                 return self.fill_array(table, skipped as i64, &items);
             }
-            Values::Known(items) => {
-                self.store_transfer(0, &items);
-                (items.len() as i64).into()
-            }
-            Values::Transferred(count) => count,
+            items => self.pass(&items, 0).0,
         };
         self.operate(runtime::set_list as _, (table, skipped as i64, count))
             .map(drop)

@@ -3,7 +3,7 @@
 use super::{NIL, Translator, values::INTEGERS};
 use crate::{fields, runtime};
 use scuttle::frontend::{Cases, Element, Object, Scalar, Step, Value};
-use scuttle_lua_heap::{Kind, Metamethod, Site};
+use scuttle_lua_heap::{Kind, Metamethod, Shape, Site};
 use scuttle_lua_vm::feedback::{Access, Entry, Types};
 
 /// The capacity of an array part that compiled code starts.
@@ -40,13 +40,16 @@ impl Translator<'_, '_, '_> {
         self.choose(
             Cases::new()
                 .case(within)
+                .when(access.intersects(Access::ZERO), || {
+                    Ok(self.first_node(table, key)?.1)
+                })
                 .when(beyond, absent)
                 .when(is_hashed, hashed),
         )
     }
 
     fn access(&self) -> Access {
-        let anything = Access::ARRAY_HIT | Access::METAMETHOD;
+        let anything = Access::ARRAY_HIT | Access::NAME | Access::METAMETHOD;
         if self.speculates() {
             self.seen.access
         } else {
@@ -80,9 +83,18 @@ impl Translator<'_, '_, '_> {
             !is_raw || !keys.is_only(INTEGERS) || (expects_nil && self.has_failed_before());
         let mut cases = Cases::new()
             .when(is_table && keys.intersects(INTEGERS), from_array)
-            .when(is_table && is_unusual && !has_handlers, || {
-                self.look_up(object, key)
-            });
+            .when(access.intersects(Access::NAME), || {
+                self.get_cached(object, key)
+            })
+            .when(
+                is_table && is_unusual && (!has_handlers || !self.speculates()),
+                || {
+                    if !keys.intersects(INTEGERS) || !access.intersects(Access::NAME) {
+                        self.count_fallback()?;
+                    }
+                    self.look_up(object, key)
+                },
+            );
         if has_handlers && self.speculates() {
             let entries = self.site().entries;
             let is_chain =
@@ -138,19 +150,31 @@ impl Translator<'_, '_, '_> {
             || site.is_megamorphic
             || entries().any(|entry| entry.receiver.is_weak());
         let args = [object, key, value];
+        let general = || self.operate(runtime::set_index as _, args).map(drop);
+        let at_zero = || {
+            let (part, _) =
+                self.first_node(self.require_kind(object, Kind::Table)?, self.int(key)?)?;
+            self.require_nil(value, false)?;
+            self.store(fields::FIRST_VALUE, part, value);
+            Ok(())
+        };
+        let by_name = || {
+            self.require_shape(key, Shape::SHORT_STRING)?;
+            self.set_cached(args, general)
+        };
         let cases = Cases::new()
             .when(
                 by_integer && (only_overwrites || self.has_failed_before()),
                 overwrite,
             )
+            .when(access.intersects(Access::ZERO), at_zero)
             .when(by_integer && !only_overwrites, set_raw)
             .each(entries().filter(calls_function), |entry| {
                 self.index_by_handler(entry, Metamethod::NewIndex, &args)
                     .map(drop)
             })
-            .rarely(needs_general, || {
-                self.operate(runtime::set_index as _, args).map(drop)
-            });
+            .when(access.intersects(Access::NAME), by_name)
+            .rarely(needs_general, general);
         self.choose(cases)
     }
 

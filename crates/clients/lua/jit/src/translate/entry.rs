@@ -1,7 +1,7 @@
 //! The ways into a body, and what each function and each loop asks of the machine.
 
-use super::{NIL, Results, Translator};
-use crate::{client::fact, fields, runtime};
+use super::{NIL, Results, Translator, lists::MAX_BOUNDED_LIST};
+use crate::{client::fact, fields, model::NEEDS_ATTENTION, runtime, stubs::LOOP_RESULTS};
 use scuttle::{
     frontend::{Activation, Cause, Scalar, Step, Value},
     ir::Type,
@@ -17,15 +17,38 @@ impl Translator<'_, '_, '_> {
             function.params.into(),
             self.and(call, CallWord::COUNT as i64),
         );
-        args.extend(self.load_padded(REGISTER_ARGS..named, count));
+        let most = self.prototype.most_extra_arguments();
+        let is_listed = function.is_vararg && most <= MAX_BOUNDED_LIST && self.speculates();
+        let listed = named + if is_listed { most } else { 0 };
+        args.extend(self.load_padded(REGISTER_ARGS..listed, count));
         self.set_all(Reg(0), &args[..named]);
-        let mut fixed = vec![self.closure_of(self.prototype, closure), call.boxed()];
-        if function.is_vararg {
-            self.store_transfer(named, &args[named..]);
-            fixed.push(self.help(runtime::PACK_VARARGS, (named as i64, count))?);
+        let fixed = [self.closure_of(self.prototype, closure), call.boxed()];
+        let start_with = |extras: &[Value]| {
+            self.set_fixed(&[&fixed, extras].concat());
+            self.resume_at(0);
+        };
+        let start_packed = || {
+            self.store_transfer(named, &args[named..REGISTER_ARGS.max(named)]);
+            let array = self.help(runtime::PACK_VARARGS, (named as i64, count))?;
+            start_with(&[array]);
+            Ok(())
+        };
+        if is_listed {
+            let too_many = || start_packed().and_then(|()| self.leave(Cause::Unseen));
+            self.fork(self.lt(listed as i64, count), true, (0, u32::MAX), too_many)?;
+            start_with(&self.extras((count, &args[..listed]), named));
+        } else if function.is_vararg {
+            start_packed()?;
+        } else {
+            start_with(&[]);
         }
-        self.set_fixed(&fixed);
-        self.poll_at(0)
+        self.check_allowance()
+    }
+
+    /// The fixed values for the arguments beyond the `named` ones.
+    fn extras(&self, args: (Scalar, &[Value]), named: usize) -> Vec<Value> {
+        let (count, values) = self.skip(args, named);
+        [&[(values.len() as i64).into(), count.boxed()], values].concat()
     }
 
     /// Takes over a loop from its running frame.
@@ -34,7 +57,7 @@ impl Translator<'_, '_, '_> {
         let (function, header) = (self.prototype.function(), self.position());
         let fixed = [self.closure_of(self.prototype, closure), NIL, extras];
         self.set_fixed(&fixed[..2 + usize::from(function.is_vararg)]);
-        let to_close = function.registers_to_close(header);
+        let to_close = Vec::from_iter(function.registers_to_close(header).map(Reg::index));
         // SAFETY: the machine passes the address of the frame's registers.
         unsafe { self.adopt_slots(registers, fields::TRANSFER, &to_close) };
 
@@ -57,20 +80,29 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
+    /// Gives the interpreter the position, and each changed register's number and value in the transfer
+    /// buffer. The stack may have moved since the loop was entered.
+    pub fn end_loop(&self, pc: usize, registers: &[(usize, Value)]) -> Step<()> {
+        const { assert!(matches!(LOOP_RESULTS, [Type::I64, Type::I64])) };
+        for (index, &(register, value)) in registers.iter().enumerate() {
+            self.store_transfer(2 * index, &[(register as i64).into(), value]);
+        }
+        self.ret((pc as i64, registers.len() as i64))
+    }
+
     /// The frame of an inlined call of `callee`, which is a closure of `prototype`.
     pub(super) fn activation(
         &self,
         (prototype, callee): (Prototype, Value),
-        args: &[Value],
+        (count, args): (Scalar, &[Value]),
         context: Results,
     ) -> Activation<Results> {
         let function = prototype.function();
-        let (named, extra) = args.split_at(args.len().min(function.params.into()));
+        let named = &args[..args.len().min(function.params.into())];
         let call = CallWord::new(0, self.is_tail_call()).0 as i64;
         let mut fixed = vec![self.closure_of(prototype, callee), call.into()];
         if function.is_vararg {
-            fixed.push((extra.len() as i64).into());
-            fixed.extend(extra);
+            fixed.extend(self.extras((count, args), function.params.into()));
         }
         let slots = named.to_vec();
         Activation {
@@ -90,11 +122,32 @@ impl Translator<'_, '_, '_> {
         known.map_or(passed, |closure| self.constant(closure))
     }
 
-    /// Lets the machine interrupt before the op at `pc`. Even a loop that takes no memory must, for the
-    /// sake of Ctrl-C.
-    pub(super) fn poll_at(&self, pc: usize) -> Step<()> {
-        self.resume_at(pc);
-        self.poll()?;
+    /// Lets the machine interrupt. Even a loop that takes no memory must, for the sake of Ctrl-C.
+    ///
+    /// A call would keep the loop from holding anything in registers, so it takes the place of the exit
+    /// only where that has been frequent.
+    pub(super) fn loop_header(&self) -> Step<()> {
+        let attends_by_call = self.has_failed_before();
+        if attends_by_call {
+            // SAFETY: the model implements the operation.
+            let is_due = unsafe {
+                self.client_op(NEEDS_ATTENTION, fields::READS_REQUESTS, (), &[Type::Bool])
+            }?;
+            let attend = || {
+                self.call_runtime(runtime::attend as _, (), Results::Padded(0))?;
+                self.go_to(self.position() + 1)
+            };
+            self.fork(is_due, true, (0, u32::MAX), attend)?;
+        }
+        // An exit to the header itself could enter the loop's code again without having run an op.
+        self.resume_at(self.position() + 1);
+        if !attends_by_call {
+            self.poll()?;
+        }
+        self.check_allowance()
+    }
+
+    fn check_allowance(&self) -> Step<()> {
         let cause = Cause::Other("the program may be waiting for a collection");
         self.allowance()
             .map_or(Ok(()), |left| self.guard(self.le(left, 0), false, cause))

@@ -3,7 +3,10 @@
 //! Each is done only for the arguments that it has usually met; anything else stays a call.
 
 use super::{
-    NIL, Results, Translator, arith::STRING_BYTES, lists::MAX_KNOWN_LIST, values::INTEGERS,
+    NIL, Results, Translator,
+    arith::STRING_BYTES,
+    lists::{MAX_KNOWN_LIST, Returned, Values, counted},
+    values::INTEGERS,
 };
 use crate::{fields, runtime};
 use scuttle::{
@@ -21,10 +24,32 @@ impl Translator<'_, '_, '_> {
     pub(super) fn intrinsic(
         &self,
         function: heap::Value,
+        args: &Values,
+        results: Results,
+    ) -> Option<Step<Returned>> {
+        match (Intrinsic::of(function)?, args, args.listed()?) {
+            // Where there is no argument, the nil in its place leaves the error to the interpreter.
+            (Intrinsic::Assert, _, (count, values @ &[first, ..])) => {
+                let holds = self.presume(self.is_truthy(first), true);
+                Some(holds.map(|()| (count, values.to_vec())))
+            }
+            (Intrinsic::Select, _, listed @ (_, &[selector, ..])) => {
+                self.select_from(selector, self.skip(listed, 1), results)
+            }
+            (intrinsic, Values::Known(args), _) => Some(
+                self.with_known_arguments((intrinsic, function), args, results)?
+                    .map(counted),
+            ),
+            _ => None,
+        }
+    }
+
+    fn with_known_arguments(
+        &self,
+        (intrinsic, function): (Intrinsic, heap::Value),
         args: &[Value],
         results: Results,
     ) -> Option<Step<Vec<Value>>> {
-        let intrinsic = Intrinsic::of(function)?;
         let types = [0, 1].map(|index| {
             let arg = args.get(index);
             arg.map_or(Types::NONE, |&arg| {
@@ -33,12 +58,6 @@ impl Translator<'_, '_, '_> {
         });
         let is_table = types[0].is_only(Types::TABLE);
         Some(match (intrinsic, args) {
-            (Intrinsic::Assert, &[value, ..]) => self
-                .presume(self.is_truthy(value), true)
-                .map(|()| args.to_vec()),
-            (Intrinsic::Select, &[selector, ref rest @ ..]) => {
-                Ok(self.select_from(selector, rest)?)
-            }
             (Intrinsic::Pairs | Intrinsic::Ipairs, &[table]) if is_table => {
                 let [iterator] = self.vm().native_upvalues(function).try_into().ok()?;
                 let control = match intrinsic {
@@ -51,6 +70,14 @@ impl Translator<'_, '_, '_> {
             }
             (Intrinsic::TableInsert, &[table, value]) if is_table => {
                 self.insert(table, value).map(|()| Vec::new())
+            }
+            (Intrinsic::StringByte, &[string, position])
+                if self.seen.result.intersects(Types::NIL)
+                    && matches!(results, Results::Padded(_))
+                    && types[0].is_only(Types::STRING)
+                    && types[1].is_only(INTEGERS) =>
+            {
+                self.byte_or_nil(string, position).map(|value| vec![value])
             }
             (Intrinsic::TableUnpack, &[table]) if is_table => match (results, self.seen.count) {
                 (Results::Padded(count), _) => self.unpack(table, Cond::Le, count as i64),
@@ -243,19 +270,50 @@ impl Translator<'_, '_, '_> {
         }))
     }
 
-    fn select_from(&self, selector: Value, rest: &[Value]) -> Option<Vec<Value>> {
+    fn select_from(
+        &self,
+        selector: Value,
+        rest: (Scalar, &[Value]),
+        results: Results,
+    ) -> Option<Step<Returned>> {
         let text = self.known_object(selector).and_then(heap::Value::as_string);
-        let start = match self.known(selector)? {
+        let skipped = match (self.known(selector), self.known(rest.0), results) {
             _ if text.is_some_and(|text| text.as_bytes() == b"#") => {
-                return Some(vec![(rest.len() as i64).into()]);
+                return Some(Ok(counted(vec![rest.0.boxed()])));
             }
-            Const::Int(_, from_end @ ..=-1) => {
-                rest.len().checked_sub(from_end.unsigned_abs() as usize)?
+            (Some(Const::Int(_, from_end @ ..=-1)), Some(Const::Int(_, count)), _) => {
+                usize::try_from(count + from_end).ok()?
             }
-            Const::Int(_, position @ 1..) => rest.len().min(position as usize - 1),
+            (Some(Const::Int(_, position @ 1..)), ..) => rest.1.len().min(position as usize - 1),
+            (None, _, Results::Padded(wanted))
+                if self.seen.operands[0].is_only(INTEGERS)
+                    && wanted * rest.1.len() <= MAX_KNOWN_LIST =>
+            {
+                return Some(self.select_at(selector, rest, wanted));
+            }
             _ => return None,
         };
-        Some(rest[start..].to_vec())
+        let (count, values) = self.skip(rest, skipped);
+        Some(Ok((count, values.to_vec())))
+    }
+
+    /// The first `wanted` results of `select` with a position that varies.
+    fn select_at(
+        &self,
+        position: Value,
+        (count, rest): (Scalar, &[Value]),
+        wanted: usize,
+    ) -> Step<Returned> {
+        let position = self.int(position)?;
+        let start = self.add(position, self.select(self.lt(position, 0), count, -1));
+        self.presume(self.lt(start, 0), false)?;
+        let at = |offset| {
+            let candidates = (0..).zip(rest.iter().skip(offset));
+            candidates.fold(NIL, |other, (index, &value)| {
+                self.select_value(self.eq(start, index), value, other)
+            })
+        };
+        Ok(counted((0..wanted).map(at).collect()))
     }
 
     fn insert(&self, table: Value, value: Value) -> Step<()> {
@@ -291,6 +349,20 @@ impl Translator<'_, '_, '_> {
             self.int(position)?,
         )?;
         Ok(byte.boxed())
+    }
+
+    /// The same where a scanner reads past the end.
+    fn byte_or_nil(&self, string: Value, position: Value) -> Step<Value> {
+        let past_end = || {
+            let length = self.length(self.require_kind(string, Kind::String)?);
+            self.require(self.lt(length, self.int(position)?))
+                .map(|()| NIL)
+        };
+        self.choose(
+            Cases::new()
+                .case(|| self.byte(string, position))
+                .case(past_end),
+        )
     }
 
     fn substring(&self, string: Value, from: Value, to: Option<Value>) -> Step<Value> {

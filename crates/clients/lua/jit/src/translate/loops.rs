@@ -1,6 +1,6 @@
 //! The ops of `for` loops.
 
-use super::{NIL, Results, Translator, calls::Callee, values::INTEGERS};
+use super::{NIL, Results, Translator, calls::Callee, lists::Values, values::INTEGERS};
 use crate::runtime;
 use scuttle::{
     frontend::{Cases, Cause, Scalar, Step, Value},
@@ -128,7 +128,7 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) fn for_in_prep(&self, base: Reg) -> Step<()> {
-        self.presume(self.is_nil(self.reg(base.plus(3))), true)?;
+        self.mark_to_close(base.plus(3))?;
         self.set(base.index() + 4, 0);
         Ok(())
     }
@@ -167,7 +167,8 @@ impl Translator<'_, '_, '_> {
         }
         let found = self.choose(cases.when(needs_call, || {
             let (_, values) = self.invoke(
-                &[iterator, state, control],
+                iterator,
+                &Values::Known(vec![state, control]),
                 Callee::Operand,
                 Results::Padded(count),
             )?;
@@ -190,12 +191,15 @@ impl Translator<'_, '_, '_> {
             self.require_nil(value, false)
                 .map(|()| [next.boxed(), next.boxed(), value])
         };
+        let has_array = self.seen.access.intersects(Access::ARRAY_HIT);
         let by_runtime = || {
+            if !has_array {
+                self.count_fallback()?;
+            }
             let (cursor, key) = self.help(runtime::NEXT, (table, cursor, key))?;
             self.presume(self.lt(cursor, 0), false)?;
             Ok([cursor.boxed(), key, self.load_transfer(0..1)[0]])
         };
-        let has_array = self.seen.access.intersects(Access::ARRAY_HIT);
         self.choose(Cases::new().when(has_array, in_array).case(by_runtime))
     }
 

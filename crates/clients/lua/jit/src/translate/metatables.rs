@@ -1,6 +1,6 @@
 //! Finding what a metatable says, and calling its handlers.
 
-use super::{Results, Translator, calls::Callee, elements::calls_function};
+use super::{Results, Translator, calls::Callee, elements::calls_function, lists::Values};
 use crate::{fields, runtime};
 use scuttle::{
     frontend::{Carried, Cases, Object, Step, Value},
@@ -104,9 +104,9 @@ impl Translator<'_, '_, '_> {
         if !handler.is_function() {
             return self.miss();
         }
-        let operands = [&[self.constant(handler)], args].concat();
+        let (handler, args) = (self.constant(handler), Values::Known(args.to_vec()));
         Ok(self
-            .invoke(&operands, Callee::Handler, Results::Padded(1))?
+            .invoke(handler, &args, Callee::Handler, Results::Padded(1))?
             .1[0])
     }
 
@@ -199,6 +199,7 @@ impl Translator<'_, '_, '_> {
             }
         }
         let as_table = || self.require_kind(metatable, Kind::Table);
+        metas.retain(|_| !site.outlives_metatables());
         let metatables = Cases::new()
             .each(metas, |meta| {
                 COLLECTOR_FIELDS.iter().try_for_each(|&field| {
@@ -208,7 +209,7 @@ impl Translator<'_, '_, '_> {
                     self.require(is_absent.into())
                 })
             })
-            .when(site.is_megamorphic, || {
+            .when(site.is_megamorphic || site.outlives_metatables(), || {
                 as_table()?;
                 COLLECTOR_FIELDS
                     .iter()

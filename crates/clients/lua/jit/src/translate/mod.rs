@@ -3,8 +3,10 @@
 //! Every op checks its operands anew, in the ways that its feedback calls for. Removing the checks, the
 //! boxes and the objects is the toolkit's job.
 
+mod any_key;
 mod arith;
 mod calls;
+mod closing;
 mod compare;
 mod constructors;
 mod elements;
@@ -16,10 +18,10 @@ mod metatables;
 mod properties;
 mod values;
 
-pub use lists::Results;
+pub use lists::{Results, bound_of_marker};
 
 use crate::{client::fact, frames::CLOSURE_SLOT, language::Compilation};
-use scuttle::frontend::{Builder, Cause, Entry, Step, Value};
+use scuttle::frontend::{Builder, Step, Value};
 use scuttle_lua_heap::{Assumption, Heap, layout};
 use scuttle_lua_syntax::{Op, Reg};
 use scuttle_lua_vm::{
@@ -136,8 +138,7 @@ impl<'t, 'a, 'v> Translator<'t, 'a, 'v> {
                 rhs,
                 target,
             } => self.compare_op(condition, [self.literal(lhs), r(rhs)], target)?,
-            // An exit to the header itself could enter the loop's code again without having run an op.
-            Op::Loop { .. } => self.poll_at(self.position() + 1)?,
+            Op::Loop { .. } => self.loop_header()?,
             Op::ForPrep { base, exit } => self.for_prep(base, exit)?,
             Op::ForLoop { base, header } => self.for_loop(base, header)?,
             Op::ForInPrep { base } => self.for_in_prep(base)?,
@@ -152,15 +153,8 @@ impl<'t, 'a, 'v> Translator<'t, 'a, 'v> {
             Op::TailCall { func, args } => self.tail_call_op(func, args)?,
             Op::Return { first, values, .. } => self.return_op(first, values)?,
             Op::Vararg { dst, results } => self.vararg(dst, results)?,
-            Op::MarkClose { reg } => self.presume(self.is_nil(r(reg)), true)?,
-            // Only loop code can meet a variable that is to be closed, from before its loop.
-            Op::Close { from } => {
-                if let Some(Entry::Loop(header)) = self.entry()
-                    && from.0 < self.prototype.function().live_registers[header]
-                {
-                    return self.leave(Cause::Finished);
-                }
-            }
+            Op::MarkClose { reg } => self.mark_to_close(reg)?,
+            Op::Close { from } => self.close_op(from)?,
         }
         Ok(())
     }
@@ -197,11 +191,8 @@ impl<'t, 'a, 'v> Translator<'t, 'a, 'v> {
         Ref::map(self.cx.vm.borrow(), |vm| &vm.heap)
     }
 
-    /// Makes the code rely on what `assume` gives, unless it is the last code that the function gets.
+    /// Makes the code rely on what `assume` gives.
     fn rely_on<T>(&self, assume: impl FnOnce(&mut Heap) -> Option<(T, Assumption)>) -> Option<T> {
-        if self.is_last_attempt() {
-            return None;
-        }
         let (found, assumption) = assume(&mut self.vm().heap)?;
         self.assume(fact(assumption));
         Some(found)

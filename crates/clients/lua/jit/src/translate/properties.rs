@@ -28,6 +28,15 @@ impl Translator<'_, '_, '_> {
 
     /// The raw value of `key` in `table`, if the code can rely on it and on the table's metatable.
     pub(super) fn constant_field(&self, table: Table, key: Str) -> Option<heap::Value> {
+        // Settings and state change one after another. Functions, classes and modules seldom do.
+        let value = self.heap().get_field(table, key);
+        let is_lasting = || match value.as_table() {
+            Some(table) => self.is_worth_watching(table),
+            None => value.is_nil() || value.is_function(),
+        };
+        if self.is_often_invalidated() && !is_lasting() {
+            return None;
+        }
         self.rely_on(|heap| heap.assume_constant(table, key))
     }
 
@@ -88,29 +97,41 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn get_field(&self, object: Value, key: Const) -> Step<Value> {
         let key = self.key(key);
-        if !self.speculates() {
-            return self.general_get(object, key);
-        }
         if let Some(table) = self.known_object(object).and_then(heap::Value::as_table)
+            && self.speculates()
             && self.is_worth_watching(table)
             && let Some(object) = self.with_constant_shape(table)
         {
             return self.get_from_constant((object, table), key, 0);
         }
         let (site, types) = (self.site(), self.operand_types(0, object));
-        let from_table = || match site.is_megamorphic {
-            true => self.look_up(object, self.constant(key.value())),
-            false => self.by_shape(object, &site.entries, |table, entries| {
-                self.get_from_shape(table, entries, key)
-            }),
+        let name = self.constant(key.value());
+        let (has_tables, is_any) = (
+            types.intersects(Types::TABLE),
+            site.is_megamorphic || !self.speculates(),
+        );
+        let is_own = !site
+            .entries
+            .iter()
+            .all(|it| it.slot.is_none() && it.meta.is_some());
+        let by_shape = || {
+            self.by_shape(object, &site.entries, |table, entries| {
+                self.get_from_shape(table, (entries, site.outlives_metatables()), key)
+            })
         };
         let has_others = !types.without(Types::TABLE | Types::STRING).is_empty();
         let cases = Cases::new()
-            .when(types.intersects(Types::TABLE), from_table)
-            .when(types.intersects(Types::STRING), || {
+            .when(has_tables && !is_any, by_shape)
+            .when(has_tables && is_any && is_own, || {
+                self.get_cached(object, name)
+            })
+            .when(has_tables && is_any, || self.look_up(object, name))
+            .when(types.intersects(Types::STRING) && self.speculates(), || {
                 self.string_field(object, key)
             })
-            .rarely(has_others, || self.general_get(object, key));
+            .rarely(has_others || !self.speculates(), || {
+                self.general_get(object, key)
+            });
         self.choose(cases)
     }
 
@@ -119,12 +140,6 @@ impl Translator<'_, '_, '_> {
             runtime::index as _,
             (object.into(), self.constant(key.value())),
         )
-    }
-
-    /// Requires `object[key]` to take no more than reading tables.
-    pub(super) fn look_up(&self, object: Value, key: Value) -> Step<Value> {
-        let (status, found) = self.help(runtime::LOOK_UP, (object, key))?;
-        self.require(self.eq(status, 0)).map(|()| found)
     }
 
     /// The metatable of values like `sample`, which the code then relies on.
@@ -150,7 +165,12 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    fn get_from_shape(&self, table: Object, entries: &[Entry], key: Str) -> Step<Value> {
+    fn get_from_shape(
+        &self,
+        table: Object,
+        (entries, outlives_metatables): (&[Entry], bool),
+        key: Str,
+    ) -> Step<Value> {
         let shape = entries[0].receiver;
         let own = self.raw_field(table, shape, key)?;
         if !shape.has_metatable() {
@@ -158,6 +178,12 @@ impl Translator<'_, '_, '_> {
         }
         if let Some(own) = own.filter(|_| entries.iter().all(|entry| entry.meta.is_none())) {
             return self.require_present(own, self.seen.result);
+        }
+        let has_class = |entry: &Entry| entry.meta.is_none_or(|it| it.handler.as_table().is_some());
+        if outlives_metatables && entries.iter().all(has_class) {
+            return self.own_or(own, || {
+                self.inherit_from_any(table, self.constant(key.value()))
+            });
         }
         let inherit = |&entry| {
             self.get_by_handler(
@@ -216,12 +242,24 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn set_field(&self, object: Value, key: Const, value: Value) -> Step<()> {
         let (key, site, types) = (self.key(key), self.site(), self.operand_types(0, object));
-        let needs_general =
-            !self.speculates() || site.is_megamorphic || !types.without(Types::TABLE).is_empty();
+        let is_any = site.is_megamorphic || !self.speculates();
         let in_shape = |table, entries: &[Entry]| self.set_in_shape(table, entries, key, value);
         let by_shape = || self.by_shape(object, &site.entries, in_shape);
-        let cases = Cases::new().when(self.speculates() && !site.entries.is_empty(), by_shape);
-        self.choose(cases.rarely(needs_general, || self.general_set(object, key, value)))
+        // The cache adds no keys, so the first few ways of doing that stay.
+        let adds = site.entries.iter().any(|it| it.transition.is_some());
+        let general = || self.general_set(object, key, value);
+        let cached = || self.set_cached([object, self.constant(key.value()), value], general);
+        let cases = Cases::new()
+            .when(
+                self.speculates() && !site.entries.is_empty() && (adds || !is_any),
+                by_shape,
+            )
+            .when(is_any, cached)
+            .rarely(
+                !self.speculates() || !types.without(Types::TABLE).is_empty(),
+                general,
+            );
+        self.choose(cases)
     }
 
     fn general_set(&self, object: impl Into<Value>, key: Str, value: Value) -> Step<()> {

@@ -10,6 +10,9 @@ impl Generator<'_> {
     pub(super) fn statements(&mut self, block: &Block) -> Result<()> {
         for statement in &block.statements {
             let free = self.free;
+            if let StatementKind::Label(id) = statement.kind {
+                self.close_before_label(id, block);
+            }
             self.at = statement.at;
             self.statement(statement)?;
             self.check_size()?;
@@ -69,6 +72,18 @@ impl Generator<'_> {
                 }
                 Ok(())
             }
+        }
+    }
+
+    /// A label that ends its block is outside the scopes of the block's variables. A `goto` has closed
+    /// them, so the way in from above must too.
+    fn close_before_label(&mut self, id: LabelId, block: &Block) {
+        let level = self.chunk.bindings.labels[id.0 as usize].level;
+        if self.must_close(level) {
+            self.at = block.end;
+            self.close_scopes(level);
+            self.close_from(level);
+            self.closable.retain(|&reg| reg < level);
         }
     }
 

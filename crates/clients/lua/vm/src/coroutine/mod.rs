@@ -277,12 +277,14 @@ impl Vm {
             coroutine.status(),
             CoroutineStatus::Suspended | CoroutineStatus::Dead
         ));
+        let mut pending = match coroutine.state(&self.heap).thread {
+            Some(_) => self.take_variables_to_close(coroutine, 0),
+            None => Vec::new(),
+        };
         let state = coroutine.state_mut(&mut self.heap);
         state.discard_fiber();
         (state.status, state.function) = (CoroutineStatus::Dead, Value::NIL);
-        let mut pending = Vec::new();
         if let Some(thread) = &state.thread {
-            pending.extend(thread.to_close.iter().map(|&at| thread.slots[at]));
             pending.extend(thread.orphans.iter().rev());
         }
         self.release_thread(coroutine);
@@ -317,17 +319,19 @@ impl Vm {
     /// error is passed to the next closing method and then dropped, so only a halt makes this fail.
     pub fn close_main_variables(&mut self) -> LuaResult<()> {
         let error = self.push(Value::NIL);
-        loop {
-            let thread = self.thread_to_change(Some(self.main));
-            let Some(position) = thread.to_close.pop() else {
-                return Ok(());
-            };
-            let value = thread.slots[position];
+        let main = Some(self.main);
+        // A closing method may halt too, and so come here again.
+        let activations = self.thread_of(main).activations;
+        let closed = std::mem::replace(&mut self.closed_activations, activations);
+        let variables = self.take_variables_to_close(self.main, closed);
+        self.thread_to_change(main).orphans.extend(variables);
+        while let Some(value) = self.thread_to_change(main).orphans.pop() {
             let close = |vm: &mut Vm| vm.call_close_method(value, vm.slot(error));
             if let Err(raised) = self.protect(Value::NIL, close) {
                 self.check_halt()?;
                 self.thread.set(error, raised);
             }
         }
+        Ok(())
     }
 }

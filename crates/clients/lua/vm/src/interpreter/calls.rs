@@ -4,10 +4,11 @@
 use scuttle_lua_heap::Value;
 
 use super::{Core, Exit, Flow};
+use crate::call::Step;
 use crate::instr::{Code, OPEN};
 use crate::native::Native;
 use crate::thread::{Frame, FrameKind, Wanted};
-use crate::{Intrinsic, Prototype};
+use crate::{Intrinsic, Prototype, Vm};
 
 impl Core<'_> {
     #[inline(always)]
@@ -62,8 +63,10 @@ impl Core<'_> {
                 Ok(())
             }
             _ => {
-                self.vm.exit_position = origin;
-                Err(Exit::Call)
+                let first = call_compiled(self.vm, origin)?;
+                self.load_base();
+                let (source, count) = (self.slot_pointer(first), self.vm.thread.top - first);
+                self.take_results(source, count, origin, wanted)
             }
         }
     }
@@ -299,6 +302,27 @@ impl Core<'_> {
         let source = self.slot_pointer(extra.start);
         self.take_results(source, extra.len(), to, Wanted(i.c))
     }
+}
+
+/// Calls the value at `origin` if it has compiled code, and gives the position of its results. The driver
+/// gets any other call, and whatever else the code asks for.
+#[inline(never)]
+fn call_compiled(vm: &mut Vm, origin: usize) -> Result<usize, Exit> {
+    let callee = vm.slot(origin);
+    let is_ready = !vm.heap.has_events() && vm.runs_compiled(callee);
+    let Some(closure) = callee.as_closure().filter(|_| is_ready) else {
+        vm.exit_position = origin;
+        return Err(Exit::Call);
+    };
+    let (position, exit) = match vm.call_compiled(Prototype::of(closure), origin, false) {
+        Ok(Step::Deliver { first }) if !vm.thread.is_hooked => return Ok(first as usize),
+        Ok(Step::Deliver { first }) => (first, Exit::Returned),
+        Ok(Step::Call { func, .. }) => (func, Exit::TailCall),
+        Ok(Step::Run | Step::Leave { .. }) => unreachable!("compiled code leaves no frame"),
+        Err(_) => return Err(Exit::Raised),
+    };
+    vm.exit_position = position as usize;
+    Err(exit)
 }
 
 #[inline(always)]

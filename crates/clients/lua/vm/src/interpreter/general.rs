@@ -400,7 +400,7 @@ impl Vm {
         if !value.is_truthy() {
             return Ok(());
         }
-        if self.metamethod(value, Metamethod::Close).is_nil() {
+        if !self.is_closable(value) {
             let name = here
                 .prototype
                 .function()
@@ -409,7 +409,7 @@ impl Vm {
             let name = String::from_utf8_lossy(&crate::excerpt(&name.name)).into_owned();
             return Err(self.runtime_error(format!("variable '{name}' got a non-closable value")));
         }
-        self.thread.to_close.push(here.at(reg));
+        self.mark_to_close(here.at(reg));
         Ok(())
     }
 
@@ -436,7 +436,7 @@ impl Vm {
             Op::ForInCall { base, results } => {
                 (here.at(base) + FIRST_VARIABLE, Want::Exactly(results))
             }
-            Op::TailCall { .. } => return Ok(self.leave_frame(first)),
+            Op::TailCall { .. } | Op::Return { .. } => return Ok(self.leave_frame(first)),
             _ => {
                 return self.finish_with(
                     here,
@@ -484,7 +484,9 @@ impl Vm {
             | Op::SetCaptureField { .. }
             | Op::SetIndex { .. }
             | Op::SetElement { .. }
-            | Op::SetList { .. } => {}
+            | Op::SetList { .. }
+            | Op::Loop { .. }
+            | Op::Close { .. } => {}
             other @ (Op::Move { .. }
             | Op::LoadNil { .. }
             | Op::LoadConst { .. }
@@ -500,7 +502,6 @@ impl Vm {
             | Op::InitField { .. }
             | Op::Jump { .. }
             | Op::Test { .. }
-            | Op::Loop { .. }
             | Op::ForPrep { .. }
             | Op::ForLoop { .. }
             | Op::ForInPrep { .. }
@@ -510,8 +511,7 @@ impl Vm {
             | Op::TailCall { .. }
             | Op::Return { .. }
             | Op::Vararg { .. }
-            | Op::MarkClose { .. }
-            | Op::Close { .. }) => unreachable!("{other:?} never waits for a call"),
+            | Op::MarkClose { .. }) => unreachable!("{other:?} never waits for a call"),
         }
         Ok(self.go_to(here, here.pc + 1))
     }

@@ -1,7 +1,7 @@
 //! The interpreter's loop.
 //!
 //! Each op has a handler for its common cases, which records feedback and never collects or raises an
-//! error, but in a native function that it calls. A handler that meets any other case changes no
+//! error, but in a native or compiled function that it calls. A handler that meets any other case changes no
 //! register and leaves the op to `general`, which is a safe point and knows the whole language.
 //!
 //! Handlers read registers without checks. They rely on the bytecode compiler: an op's registers are
@@ -31,6 +31,8 @@ enum Exit {
     General,
     /// The driver is to call the value at `exit_position` with the values up to the top.
     Call,
+    /// The same, in place of compiled code that the current op has called.
+    TailCall,
     /// The top frame's callee is gone, and its results go from `exit_position` to the top.
     Returned,
     Raised,
@@ -95,6 +97,10 @@ impl Vm {
         match exit {
             Exit::General => self.run_general(),
             Exit::Call => Ok(Step::call(self.exit_position)),
+            Exit::TailCall => Ok(Step::Call {
+                func: self.exit_position as u32,
+                is_tail_call: true,
+            }),
             Exit::Returned => Ok(Step::deliver(self.exit_position)),
             Exit::Raised => Err(Raised(())),
         }

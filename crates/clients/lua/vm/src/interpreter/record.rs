@@ -7,6 +7,7 @@ use scuttle_lua_heap::{Metamethod, Shape, Str, Table, Value};
 use super::tables::handler_at;
 use crate::feedback::{Access, Entry, Meta, Site, Target, Types};
 use crate::instr::Instr;
+use crate::thread::FrameKind;
 use crate::{Intrinsic, Vm};
 
 pub(super) fn parts(instr: &Instr, parts: &[Value]) {
@@ -21,10 +22,16 @@ pub(super) fn parts(instr: &Instr, parts: &[Value]) {
 #[inline(always)]
 pub(super) fn load_access(table: Table, key: Value) -> Access {
     match key.as_small_integer().map(|index| table.array_get(index)) {
+        None if key.shape() == Some(Shape::SHORT_STRING) && !table.shape().is_dictionary() => {
+            Access::HASH_PART | Access::NAME
+        }
         None => Access::HASH_PART,
         Some(Some(Value::NIL)) => Access::NIL_INSIDE,
         Some(Some(_)) => Access::ARRAY_HIT,
-        Some(None) if table.has_hash_part() => Access::BEYOND_COUNT | Access::HASH_PART,
+        Some(None) if table.has_hash_part() => match key == Value::int(0) {
+            true => Access::BEYOND_COUNT | Access::HASH_PART | Access::ZERO,
+            false => Access::BEYOND_COUNT | Access::HASH_PART,
+        },
         Some(None) => Access::BEYOND_COUNT,
     }
 }
@@ -154,6 +161,18 @@ impl Vm {
                 ..self.entry_with_meta(operands[operand], event)
             };
             self.record_entry(instr, entry);
+        }
+    }
+
+    /// Records that the `pcall` above the frame with this index has caught an error.
+    pub(crate) fn record_catch(&mut self, caller: usize) {
+        let frame = &self.thread.frames[caller];
+        if frame.kind == FrameKind::Lua {
+            let (prototype, pc) = self.thread.position_of(frame);
+            let instr = &prototype.data().code[pc];
+            if instr.is_call() {
+                instr.saw_result(Value::FALSE);
+            }
         }
     }
 

@@ -89,6 +89,14 @@ unsafe impl Compiler for Pretender {
         ControlFlow::Continue(())
     }
 
+    unsafe fn positions(
+        &self,
+        _: usize,
+        _: &mut dyn FnMut(Option<(Prototype, usize)>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
     unsafe fn leave_frames(&self, _: Option<&NativeStack>) {}
 
     unsafe fn trace_stack(&self, _: Option<&NativeStack>, _: &mut Tracer) {}

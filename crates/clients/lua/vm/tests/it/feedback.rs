@@ -135,7 +135,7 @@ fn call_targets_widen_from_closure_to_prototype() {
                 site.targets.seen[..],
                 [Target::Prototype(_), Target::Native(_)]
             ));
-            assert_eq!(seen.count, Count::Varies);
+            assert_eq!(seen.count, Count::UpTo(2));
         },
     );
 }

@@ -1,0 +1,72 @@
+//! Variables to close, in frames of either kind.
+//!
+//! An interpreted frame lists its own in its thread. A compiled frame only keeps them in its registers,
+//! until it closes them, exits, or is given up with its coroutine.
+
+use std::ops::ControlFlow;
+
+use scuttle_lua_heap::{Metamethod, Value};
+
+use crate::thread::FrameKind;
+use crate::{Coroutine, LuaResult, Vm};
+
+impl Vm {
+    /// Whether `value` may be put in a variable to close.
+    pub fn is_closable(&self, value: Value) -> bool {
+        !value.is_truthy() || !self.metamethod(value, Metamethod::Close).is_nil()
+    }
+
+    /// Lists the slot at `position`, which is above all that are listed, as a variable to close.
+    pub fn mark_to_close(&mut self, position: usize) {
+        debug_assert!(!self.thread.has_pending_close(position));
+        self.thread.to_close.push(position);
+    }
+
+    /// Closes the pending variables from the position `level` on. It can run Lua code.
+    pub(crate) fn close_variables(&mut self, level: usize) -> LuaResult<()> {
+        while let Some(position) = self.thread.to_close.pop_if(|position| *position >= level) {
+            self.call_close_method(self.slot(position), Value::NIL)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn call_close_method(&mut self, value: Value, error: Value) -> LuaResult<()> {
+        self.call_value(self.metamethod(value, Metamethod::Close), &[value, error])
+            .map(drop)
+    }
+
+    /// Takes the values of all the pending variables of a coroutine whose frames will never run again,
+    /// outermost first. They are no roots. The first `closed` activations have given theirs up before.
+    pub(crate) fn take_variables_to_close(
+        &mut self,
+        coroutine: Coroutine,
+        closed: usize,
+    ) -> Vec<Value> {
+        let coroutine = Some(coroutine);
+        let thread = self.thread_to_change(coroutine);
+        let listed = std::mem::take(&mut thread.to_close);
+        let mut variables: Vec<_> = listed.iter().map(|&at| (at, thread.slots[at])).collect();
+        let markers = thread
+            .frames
+            .iter()
+            .filter(|it| it.kind == FrameKind::Compiled);
+        let markers: Vec<_> = markers.skip(closed).map(|it| it.origin()).collect();
+        for (activation, &position) in markers.iter().rev().enumerate() {
+            let compiler = self.compiler().expect("only a compiler makes markers");
+            let mut frames = Vec::new();
+            // SAFETY: the marker is an activation on that stack, and no Lua code runs here.
+            _ = unsafe {
+                compiler.frames(self.native_stack_of(coroutine), activation, &mut |frame| {
+                    frames.push(frame);
+                    ControlFlow::Continue(())
+                })
+            };
+            for frame in frames.iter().rev() {
+                let values = frame.native.variables_to_close(&mut self.heap, frame.depth);
+                variables.extend(values.into_iter().map(|value| (position, value)));
+            }
+        }
+        variables.sort_by_key(|&(position, _)| position);
+        variables.into_iter().map(|(_, value)| value).collect()
+    }
+}

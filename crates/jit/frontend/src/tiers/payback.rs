@@ -1,0 +1,106 @@
+//! When compiling pays.
+//!
+//! Nobody knows how long a function will go on running. So it is compiled once interpreting it has cost
+//! as much as compiling it would: then it never costs much more than twice what the better choice would
+//! have. Costs are counted in interpreted operations, so that a run can be repeated.
+//!
+//! While a program has few hot spots and little code, each is likely to stay hot and costs too little
+//! to be felt, so it is compiled at a discount.
+
+use std::cell::Cell;
+
+/// What optimizing and lowering one instruction costs, about 15 microseconds, against the half of each
+/// operation's 4 nanoseconds that compiled code usually saves.
+const INSTRUCTION_COST: f64 = 8000.0;
+/// What any compilation costs, in instructions.
+const OVERHEAD: f64 = 15.0;
+/// What translating costs, as a share of that.
+const TRANSLATION_SHARE: f64 = 0.15;
+/// About how many instructions an operation becomes.
+const INSTRUCTIONS_PER_OPERATION: f64 = 2.0;
+/// About what share of its operations a call or an iteration runs. Translating too early is wasted.
+const SHARE_RUN: f64 = 0.3;
+/// What a call between the interpreter and compiled code costs, in either direction.
+pub(crate) const TRANSITION_COST: f64 = 6.0;
+/// The discount ends once this many instructions have been compiled.
+const DISCOUNTED_INSTRUCTIONS: f64 = 5000.0;
+/// Each function or loop that turns hot uses up this many of those. The more there are, the smaller is
+/// the share of the run that any one has.
+const HOT_ENTRY: f64 = 100.0;
+/// What compiling an allocation spares, beside its operation. It may be removed.
+pub(crate) const ALLOCATION_GAIN: f64 = 8.0;
+/// What an exit costs, with the interpreting that follows it.
+const EXIT_COST: f64 = 4000.0;
+/// What a run of a fallback path costs, beside the case that it stands in for.
+const FALLBACK_COST: f64 = 8.0;
+
+/// What the code for one entry costs, and what it gains.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Estimate {
+    pub instructions: f64,
+    /// How many operations it spares the interpreter in each call or iteration.
+    pub spared: f64,
+}
+
+impl Estimate {
+    /// For code of `operations` that has not been translated.
+    pub fn untranslated(operations: usize) -> Self {
+        let operations = operations.max(1) as f64;
+        Self {
+            instructions: INSTRUCTIONS_PER_OPERATION * operations,
+            spared: SHARE_RUN * operations,
+        }
+    }
+}
+
+/// How much one machine has compiled, and so what more would cost.
+pub(super) struct Account {
+    instructions: Cell<f64>,
+    /// What the client's thresholds say that costs are multiplied by.
+    scale: f64,
+}
+
+impl Account {
+    pub fn new(scale: f64) -> Self {
+        Self {
+            instructions: Cell::new(0.0),
+            scale,
+        }
+    }
+
+    /// Notes that one more function or loop has turned hot.
+    pub fn charge_for_entry(&self) {
+        self.instructions.update(|it| it + HOT_ENTRY);
+    }
+
+    pub fn charge_for_compiling(&self, estimate: Estimate) {
+        self.instructions
+            .update(|it| it + OVERHEAD + estimate.instructions);
+    }
+
+    pub fn charge_for_translating(&self, estimate: Estimate) {
+        self.instructions
+            .update(|it| it + TRANSLATION_SHARE * estimate.instructions);
+    }
+
+    fn cost(&self, estimate: Estimate) -> f64 {
+        let used = (self.instructions.get() + estimate.instructions) / DISCOUNTED_INSTRUCTIONS;
+        let share = used.min(1.0).powi(3);
+        self.scale * share * INSTRUCTION_COST * (OVERHEAD + estimate.instructions)
+    }
+
+    /// How many interpreted calls or iterations pay for the code.
+    pub fn runs_to_pay(&self, estimate: Estimate) -> f64 {
+        self.cost(estimate) / estimate.spared.max(1.0)
+    }
+
+    /// How many exits cost as much as compiling it again.
+    pub fn exits_to_pay(&self, estimate: Estimate) -> u64 {
+        (self.cost(estimate) / EXIT_COST) as u64
+    }
+
+    /// How many runs of a fallback path do.
+    pub fn fallbacks_to_pay(&self, estimate: Estimate) -> u64 {
+        (self.cost(estimate) / FALLBACK_COST) as u64
+    }
+}

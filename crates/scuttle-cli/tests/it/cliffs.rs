@@ -1,0 +1,187 @@
+//! That compiling does not make a program slower, by the counts of `--stats` and by `--remarks`.
+
+use scuttle_tests::{Mode, Run, Scuttle, repository_path};
+
+fn scuttle() -> Scuttle {
+    Scuttle(env!("CARGO_BIN_EXE_scuttle").into())
+}
+
+/// Runs one of the benchmarks, which must print its `.out` file.
+fn cliff(name: &str) -> Run {
+    let script = repository_path(&format!("benches/cliffs/{name}.lua"));
+    let run = scuttle().run_file(Mode::Foreground, &script).unwrap();
+    let expected = std::fs::read_to_string(script.with_extension("out")).unwrap();
+    assert_eq!(run.stdout, expected, "{name}: {}", run.stderr);
+    assert_eq!(run.count("failed_compilations"), 0, "{name}");
+    run
+}
+
+fn source(mode: Mode, source: &str) -> Run {
+    let run = scuttle().run_source(mode, source).unwrap();
+    assert!(run.succeeded(), "{}", run.stderr);
+    run
+}
+
+#[track_caller]
+fn assert_counts(run: &Run, most: &[(&str, u64)]) {
+    assert!(run.count("compilations") > 0);
+    for &(key, most) in most {
+        assert!(run.count(key) <= most, "{key} is {}", run.count(key));
+    }
+}
+
+#[test]
+fn errors_are_passed_on_and_caught_without_exits() {
+    assert_counts(&cliff("errors_through_deep_frames"), &[("deopts", 20)]);
+    assert_counts(&cliff("builtin_error_in_hot_loop"), &[("deopts", 50)]);
+    assert_counts(&cliff("caught_errors"), &[("deopts", 50)]);
+}
+
+#[test]
+fn errors_that_begin_once_the_code_is_compiled_stop_exiting() {
+    let program = "
+        local function ratio(a, b) return a // b end
+        local failures = 0
+        for i = 1, 100000 do
+          if not pcall(ratio, i, i < 20000 and 1 or i % 2) then failures = failures + 1 end
+        end
+        assert(failures == 40001)";
+    assert_counts(&source(Mode::Foreground, program), &[("deopts", 500)]);
+}
+
+#[test]
+fn the_code_for_a_loop_ends_without_an_exit() {
+    assert_counts(&cliff("float_rows"), &[("deopts", 0)]);
+}
+
+#[test]
+fn a_function_with_a_variable_to_close_is_compiled() {
+    assert_counts(&cliff("short_inner_loop"), &[("deopts", 0)]);
+}
+
+#[test]
+fn deep_recursion_does_not_exit() {
+    assert_counts(&cliff("recursion_depth_when_hot"), &[("deopts", 10)]);
+}
+
+#[test]
+fn frequent_polls_stop_exiting() {
+    let program = "
+        local finalized, Class = 0, {}
+        function Class.__gc() finalized = finalized + 1 end
+        local step = 0
+        while finalized < 300 do
+          step = step + 1
+          Last = { step, step }
+          if step % 20000 == 0 then setmetatable({}, Class) end
+        end";
+    let run = source(Mode::Foreground, program);
+    assert!(run.count("full_collections") > 10);
+    assert_counts(&run, &[("deopts", 100)]);
+}
+
+#[test]
+fn facts_that_change_one_by_one_cost_few_compilations() {
+    let few = [("compilations", 8), ("allocated_bytes", 5 << 20)];
+    assert_counts(&cliff("after_16_attempts"), &few);
+    assert_counts(&cliff("globals_each_change_once"), &few);
+    assert_counts(
+        &cliff("world_replaced_each_level"),
+        &[("compilations", 10), ("allocated_bytes", 20 << 20)],
+    );
+}
+
+#[test]
+fn invalidations_do_not_use_up_the_attempts() {
+    let program = "
+        local calls = {}
+        for i = 1, 24 do _G['f' .. i] = function() return 1 end; calls[i] = 'f' .. i .. '()' end
+        local run = load('local s = 0; for i = 1, ... do local p = { x = ' .. table.concat(calls, '+') .. ' }; s = s + p.x end')
+        for i = 1, 24 do run(20000); _G['f' .. i] = function() return 2 end end
+        run(3000000)";
+    // Interpreted, or without speculation, it would allocate over 100 MB.
+    assert_counts(
+        &source(Mode::Foreground, program),
+        &[("allocated_bytes", 40 << 20)],
+    );
+}
+
+#[test]
+fn warm_code_is_not_compiled() {
+    let program = "
+        local rules = {}
+        for i = 1, 120 do
+          rules[i] = load('local n = ...; if n % 2 == 0 then return { n, ' .. i .. ' } end return { tostring(n) }')
+        end
+        for round = 1, 3000 do for i = 1, #rules do rules[i](round) end end";
+    assert!(source(Mode::Foreground, program).count("compilations") < 20);
+    assert!(cliff("unrolled_rounds").count("code_bytes") < 10_000);
+}
+
+#[test]
+fn copies_that_remove_no_object_are_taken_back() {
+    assert_counts(&cliff("worklist_code_growth"), &[("code_bytes", 100_000)]);
+}
+
+#[test]
+fn short_lists_of_varying_length_stay_off_the_heap() {
+    for name in ["varargs_forwarding", "pcall_varargs"] {
+        assert_counts(
+            &cliff(name),
+            &[("allocated_bytes", 2 << 20), ("deopts", 200)],
+        );
+    }
+}
+
+const REMARKS: Mode = Mode::Options(&["--remarks"]);
+
+#[test]
+fn a_fallback_path_that_turns_hot_brings_new_code() {
+    let program = "local t = {}
+        for round = 1, 400 do for i = 1, 5000 do
+          t[i] = round
+        end end";
+    let run = source(REMARKS, program);
+    assert_counts(&run, &[("deopts", 5)]);
+    // It has run two million times otherwise.
+    let (_, count) = run.stderr.split_once("fallback path, at least ").unwrap();
+    assert!(count.split(' ').next().unwrap().parse::<u32>().unwrap() < 50_000);
+}
+
+#[test]
+fn many_shapes_names_and_index_zero_take_no_fallback_path() {
+    let program = "
+        local all, names = {}, { 'a', 'b', 'c' }
+        for i = 1, 8 do all[i] = { a = 1, b = 2, c = 3, [0] = 0, 1 }; all[i]['k' .. i] = i end
+        for i = 1, 200000 do
+          local t, name = all[i % 8 + 1], names[i % 3 + 1]
+          t.a, t[name], t[0] = t.b, t[name] + 1, t[0] + t[1]
+        end";
+    let run = source(REMARKS, program);
+    assert_counts(&run, &[("deopts", 0)]);
+    assert!(!run.stderr.contains("fallback"), "{}", run.stderr);
+}
+
+#[test]
+fn remarks_name_the_lines_that_are_slow() {
+    let program = "local guard = setmetatable({}, { __close = function() end })
+local function fail() local scope <close> = guard; error() end
+for _ = 1, 20000 do pcall(fail) end
+local flags = {}
+for i = 1, 200000 do flags[i % 2 == 0] = i end";
+    let expected = [
+        "times, for an error that a frame has to handle",
+        "2 | local function fail()",
+        "this takes a slow fallback path, at least ",
+        "5 | for i = 1, 200000 do flags",
+    ];
+    super::assert_has(&source(REMARKS, program).stderr, &expected);
+
+    let eager = Mode::Options(&["--remarks", "--stress", "compile"]);
+    let long =
+        "local long = load('local n = ...; ' .. ('n = n + 1; '):rep(21000)); long(1); long(2)";
+    super::assert_has(
+        &source(eager, long).stderr,
+        &["is left to the interpreter: too many ops"],
+    );
+}
