@@ -67,6 +67,21 @@ fn the_library_behaves_as_the_reference_does() {
     }
 }
 
+/// These check more than `lua5.4` keeps to, so their `.out` files are not its output.
+#[test]
+fn limits_and_hooks_behave_alike_in_every_mode() {
+    for script in scripts("tests/lua/stricter") {
+        for mode in [
+            Mode::Interpreted,
+            Mode::Plain,
+            Mode::Stress("compile,deopt"),
+        ] {
+            prints_its_output(&script, mode);
+        }
+        run(&script, Mode::Foreground);
+    }
+}
+
 #[test]
 fn compiled_code_agrees_with_the_reference_on_unusual_operands_and_flow() {
     for script in scripts("tests/lua/compiler") {

@@ -11,9 +11,6 @@ use crate::native::Native;
 use crate::thread::{Frame, FrameKind};
 use crate::{Args, Intrinsic, LuaResult, Prototype, Raised, Vm, limits};
 
-/// Calls from Rust that a message handler may make beyond the limit.
-const HANDLER_NATIVE_DEPTH: usize = 20;
-
 #[derive(Clone, Copy)]
 pub(crate) enum Step {
     /// Interpret the top frame, from its current op.
@@ -118,9 +115,8 @@ impl Vm {
         if self.thread.native_depth == 0 {
             self.adopt_native_stack();
         }
-        let in_handler = self.thread.running_handlers > 0;
-        let limit = limits::NATIVE_DEPTH + if in_handler { HANDLER_NATIVE_DEPTH } else { 0 };
-        if self.thread.native_depth >= limit || !self.has_stack_for_rust(in_handler) {
+        let limit = limits::NATIVE_DEPTH + self.thread.spare_depth();
+        if self.thread.native_depth >= limit || !self.has_stack_for_rust() {
             return Err(self.overflow("C stack overflow"));
         }
         self.thread.native_depth += 1;
@@ -203,12 +199,7 @@ impl Vm {
     /// level, with a position or a traceback, takes time in the square of the depth.
     fn enter_protected(&mut self, kind: FrameKind, func: usize) -> LuaResult<()> {
         self.push_protected_frame(kind, func);
-        let spare = if self.thread.running_handlers > 0 {
-            HANDLER_NATIVE_DEPTH
-        } else {
-            0
-        };
-        if self.thread.protected_calls > limits::PROTECTED_DEPTH + spare {
+        if self.thread.protected_calls > limits::PROTECTED_DEPTH + self.thread.spare_depth() {
             return Err(self.overflow("C stack overflow"));
         }
         if self.thread.is_hooked {

@@ -31,8 +31,15 @@ impl Vm {
     }
 
     pub(crate) fn call_close_method(&mut self, value: Value, error: Value) -> LuaResult<()> {
-        self.call_value(self.metamethod(value, Metamethod::Close), &[value, error])
-            .map(drop)
+        let slots = self.thread.slots.len();
+        self.thread.running_closers += 1;
+        let result = self.call_value(self.metamethod(value, Metamethod::Close), &[value, error]);
+        self.thread.running_closers -= 1;
+        result?;
+        // The interpreter takes any slot that exists, so it would use up the reserve.
+        let limit = self.thread.slot_limit();
+        self.thread.slots.truncate(limit.max(slots));
+        Ok(())
     }
 
     /// Takes the values of all the pending variables of a coroutine whose frames will never run again,

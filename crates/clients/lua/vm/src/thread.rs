@@ -13,8 +13,11 @@ use crate::instr::Instr;
 use crate::levels::SavedFrame;
 use crate::{NativeStack, Prototype, limits};
 
-/// Slots that a message handler may use beyond the limit.
-const HANDLER_SLOTS: usize = 5000;
+/// The slots beyond the limit, and the nested calls, that each [reserve](Thread::reserves) allows.
+const RESERVE_SLOTS: usize = 5000;
+const RESERVE_DEPTH: usize = 20;
+/// How many nested closing methods each get a reserve.
+const CLOSING_RESERVES: usize = 2;
 /// No frame below the top reaches further above it than this.
 const FRAME_REACH: usize = scuttle_lua_syntax::limits::REGISTERS + 1;
 /// The slots of a new thread. There may be very many, most of them shallow.
@@ -133,6 +136,8 @@ pub(crate) struct Thread {
     /// How many of those in this coroutine forbid yielding.
     pub(crate) yield_barriers: usize,
     pub(crate) running_handlers: usize,
+    /// How many `__close` methods are running.
+    pub(crate) running_closers: usize,
     /// How many of the frames are those of `pcall` or `xpcall`.
     pub(crate) protected_calls: usize,
     /// How many of the frames are markers of compiled code.
@@ -197,6 +202,7 @@ impl Thread {
             native_depth,
             yield_barriers,
             running_handlers,
+            running_closers,
             protected_calls,
             activations,
             must_interpret,
@@ -226,6 +232,7 @@ impl Thread {
             swap(hook_is_suspended, &mut other.hook_is_suspended);
             swap(is_hooked, &mut other.is_hooked);
             swap(running_handlers, &mut other.running_handlers);
+            swap(running_closers, &mut other.running_closers);
         }
     }
 
@@ -235,7 +242,8 @@ impl Thread {
         let counts = self.to_close.len()
             | self.orphans.len()
             | self.last_frames.len()
-            | self.running_handlers;
+            | self.running_handlers
+            | self.running_closers;
         counts != 0 || self.hook.is_some() || self.hook_is_suspended
     }
 
@@ -375,17 +383,25 @@ impl Thread {
             .reserve(self.slots.len() + 2 - self.frames.len());
     }
 
+    /// By how many steps the limits are raised. Message handlers and closing methods must run even
+    /// where the program has reached a limit.
     #[inline]
-    pub(crate) fn slot_limit(&self) -> usize {
-        limits::STACK_SLOTS
-            + if self.running_handlers > 0 {
-                HANDLER_SLOTS
-            } else {
-                0
-            }
+    pub(crate) fn reserves(&self) -> usize {
+        self.running_handlers.min(1) + self.running_closers.min(CLOSING_RESERVES)
     }
 
-    /// Takes back the slots that a message handler has used beyond the limit, for the next one.
+    /// How many calls may nest beyond a limit on their depth.
+    #[inline]
+    pub(crate) fn spare_depth(&self) -> usize {
+        RESERVE_DEPTH * self.reserves()
+    }
+
+    #[inline]
+    pub(crate) fn slot_limit(&self) -> usize {
+        limits::STACK_SLOTS + RESERVE_SLOTS * self.reserves()
+    }
+
+    /// Takes back the slots of the reserves that have ended, for their next use.
     pub(crate) fn restore_limit(&mut self) {
         self.slots
             .truncate(self.slot_limit().max(self.top + FRAME_REACH));

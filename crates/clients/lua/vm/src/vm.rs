@@ -504,11 +504,13 @@ impl Vm {
     }
 
     #[inline(always)]
-    pub(crate) fn has_stack_for_rust(&self, in_handler: bool) -> bool {
-        stack_pointer()
-            > self.thread.native_floor
-                + RUST_RESERVE
-                + if in_handler { 0 } else { RUST_RESERVE / 2 }
+    pub(crate) fn has_stack_for_rust(&self) -> bool {
+        let margin = match self.thread.running_handlers {
+            // Each closing method takes half of what is left.
+            0 => (RUST_RESERVE / 2) >> self.thread.reserves(),
+            _ => 0,
+        };
+        stack_pointer() > self.thread.native_floor + RUST_RESERVE + margin
     }
 }
 
@@ -531,10 +533,7 @@ impl Trace for Roots<'_> {
         self.singles
             .iter_mut()
             .for_each(|value| tracer.value(value));
-        self.lists
-            .iter_mut()
-            .flat_map(|list| list.iter_mut())
-            .for_each(|value| tracer.value(value));
+        self.lists.iter_mut().for_each(|list| tracer.values(list));
         self.coroutines
             .iter()
             .for_each(|coroutine| coroutine.trace(tracer));
