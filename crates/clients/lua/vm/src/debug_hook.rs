@@ -2,7 +2,8 @@
 //!
 //! A coroutine that has a hook enters no compiled code, and its compiled frames exit as their calls
 //! return. The driver runs it one op at a time and makes all its calls and returns, so neither the
-//! interpreter's loop nor compiled code tests for events.
+//! interpreter's loop nor compiled code tests for events. A hook that only counts gets a copy of the
+//! interpreter's loop, which counts down and stops shortly before the event.
 
 use std::ops::Range;
 
@@ -48,6 +49,10 @@ struct Transfer {
     positions: Range<usize>,
 }
 
+/// The ops up to a count event that go through [`Vm::hook_op`] even if the hook only counts. The
+/// hook may ask for lines, and whether one starts depends on the op before.
+const STEPPED_OPS: u32 = 2;
+
 impl HookState {
     pub(crate) fn trace(&mut self, tracer: &mut Tracer) {
         tracer.value(&mut self.hook.function);
@@ -64,6 +69,32 @@ impl Thread {
     pub(crate) fn suspend_hook(&mut self, is_suspended: bool) -> bool {
         self.is_hooked = self.hook.is_some() && !is_suspended;
         std::mem::replace(&mut self.hook_is_suspended, is_suspended)
+    }
+
+    /// Whether it has a hook whose only events are counts.
+    pub(crate) fn only_counts(&self) -> bool {
+        let hook = self.hook.as_ref().map(|state| &state.hook);
+        hook.is_some_and(|it| !(it.on_call || it.on_return || it.on_line))
+    }
+
+    /// Prepares for running ops without [`Vm::hook_op`], under a hook that only counts.
+    pub(crate) fn start_counting(&mut self) {
+        let state = self.hook_state();
+        if state.countdown > STEPPED_OPS {
+            state.last_ops.clear();
+        }
+    }
+
+    /// Counts an op for a hook that only counts, unless its event is near or the hook is gone.
+    #[inline(always)]
+    pub(crate) fn count_quiet_op(&mut self) -> bool {
+        match &mut self.hook {
+            Some(state) if state.countdown > STEPPED_OPS => {
+                state.countdown -= 1;
+                true
+            }
+            _ => false,
+        }
     }
 
     fn hook_state(&mut self) -> &mut HookState {

@@ -101,8 +101,9 @@ impl Core<'_> {
         self.next()
     }
 
+    /// With `fuses`, it also runs the test that follows if it has made no call.
     #[inline(always)]
-    pub(super) fn for_in_call(&mut self) -> Flow {
+    pub(super) fn for_in_call(&mut self, fuses: bool) -> Flow {
         let i = self.instr();
         let (iterator, state, control) = (
             self.get(i.a),
@@ -133,7 +134,7 @@ impl Core<'_> {
             i.saw_result(value);
         }
         self.next()?;
-        self.for_in_test()
+        if fuses { self.for_in_test() } else { Ok(()) }
     }
 
     /// What `next` gives, unless the loop began in the middle of the table.

@@ -36,6 +36,8 @@ enum Exit {
     /// The top frame's callee is gone, and its results go from `exit_position` to the top.
     Returned,
     Raised,
+    /// The debug hook may have an event before the current op.
+    Paused,
 }
 
 type Flow = Result<(), Exit>;
@@ -69,7 +71,7 @@ impl Vm {
         if self.thread.is_hooked {
             return self.step();
         }
-        let exit = interpret(self);
+        let exit = interpret::<false>(self);
         self.go_on_after(exit)
     }
 
@@ -85,7 +87,7 @@ impl Vm {
         let exit = match core.finish_call(first) {
             Ok(()) => {
                 core.save_ip();
-                interpret(self)
+                interpret::<false>(self)
             }
             Err(exit) => exit,
         };
@@ -103,13 +105,15 @@ impl Vm {
             }),
             Exit::Returned => Ok(Step::deliver(self.exit_position)),
             Exit::Raised => Err(Raised(())),
+            Exit::Paused => Ok(Step::Run),
         }
     }
 }
 
+/// With `COUNTS`, each op but the first is counted for the debug hook.
 #[inline(never)]
 #[rustfmt::skip]
-fn interpret(vm: &mut Vm) -> Exit {
+fn interpret<const COUNTS: bool>(vm: &mut Vm) -> Exit {
     use ArithOp::*;
     use Comparison::{Eq, Le, Lt};
     let mut core = Core::new(vm);
@@ -201,7 +205,7 @@ fn interpret(vm: &mut Vm) -> Exit {
             Code::ForPrep => core.for_prep(),
             Code::ForLoop => core.for_loop(),
             Code::ForInPrep => core.for_in_prep(),
-            Code::ForInCall => core.for_in_call(),
+            Code::ForInCall => core.for_in_call(!COUNTS),
             Code::ForInTest => core.for_in_test(),
 
             Code::Call => core.call(i.b.into()),
@@ -219,6 +223,10 @@ fn interpret(vm: &mut Vm) -> Exit {
                 core.save_ip();
             }
             return exit;
+        }
+        if COUNTS && !core.vm.thread.count_quiet_op() {
+            core.save_ip();
+            return Exit::Paused;
         }
     }
 }

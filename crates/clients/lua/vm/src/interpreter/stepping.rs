@@ -1,29 +1,39 @@
 //! Running one op at a time, for a coroutine that has a debug hook. Whatever may call or return is
-//! left to the driver, which has the events.
+//! left to the driver, which has the events. A hook that only counts needs neither between its events.
 
 use scuttle_lua_heap::Cursor;
 
 use super::loops::{CURSOR, FIRST_VARIABLE};
-use super::{Core, Exit, Flow, cell};
+use super::{Core, Exit, Flow, cell, interpret};
 use crate::call::Step;
 use crate::instr::Code;
 use crate::{LuaResult, Vm};
 
 impl Vm {
-    /// Runs the top frame's op, after its events.
+    /// Runs the top frame's op after its events, and then any that are sure to have none.
     #[cold]
     pub(super) fn step(&mut self) -> LuaResult<Step> {
-        self.hook_op()?;
-        let (mut core, flow) = loop {
-            let mut core = Core::new(self);
-            match core.step() {
-                // The general path only makes room, and the op has had its events.
-                Err(Exit::General) if core.instr().code == Code::Vararg => self.run_general()?,
-                flow => break (core, flow),
+        if !(self.thread.only_counts() && self.thread.count_quiet_op()) {
+            self.hook_op()?;
+        }
+        loop {
+            let exit = if self.thread.only_counts() {
+                self.thread.start_counting();
+                interpret::<true>(self)
+            } else {
+                let mut core = Core::new(self);
+                let flow = core.step();
+                core.save_ip();
+                flow.err().unwrap_or(Exit::Paused)
             };
-        };
-        core.save_ip();
-        flow.map_or_else(|exit| self.go_on_after(exit), |()| Ok(Step::Run))
+            match exit {
+                // The general path only makes room, and the op has had its events.
+                Exit::General if Core::new(self).instr().code == Code::Vararg => {
+                    self.run_general()?
+                }
+                exit => return self.go_on_after(exit),
+            };
+        }
     }
 }
 
