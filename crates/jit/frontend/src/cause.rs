@@ -16,7 +16,7 @@ pub enum Cause {
     /// A [fallback path](crate::Assembler::count_fallback) has run often. If the operation's feedback
     /// has changed since, the code is compiled again.
     Fallback,
-    /// The code covers no more, and new code would not either.
+    /// The code covers no more, and new code would not either. If that is frequent, it is rested.
     Finished,
     /// The client has asked for attention. Code that keeps exiting so is compiled again, once, so that the
     /// operation [can tell](crate::Builder::has_failed_before) and attend by a call.

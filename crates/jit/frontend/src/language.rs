@@ -175,8 +175,9 @@ pub trait Language: Sized {
         slots: &[(usize, Value)],
     ) -> Step<()>;
 
-    /// Whether the frame must do something if the operation at [`Builder::position`] fails, although no
-    /// [handler](crate::Operation::fails_to) is described. Such an error is an exit.
+    /// Whether an error of the operation at [`Builder::position`] must be an exit, although no
+    /// [handler](crate::Operation::fails_to) is described. A [landing pad](Builder::with_landing_pad) is
+    /// faster.
     fn handles_errors(&self, b: &Builder<'_, Self>) -> bool {
         let _ = b;
         false

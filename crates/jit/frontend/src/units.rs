@@ -5,7 +5,7 @@ use crate::{
     bytecode::{Analysis, Flow},
     cause::Blame,
     fallbacks::{Fallbacks, Place},
-    tiers::{Estimate, Pending},
+    tiers::{Estimate, Pending, Storm},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use scuttle_ir::FunctionId;
@@ -19,9 +19,6 @@ use std::{
 /// How many times an operation may cost its code before it is compiled without speculation. Feedback
 /// ends most speculation sooner; this ends the rest.
 const MAX_STRIKES: u8 = 3;
-
-/// How many invalidations are [often](crate::Builder::is_often_invalidated).
-const MANY_INVALIDATIONS: u32 = 2;
 
 /// In instructions; see [`Units::is_large`].
 const LARGE: usize = 150;
@@ -42,6 +39,7 @@ pub struct Record<C: Client> {
     pub(crate) serial: u64,
     /// How many calls or iterations are interpreted once this code has been given up.
     pub(crate) backoff: u32,
+    pub(crate) storm: Storm,
 }
 
 impl<C: Client> Record<C> {
@@ -56,10 +54,20 @@ impl<C: Client> Record<C> {
     }
 
     /// Stops entering the code, which has been retired while it was current.
-    pub(crate) fn unlink(&self) {
+    fn unlink(&self) {
         if let Some(units) = self.constants.units(FunctionId(0)) {
             units.restart(self.entry, self.backoff);
         }
+    }
+
+    /// The same for code whose guards have failed too often.
+    pub(crate) fn unlink_failed(&self) {
+        if let Some(units) = self.constants.units(FunctionId(0)) {
+            units.entries.borrow()[&self.entry]
+                .failures
+                .update(|count| count + 1);
+        }
+        self.unlink();
     }
 
     /// The same for code that has done nothing wrong, and so does not use up an attempt.
@@ -75,6 +83,19 @@ impl<C: Client> Record<C> {
     pub(crate) fn may_be_replaced(&self) -> bool {
         let units = self.constants.units(FunctionId(0));
         units.is_some_and(|it| it.entries.borrow()[&self.entry].unit.attempts_left() > 0)
+    }
+
+    /// Counts an exit of the code, which is current, that new code would take too. After many the entry
+    /// is interpreted for a while.
+    pub(crate) fn count_lasting_exit(&self) {
+        let left = self.storm.exits_left.get().saturating_sub(1);
+        self.storm.exits_left.set(left);
+        if let Some(units) = self.constants.units(FunctionId(0)).filter(|_| left == 0) {
+            self.retire();
+            let entries = units.entries.borrow();
+            entries[&self.entry].unit.refund_attempt();
+            entries[&self.entry].rest.set(self.storm.rest);
+        }
     }
 
     /// Retires the code, which is current.
@@ -107,6 +128,10 @@ pub(crate) struct EntryUnit<C: Client> {
     pub runs: Cell<u64>,
     /// How many more the client has been told to count.
     budget: Cell<u32>,
+    /// How many there must be, whatever the code costs.
+    pub rest: Cell<u64>,
+    /// How often its code has been given up for failed guards.
+    pub failures: Cell<u32>,
     pub estimate: Cell<Option<Estimate>>,
     pub pending: RefCell<Option<Pending<C>>>,
 }
@@ -223,7 +248,9 @@ impl<C: Client> Units<C> {
     /// The same for an entry whose runs so far have paid for code, and pay for no more.
     pub(crate) fn restart(&self, entry: Entry, budget: u32) {
         self.interpret(entry, budget);
-        self.entries.borrow()[&entry].runs.set(0);
+        let unit = &self.entries.borrow()[&entry];
+        unit.runs.set(0);
+        unit.rest.set(0);
     }
 
     /// Forgets the iterations of the loops without code, which their function's new code will take over.
@@ -235,10 +262,6 @@ impl<C: Client> Units<C> {
 
     pub(crate) fn invalidations(&self) -> u32 {
         self.invalidations.get()
-    }
-
-    pub(crate) fn is_often_invalidated(&self) -> bool {
-        self.invalidations() >= MANY_INVALIDATIONS
     }
 
     pub(crate) fn analysis(
@@ -266,6 +289,8 @@ impl<C: Client> Units<C> {
             unit: runtime.unit(),
             runs: Cell::new(0),
             budget: Cell::new(threshold),
+            rest: Cell::new(0),
+            failures: Cell::new(0),
             estimate: Cell::new(None),
             pending: RefCell::new(None),
         };

@@ -60,6 +60,39 @@ fn a_function_with_a_variable_to_close_is_compiled() {
 }
 
 #[test]
+fn an_error_closes_variables_without_an_exit() {
+    let program = "
+        local closed = 0
+        local guard = setmetatable({}, { __close = function(_, e) if e then closed = closed + 1 end end })
+        local function descend(n) local scope <close> = guard; if n == 0 then error('x') end; descend(n - 1) end
+        for _ = 1, 20000 do pcall(descend, 4) end
+        assert(closed == 100000)";
+    assert_counts(&source(Mode::Foreground, program), &[("deopts", 100)]);
+}
+
+#[test]
+fn code_that_a_debugger_keeps_opening_is_rested() {
+    let program = "
+        local function look() return select(2, debug.getlocal(2, 2)).x end
+        local function work(i) local point = { x = i }; return (look()) end
+        for i = 1, 200000 do assert(work(i) == i) end";
+    assert_counts(&source(Mode::Foreground, program), &[("deopts", 20_000)]);
+}
+
+#[test]
+fn globals_that_come_and_go_stop_invalidating() {
+    let program = "
+        function square(x) return x * x end
+        local function sum(n) local s = 0; for i = 1, n do s = s + square(i) end return s end
+        for round = 1, 300 do
+          for i = 1, 100 do _G['g' .. round .. '_' .. i] = i end
+          sum(20000)
+          for i = 1, 100 do _G['g' .. round .. '_' .. i] = nil end
+        end";
+    assert_counts(&source(Mode::Foreground, program), &[("invalidations", 20)]);
+}
+
+#[test]
 fn deep_recursion_does_not_exit() {
     assert_counts(&cliff("recursion_depth_when_hot"), &[("deopts", 10)]);
 }
@@ -164,14 +197,14 @@ fn many_shapes_names_and_index_zero_take_no_fallback_path() {
 
 #[test]
 fn remarks_name_the_lines_that_are_slow() {
-    let program = "local guard = setmetatable({}, { __close = function() end })
-local function fail() local scope <close> = guard; error() end
-for _ = 1, 20000 do pcall(fail) end
+    let program = "local function limit(n) return n % 2 == 0 and {} or 1 end
+local function fail(n) for _ = 1, limit(n) do end end
+for i = 1, 20000 do pcall(fail, i) end
 local flags = {}
 for i = 1, 200000 do flags[i % 2 == 0] = i end";
     let expected = [
-        "times, for an error that a frame has to handle",
-        "2 | local function fail()",
+        "times, for a case that only the interpreter has",
+        "2 | local function fail(n)",
         "this takes a slow fallback path, at least ",
         "5 | for i = 1, 200000 do flags",
     ];

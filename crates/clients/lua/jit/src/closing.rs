@@ -1,8 +1,8 @@
 //! The variables to close of a compiled frame.
 //!
 //! Marking one does nothing at run time: a register that has been marked is pending if its value is
-//! neither nil nor false. An error in its scope is an exit, and an exit or the end of a loop's code
-//! lists it for the interpreter.
+//! neither nil nor false. A landing pad closes it after an error, and an exit or the end of a
+//! loop's code lists it for the interpreter.
 
 use crate::frames::CallSlot;
 use scuttle::frontend::Entry;

@@ -50,6 +50,9 @@ impl Jit {
 
     /// Starts or ends a compilation, if that is due. It must run on a large stack.
     fn on_hot(&self, vm: &mut Vm, prototype: Prototype, entry: Entry) {
+        if vm.is_descending(prototype, entry != Entry::Call) {
+            return;
+        }
         // SAFETY: the machine keeps its compiler. The interpreter is running, so all compiled code is
         // in calls that may collect. Those may change any entry, so each is loaded again afterwards.
         unsafe { self.tiers.attach(Jit::state(vm)) };

@@ -15,7 +15,7 @@ use scuttle::{
     ir::{self, Member, Regions, Type},
 };
 use scuttle_lua_heap::{Shape, Value, layout};
-use scuttle_lua_syntax::{Op, Reg};
+use scuttle_lua_syntax::Op;
 use scuttle_lua_vm::{Prototype, Vm};
 use std::{cell::RefCell, rc::Rc};
 
@@ -125,12 +125,6 @@ impl Language for Compilation<'_> {
         registers: &[(usize, frontend::Value)],
     ) -> Step<()> {
         Translator::new(self, b).end_loop(pc, registers)
-    }
-
-    fn handles_errors(&self, b: &Builder<'_, Self>) -> bool {
-        !Translator::new(self, b)
-            .variables_to_close(Reg(0), true)
-            .is_empty()
     }
 
     fn model(&self, constants: &Constants) -> Box<dyn ObjectModel + Send> {

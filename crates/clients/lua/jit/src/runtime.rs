@@ -131,6 +131,10 @@ pub extern "C" fn close(vm: &mut Vm, variables: usize, total: usize) -> Outcome 
     vm.close_for_compiled(variables, total)
 }
 
+pub extern "C" fn close_after_error(vm: &mut Vm, variables: usize) {
+    vm.close_after_error(variables);
+}
+
 pub const IS_CLOSABLE: Helper<Scalar> = word(is_closable as _, reading(Regions::ALL));
 extern "C" fn is_closable(vm: &mut Vm, value: Value) -> i64 {
     vm.is_closable(value).into()
@@ -203,12 +207,16 @@ extern "C" fn raw_get(vm: &mut Vm, object: Value, key: Value) -> Value {
 /// How long a chain of `__index` tables is followed without the general operation.
 const MAX_CHAIN: usize = 16;
 
-/// `object[key]`, after a status that is negative if that takes more than reading tables.
+/// `object[key]`, after a status of 0. If it takes more than reading tables, the status is 1 with a closure
+/// that is the object's own handler, and otherwise negative.
 pub const LOOK_UP: Helper<(Scalar, Tagged)> =
     pair(look_up as _, reading(fields::TABLES_AND_METATABLES));
 extern "C" fn look_up(vm: &mut Vm, mut object: Value, key: Value) -> Pair {
-    for _ in 0..MAX_CHAIN {
+    for link in 0..MAX_CHAIN {
         let Some(table) = object.as_table() else {
+            if link == 1 && object.as_closure().is_some() {
+                return Pair(1, object);
+            }
             break;
         };
         let value = vm.heap.get(table, key);

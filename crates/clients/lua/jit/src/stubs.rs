@@ -48,6 +48,9 @@ pub struct Stubs {
     /// These pass an error on, from a function and from loop code.
     pub unwind: Code,
     pub unwind_loop: Code,
+    /// The same after closing some number of variables, which are in the transfer buffer.
+    pub close: Code,
+    pub close_loop: Code,
 }
 
 impl Stubs {
@@ -70,6 +73,8 @@ impl Stubs {
             poll: install(forwarding("poll", PARAMS, runtime::call_after_poll as _))?,
             unwind: install(giving("unwind", RESULTS, [error, nil]))?,
             unwind_loop: install(giving("unwind_loop", LOOP_RESULTS, [error, int(0)]))?,
+            close: install(closing("close", RESULTS, [error, nil]))?,
+            close_loop: install(closing("close_loop", LOOP_RESULTS, [error, int(0)]))?,
             call: backend.entry(space, ABI, PARAMS, RESULTS)?,
             enter_loop: backend.entry(space, ABI, LOOP_PARAMS, LOOP_RESULTS)?,
         })
@@ -85,6 +90,23 @@ fn giving(name: &str, types: &[Type], results: [Const; 2]) -> Function {
     let mut function = Function::new(name, FunctionId(0), &[], types);
     let results = results.map(|it| function.constant(it));
     Builder::at_entry(&mut function).ret(&results);
+    function
+}
+
+fn closing(name: &str, types: &[Type], results: [Const; 2]) -> Function {
+    let mut function = Function::new(name, FunctionId(0), &[I64], types);
+    let results = results.map(|it| function.constant(it));
+    let b = &mut Builder::at_entry(&mut function);
+    let helper = b.address(runtime::close_after_error as *const () as usize);
+    let args = [b.context(), b.function.params()[0]];
+    b.call(
+        Call::new(CallConv::Native, Effects::ALL),
+        helper,
+        &args,
+        &[],
+        None,
+    );
+    b.ret(&results);
     function
 }
 

@@ -10,7 +10,7 @@ use crate::thread::{Frame, FrameKind};
 use crate::{CallWord, LuaResult, Outcome, Prototype, REGISTER_ARGS, Raised, Vm};
 
 /// A function that is hot again this many frames further down is taken to be recursing.
-const DESCENT_FRAMES: usize = 256;
+const DESCENT_FRAMES: usize = 16;
 
 /// The heights of the stacks before frames were rebuilt on them.
 #[derive(Clone, Copy, Debug)]
@@ -176,16 +176,28 @@ impl Vm {
     /// Closes the first `variables` of the `total` values in the transfer buffer, last first, and returns
     /// the others. If one fails, the rest are closed all the same.
     pub fn close_for_compiled(&mut self, variables: usize, total: usize) -> Outcome {
+        let floor = self.push_variables(variables, total);
+        let first_result = floor.top + variables;
+        let closed = self.close_variables(floor.top);
+        self.outcome(floor, closed.map(|()| Finish::Returned(first_result)))
+    }
+
+    /// Closes that many variables in the transfer buffer with the pending error, which stays pending.
+    pub fn close_after_error(&mut self, variables: usize) {
+        let floor = self.push_variables(variables, variables);
+        self.outcome(floor, Err(Raised(())));
+    }
+
+    /// Pushes `total` transferred values, of which the first `variables` are to be closed.
+    fn push_variables(&mut self, variables: usize, total: usize) -> Floor {
         let floor = self.floor();
         self.thread.push_all(&self.transfer[..total]);
-        let first_result = floor.top + variables;
-        for position in floor.top..first_result {
+        for position in floor.top..floor.top + variables {
             if self.slot(position).is_truthy() {
                 self.mark_to_close(position);
             }
         }
-        let closed = self.close_variables(floor.top);
-        self.outcome(floor, closed.map(|()| Finish::Returned(first_result)))
+        floor
     }
 
     /// Runs a generic operation, or anything else that can raise an error, for compiled code. After
@@ -289,6 +301,22 @@ impl Vm {
             && self.has_stack_for_compiled_code()
     }
 
+    /// Whether `prototype`, which is hot, is much deeper in the stack than when it last was. A recursion on
+    /// its way down has no feedback yet on what follows its calls, and each of its frames would exit there.
+    pub fn is_descending(&self, prototype: Prototype, in_loop: bool) -> bool {
+        let depth = self.thread.frames.len();
+        depth >= prototype.replace_depth_when_hot(in_loop, depth) + DESCENT_FRAMES
+    }
+
+    /// Whether a call of `prototype` whose budget has run out is interpreted all the same.
+    #[inline(always)]
+    pub(crate) fn keeps_interpreting(&mut self, prototype: Prototype) -> bool {
+        self.thread.spend_patience()
+            || (prototype.has_compiled_code()
+                && !self.has_stack_for_compiled_code()
+                && !self.needs_attention())
+    }
+
     /// The call budget of the closure at `func` has run out.
     #[inline]
     pub(crate) fn function_is_hot(&mut self, prototype: Prototype, func: usize) {
@@ -296,12 +324,6 @@ impl Vm {
             return;
         }
         prototype.set_call_budget(self.call_threshold());
-        // A recursion on its way down has no feedback yet on what follows its calls, and each of its
-        // frames would exit there.
-        let depth = self.thread.frames.len();
-        if depth >= prototype.replace_depth_when_hot(depth) + DESCENT_FRAMES {
-            return;
-        }
         // SAFETY: it is used only within this method.
         let compiler = unsafe { self.detached_compiler() };
         if let Some(compiler) = compiler.filter(|_| !self.thread.is_hooked) {

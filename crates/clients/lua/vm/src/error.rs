@@ -37,7 +37,7 @@ impl Vm {
     /// Raises `value` as it is. The message handler, if there is one, runs here.
     #[cold]
     pub fn raise(&mut self, value: Value) -> Raised {
-        self.error = value;
+        self.set_error(value);
         if let Some(handler) = self.active_handler() {
             self.thread.running_handlers += 1;
             self.thread.yield_barriers += 1;
@@ -86,7 +86,7 @@ impl Vm {
     /// Raises "not enough memory", without running a message handler.
     #[cold]
     pub fn out_of_memory(&mut self) -> Raised {
-        self.error = self.out_of_memory_message;
+        self.set_error(self.out_of_memory_message);
         Raised(())
     }
 
@@ -102,7 +102,8 @@ impl Vm {
         if self.thread.running_handlers == 0 {
             return self.runtime_error(message);
         }
-        self.error = self.heap.string("error in error handling").value();
+        let message = self.heap.string("error in error handling").value();
+        self.set_error(message);
         Raised(())
     }
 
@@ -208,7 +209,7 @@ impl Vm {
 
     /// The value of the pending error, which is then no longer pending.
     pub fn take_error(&mut self) -> Value {
-        std::mem::take(&mut self.error)
+        self.set_error(Value::NIL)
     }
 
     /// Drops all but `depth` frames and the slots from `level` on, and closes their variables with
@@ -238,10 +239,20 @@ impl Vm {
     }
 
     /// Whether nothing would catch an error before it ends the running coroutine.
-    pub(crate) fn error_kills_coroutine(&self) -> bool {
-        self.running != self.main
-            && self.innermost_catcher() == 0
-            && !self.has_compiled_pcall_above(0)
+    ///
+    /// Each compiled frame that has variables to close asks, so the answer is kept while the error is pending.
+    pub(crate) fn error_kills_coroutine(&mut self) -> bool {
+        let is_fatal = self.is_error_fatal.unwrap_or_else(|| {
+            self.running != self.main
+                && self.innermost_catcher() == 0
+                && !self.has_compiled_pcall_above(0)
+        });
+        *self.is_error_fatal.insert(is_fatal)
+    }
+
+    fn set_error(&mut self, value: Value) -> Value {
+        self.is_error_fatal = None;
+        std::mem::replace(&mut self.error, value)
     }
 
     /// The index of the innermost frame that catches errors; the root frame if none does.

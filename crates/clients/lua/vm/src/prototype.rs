@@ -43,8 +43,8 @@ pub(crate) struct PrototypeData {
     most_extra_arguments: Cell<u8>,
     /// Zero while there is compiled code, so that a call tests one word.
     call_budget: Cell<u32>,
-    /// How many frames there were when that last ran out.
-    depth_when_hot: Cell<u32>,
+    /// How many frames there were when that last ran out, and when a loop's budget did.
+    depth_when_hot: [Cell<u32>; 2],
     pub(crate) code: Box<[Instr]>,
     shape: Shape,
     closures: Cell<Closures>,
@@ -168,8 +168,8 @@ impl Prototype {
         self.data().most_extra_arguments.update(|it| it.max(count));
     }
 
-    pub(crate) fn replace_depth_when_hot(self, frames: usize) -> usize {
-        self.data().depth_when_hot.replace(frames as u32) as usize
+    pub(crate) fn replace_depth_when_hot(self, in_loop: bool, frames: usize) -> usize {
+        self.data().depth_when_hot[usize::from(in_loop)].replace(frames as u32) as usize
     }
 
     /// Its `entry` word.
@@ -338,7 +338,7 @@ impl Prototype {
             frame_size: function.frame_size,
             is_vararg: function.is_vararg,
             most_extra_arguments: Cell::new(0),
-            depth_when_hot: Cell::new(0),
+            depth_when_hot: Default::default(),
             call_budget: Cell::new(vm.call_threshold()),
             code: decode(vm, function, &constants, &children)?,
             shape: vm

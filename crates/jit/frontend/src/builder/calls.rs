@@ -94,19 +94,13 @@ impl<L: Language> Builder<'_, L> {
     pub fn is_protected(&self) -> bool {
         match &*self.caller.borrow() {
             Some(caller) => caller.catch.is_some(),
-            None => self.catch.is_some() && !self.handles_errors(),
+            None => self.catch_of_operation().is_some(),
         }
     }
 
     /// Makes the call in `call` in place of this frame, and returns its results.
     pub fn tail_call<R: Carried, T>(&self, call: impl FnOnce() -> Step<R>) -> Step<T> {
-        let caller = Caller {
-            waiting: self.parent.clone(),
-            origin: self.origin(),
-            is_tail: true,
-            catch: self.catch,
-        };
-        self.ret(self.on_behalf_of(caller, call)?)
+        self.ret(self.on_behalf_of(self.successor(), call)?)
     }
 
     /// Whether a call that is made now replaces its caller's frame.
@@ -135,6 +129,27 @@ impl<L: Language> Builder<'_, L> {
         let caught = self.after_call(failed, &before);
         self.arrive(end, caught.and_then(|()| handler()));
         self.after_call(end, &before)
+    }
+
+    /// Translates all of an `operation` whose frame has to clean up if it fails. An error of its calls
+    /// goes to `clean_up`, which ends its path by a call that fails in turn. That call takes the place of
+    /// the frame, as a [tail call](Self::tail_call) does.
+    pub fn with_landing_pad(
+        &self,
+        operation: impl FnOnce() -> Step<()>,
+        clean_up: impl FnOnce() -> Step<()>,
+    ) -> Step<()> {
+        let end = self.label();
+        let pad = self.graph().label_without_slots();
+        self.landing_pad.set(Some(pad));
+        self.arrive(end, operation());
+        self.landing_pad.set(None);
+        if self.bind::<()>(pad, |_| false).is_ok() {
+            self.note_call();
+            _ = self.on_behalf_of(self.successor(), clean_up);
+            self.expect_end();
+        }
+        self.bind(end, |_| true)
     }
 }
 
@@ -181,6 +196,21 @@ impl<L: Language> Builder<'_, L> {
         Ok(results)
     }
 
+    fn catch_of_operation(&self) -> Option<Label> {
+        let catch = self.landing_pad.get().or(self.catch);
+        catch.filter(|_| !self.handles_errors())
+    }
+
+    /// For whom a call is made that takes the place of this frame.
+    fn successor(&self) -> Caller {
+        Caller {
+            waiting: self.parent.clone(),
+            origin: self.origin(),
+            is_tail: true,
+            catch: self.catch,
+        }
+    }
+
     fn handles_errors(&self) -> bool {
         self.flow().handlers(self.position()).next().is_some()
             || self.compilation.language.handles_errors(self)
@@ -197,8 +227,7 @@ impl<L: Language> Builder<'_, L> {
         if let Some(caller) = &*self.caller.borrow() {
             return caller.clone();
         }
-        let handles_errors = self.handles_errors();
-        if handles_errors {
+        if self.handles_errors() {
             let place = (self.id, self.position());
             self.notes.borrow_mut().handlers.insert(place);
         }
@@ -206,7 +235,7 @@ impl<L: Language> Builder<'_, L> {
             waiting: Some(self.waiting()),
             origin: self.origin(),
             is_tail: false,
-            catch: self.catch.filter(|_| !handles_errors),
+            catch: self.catch_of_operation(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Builder, List};
 use crate::{
-    Cause, Language,
+    Cause, Entry, Language,
     graph::Label,
     values::{Dead, Operands, Scalar, Step, Value},
 };
@@ -127,6 +127,20 @@ impl<L: Language> Builder<'_, L> {
             _ = self.end_by(taken);
         }
         self.bind(onward, |_| true)
+    }
+
+    /// Leaves the operation, which has done nothing yet, to the interpreter. From the code for a loop
+    /// that rebuilds no frame.
+    pub fn hand_back<T>(&self) -> Step<T> {
+        self.proceed()?;
+        match self.entry() {
+            Some(Entry::Loop(start))
+                if start != self.position() && self.can_exit() && self.list().is_none() =>
+            {
+                Err(self.end_loop(self.position()))
+            }
+            _ => self.leave(Cause::Finished),
+        }
     }
 
     /// Returns `results` from the function.

@@ -50,6 +50,8 @@ pub struct Builder<'a, L: Language> {
     returns: Option<Label>,
     /// Where an error goes that this frame passes on, if the code catches it.
     catch: Option<Label>,
+    /// Where an error of the current operation goes first, if its frame has to clean up.
+    landing_pad: Cell<Option<Label>>,
     /// What an operation outside loops spares the interpreter, for each unit of its frequency.
     share_spared: f64,
     /// If the frame stays in the interpreter, the slots that the code may change.
@@ -134,10 +136,10 @@ impl<L: Language> Builder<'_, L> {
         self.units.has_failed(self.position())
     }
 
-    /// Whether the compiled function has lost its code several times to broken assumptions or to the
-    /// death of objects. It should then assume only what it gains much from.
-    pub fn is_often_invalidated(&self) -> bool {
-        self.compilation.is_often_invalidated
+    /// How often the compiled function has lost code to a broken assumption or to the death of an object.
+    /// The more often, the less it should assume.
+    pub fn invalidations(&self) -> u32 {
+        self.compilation.invalidations
     }
 
     /// Makes the code rely on `assumption`, which holds now. If that breaks before the code is

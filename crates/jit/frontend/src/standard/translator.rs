@@ -60,7 +60,7 @@ impl<V: Interpreter> Translator<'_, '_, V> {
         position() -> usize;
         speculates() -> bool;
         has_failed_before() -> bool;
-        is_often_invalidated() -> bool;
+        invalidations() -> u32;
         assume(assumption: Assumption);
         push(value: impl Into<Value>);
         pop() -> Value;

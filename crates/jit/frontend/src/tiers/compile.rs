@@ -181,12 +181,14 @@ impl<'a, C: Client> Request<'a, C> {
         else {
             return true;
         };
-        let share_paid_by_loop = self.hot_loop.map(|entry| {
+        let is_resting = unit.rest.get() > unit.runs.get();
+        let share_paid_by_loop = self.hot_loop.filter(|_| !is_resting).map(|entry| {
             let unit = tiers.unit(units, entry);
             let spared = unit.estimate.get().map_or(0.0, |it| it.spared);
-            unit.runs.get() as f64 / tiers.runs_to_pay(units, Estimate { spared, ..estimate })
+            unit.runs.get() as f64
+                / tiers.runs_to_pay(units, self.unit, Estimate { spared, ..estimate })
         });
-        let share_paid = unit.runs.get() as f64 / tiers.runs_to_pay(units, estimate);
+        let share_paid = unit.runs.get() as f64 / tiers.runs_to_pay(units, self.unit, estimate);
         if share_paid_by_loop.is_some_and(|share| share + share_paid >= LEAST_SHARE_FROM_LOOP) {
             return true;
         }
@@ -329,6 +331,7 @@ impl<'a, C: Client> Request<'a, C> {
                 fallbacks,
                 handlers,
                 serial,
+                storm: tiers.account.storm(estimate),
                 backoff: tiers.backoff(unit.unit.attempts()),
             },
             awaited: tiers.workshop.submit(job),

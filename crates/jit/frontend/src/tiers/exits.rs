@@ -243,10 +243,16 @@ impl<C: Client> Tiers<C> {
             }
         };
         let Some(retired) = self.runtime.count_exit(&exit.taken, kind) else {
+            let (taken, record) = (&exit.taken, exit.code.payload());
+            let lasts =
+                kind == ExitKind::Expected || taken.is_requested() || !record.may_be_replaced();
+            if lasts && !taken.is_forced() && exit.code.is_current() {
+                record.count_lasting_exit();
+            }
             return;
         };
         let record = retired.payload();
-        record.unlink();
+        record.unlink_failed();
         if let Some((units, position)) = blamed.filter(|_| cause != Cause::Refused) {
             let (now, decisive) = (self.workshop.started(), cause == Cause::Presumed);
             units.strike(position, record.serial, now, decisive);

@@ -10,7 +10,7 @@ mod statistics;
 pub use compile::Request;
 pub use exits::{Exit, RebuiltFrame, RebuiltFrames};
 pub use options::{Options, Scheduling};
-pub(crate) use payback::{ALLOCATION_GAIN, Estimate, TRANSITION_COST};
+pub(crate) use payback::{ALLOCATION_GAIN, Estimate, Storm, TRANSITION_COST};
 pub(crate) use pending::Pending;
 pub use statistics::Statistics;
 
@@ -32,8 +32,8 @@ const FEW_ITERATIONS: u64 = 8;
 /// What size is assumed of code that has not been looked at.
 const USUAL_OPERATIONS: usize = 30;
 
-/// After so many invalidations, a function's code costs twice as much.
-const INVALIDATIONS_TO_DOUBLE: f64 = 4.0;
+/// After it has been lost this often, code costs twice as much.
+const LOSSES_TO_DOUBLE: f64 = 4.0;
 
 /// How many calls or iterations are interpreted between two looks at a compilation.
 const POLL_INTERVAL: u32 = 64;
@@ -224,14 +224,18 @@ impl<C: Client> Tiers<C> {
             .estimate
             .get()
             .unwrap_or(Estimate::untranslated(USUAL_OPERATIONS));
-        let more = self.runs_to_pay(units, estimate) - unit.runs.get() as f64;
+        let due = self
+            .runs_to_pay(units, unit, estimate)
+            .max(unit.rest.get() as f64);
+        let more = due - unit.runs.get() as f64;
         // Asking again costs something too, so a small debt is let off.
         (more > f64::from(self.threshold(entry))).then_some(more as u32)
     }
 
     /// Code that is lost again and again must pay more each time, so its share of the run tends to zero.
-    fn runs_to_pay(&self, units: &Units<C>, estimate: Estimate) -> f64 {
-        let caution = 1.0 + f64::from(units.invalidations()) / INVALIDATIONS_TO_DOUBLE;
+    fn runs_to_pay(&self, units: &Units<C>, unit: &EntryUnit<C>, estimate: Estimate) -> f64 {
+        let losses = units.invalidations().saturating_add(unit.failures.get());
+        let caution = 1.0 + f64::from(losses) / LOSSES_TO_DOUBLE;
         caution * self.account.runs_to_pay(estimate)
     }
 

@@ -34,6 +34,10 @@ const EXIT_COST: f64 = 4000.0;
 /// What a run of a fallback path costs, beside the case that it stands in for.
 const FALLBACK_COST: f64 = 8.0;
 
+/// The fewest exits that are a [storm](Storm), and how many times their cost is then interpreted.
+const LEAST_STORM: f64 = 2000.0;
+const REST_FACTOR: f64 = 2.0;
+
 /// What the code for one entry costs, and what it gains.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Estimate {
@@ -51,6 +55,17 @@ impl Estimate {
             spared: SHARE_RUN * operations,
         }
     }
+}
+
+/// What is done about exits that no new code would avoid, such as those that a debugger asks for.
+///
+/// They may be rare beside the code's other work, or make it far slower than the interpreter, and nothing
+/// counts that work. So after a number of them the entry is interpreted for several times as long as they
+/// and the compilation have cost. That loses little in either case.
+pub(crate) struct Storm {
+    pub exits_left: Cell<u64>,
+    /// In calls or iterations.
+    pub rest: u64,
 }
 
 /// How much one machine has compiled, and so what more would cost.
@@ -97,6 +112,21 @@ impl Account {
     /// How many exits cost as much as compiling it again.
     pub fn exits_to_pay(&self, estimate: Estimate) -> u64 {
         (self.cost(estimate) / EXIT_COST) as u64
+    }
+
+    pub fn storm(&self, estimate: Estimate) -> Storm {
+        let cost = INSTRUCTION_COST * (OVERHEAD + estimate.instructions);
+        let exits = (cost / EXIT_COST).max(LEAST_STORM);
+        let rest = self.scale * REST_FACTOR * (cost + exits * EXIT_COST) / estimate.spared.max(1.0);
+        Storm {
+            // Eager code would only be compiled again at once.
+            exits_left: Cell::new(if self.scale > 0.0 {
+                exits as u64
+            } else {
+                u64::MAX
+            }),
+            rest: rest as u64,
+        }
     }
 
     /// How many runs of a fallback path do.

@@ -113,7 +113,7 @@ pub fn specialize(vm: &Vm, t: &Translator<'_, '_, Vm>) -> Step<()> {
             let value = t.pop();
             t.set_field(t.require_object(t.pop(), PAIR)?, part, value);
         }
-        Op::Global(index) if !t.is_often_invalidated() => {
+        Op::Global(index) if t.invalidations() < 2 => {
             t.assume(Assumption(index as u64));
             t.push(t.constant(vm.globals[index]));
         }

@@ -1,6 +1,6 @@
 //! Reading and writing where the table's shape or the key is not known.
 
-use super::Translator;
+use super::{Results, Translator, calls::Callee, lists::Values};
 use crate::{
     fields,
     key_cache::{GET_CACHED, MISSED, SET_CACHED},
@@ -49,7 +49,20 @@ impl Translator<'_, '_, '_> {
         self.require(self.eq(status, 0)).map(|()| found)
     }
 
-    /// The same for a `table` that has a metatable and lacks `key`, naming neither that nor its class.
+    /// The same, or no more than that and a call of its handler.
+    pub(super) fn look_up_or_call(&self, object: Value, key: Value) -> Step<Value> {
+        let (status, found) = self.help(runtime::LOOK_UP, (object, key))?;
+        self.require(self.le(0, status))?;
+        let call = || {
+            let args = Values::Known(vec![object, key]);
+            Ok(self
+                .invoke(found, &args, Callee::Handler, Results::Padded(1))?
+                .1[0])
+        };
+        self.if_else(self.eq(status, 0), || Ok(found), call)
+    }
+
+    /// As `look_up`, for a `table` that has a metatable and lacks `key`, naming neither that nor its class.
     pub(super) fn inherit_from_any(&self, table: Object, key: Value) -> Step<Value> {
         let from_class = || {
             let index = self.constant(self.name_of(Metamethod::Index).value());

@@ -7,8 +7,12 @@ use super::{
 use crate::{
     closing::{Point, loop_entry, marked_registers},
     runtime,
+    stubs::RESULTS,
 };
-use scuttle::frontend::{Cause, Step, Value};
+use scuttle::{
+    frontend::{Cause, Scalar, Step, Value},
+    ir::{Accept, CallConv},
+};
 use scuttle_lua_syntax::Reg;
 use scuttle_lua_vm::feedback::Types;
 
@@ -26,7 +30,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// The values that may be pending from the register `from` on, outermost first.
-    pub fn variables_to_close(&self, from: Reg, is_waiting: bool) -> Vec<Value> {
+    pub(super) fn variables_to_close(&self, from: Reg, is_waiting: bool) -> Vec<Value> {
         let point = Point {
             pc: self.position(),
             is_waiting,
@@ -42,7 +46,7 @@ impl Translator<'_, '_, '_> {
     pub(super) fn close_op(&self, from: Reg) -> Step<()> {
         let older = |pc| self.prototype.function().registers_to_close(pc).next();
         if self.entry().and_then(loop_entry).and_then(older) >= Some(from) {
-            return self.leave(Cause::Finished);
+            return self.hand_back();
         }
         let variables = self.variables_to_close(from, false);
         if !variables.is_empty() {
@@ -53,6 +57,23 @@ impl Translator<'_, '_, '_> {
             )?;
         }
         Ok(())
+    }
+
+    /// Closes `variables` with the pending error, and passes that on.
+    pub(super) fn close_after_error(&self, variables: &[Value]) -> Step<()> {
+        let stubs = &self.cx.jit.stubs;
+        let stub = match self.entry().and_then(loop_entry) {
+            Some(_) => &stubs.close_loop,
+            None => &stubs.close,
+        };
+        let code = (CallConv::Compiled, self.address(stub.address()));
+        self.store_transfer(0, variables);
+        // SAFETY: that is the stub's signature, and it always fails.
+        unsafe {
+            let _: (Scalar, Value) =
+                self.call(code, variables.len() as i64, (Accept::NonNegative, RESULTS))?;
+            self.assume_unreachable()
+        }
     }
 
     /// Closes the first `variables` of `values`, and gives the others.

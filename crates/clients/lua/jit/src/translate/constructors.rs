@@ -1,6 +1,6 @@
 //! Making tables, closures and cells.
 
-use super::{Translator, lists::Values};
+use super::{FEW_ASSUMPTIONS, Translator, lists::Values};
 use crate::{client::site_fact, fields, runtime};
 use scuttle::{
     frontend::{Cause, Object, Step, Value},
@@ -22,7 +22,7 @@ impl Translator<'_, '_, '_> {
             heap::Space::Old => ir::Space::Old,
         };
         // Either space is right. Staying in the nursery costs each survivor only one copy.
-        if space == ir::Space::Old || !self.is_often_invalidated() {
+        if space == ir::Space::Old || self.invalidations() < FEW_ASSUMPTIONS {
             self.assume(site_fact(site));
         }
         Allocation::new(ir::Shape(shape.bits()), ir::Site(site.bits()), space)

@@ -86,15 +86,12 @@ impl Translator<'_, '_, '_> {
             .when(access.intersects(Access::NAME), || {
                 self.get_cached(object, key)
             })
-            .when(
-                is_table && is_unusual && (!has_handlers || !self.speculates()),
-                || {
-                    if !keys.intersects(INTEGERS) || !access.intersects(Access::NAME) {
-                        self.count_fallback()?;
-                    }
-                    self.look_up(object, key)
-                },
-            );
+            .when(is_table && is_unusual && !has_handlers, || {
+                if !keys.intersects(INTEGERS) || !access.intersects(Access::NAME) {
+                    self.count_fallback()?;
+                }
+                self.look_up(object, key)
+            });
         if has_handlers && self.speculates() {
             let entries = self.site().entries;
             let is_chain =
@@ -105,6 +102,8 @@ impl Translator<'_, '_, '_> {
                     self.index_by_handler(entry, Metamethod::Index, &[object, key])
                 });
         }
+        let is_any = has_handlers && (!self.speculates() || self.site().is_megamorphic);
+        let cases = cases.when(is_any, || self.look_up_or_call(object, key));
         let needs_general = !types.without(Types::TABLE).is_empty() || has_handlers;
         self.choose(cases.rarely(needs_general, || {
             self.operate(runtime::index as _, (object, key))

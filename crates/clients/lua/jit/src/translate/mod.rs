@@ -33,6 +33,11 @@ use std::{
     ops::Deref,
 };
 
+/// A function that has been invalidated this often assumes only what is likely to last, and then nothing
+/// about tables.
+const FEW_ASSUMPTIONS: u32 = 2;
+const NO_ASSUMPTIONS: u32 = 6;
+
 const NIL: Value = Value::immediate(layout::NIL);
 
 /// Translates one op.
@@ -63,6 +68,15 @@ impl<'t, 'a, 'v> Translator<'t, 'a, 'v> {
     }
 
     pub fn op(&self) -> Step<()> {
+        match self.variables_to_close(Reg(0), true) {
+            variables if variables.is_empty() => self.bare_op(),
+            variables => {
+                self.with_landing_pad(|| self.bare_op(), || self.close_after_error(&variables))
+            }
+        }
+    }
+
+    fn bare_op(&self) -> Step<()> {
         let (r, k) = (|reg| self.reg(reg), |constant| self.literal(constant));
         let set = |dst: Reg, value| self.set(dst.index(), value);
         match self.prototype.function().code[self.position()] {

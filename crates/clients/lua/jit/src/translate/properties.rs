@@ -1,6 +1,6 @@
 //! Reading and writing under constant string keys.
 
-use super::{NIL, Translator};
+use super::{FEW_ASSUMPTIONS, NIL, NO_ASSUMPTIONS, Translator, elements::calls_function};
 use crate::{client::fact, fields, runtime};
 use scuttle::{
     frontend::{Carried, Cases, Object, Step, Value},
@@ -34,7 +34,9 @@ impl Translator<'_, '_, '_> {
             Some(table) => self.is_worth_watching(table),
             None => value.is_nil() || value.is_function(),
         };
-        if self.is_often_invalidated() && !is_lasting() {
+        if self.invalidations() >= NO_ASSUMPTIONS
+            || (self.invalidations() >= FEW_ASSUMPTIONS && !is_lasting())
+        {
             return None;
         }
         self.rely_on(|heap| heap.assume_constant(table, key))
@@ -42,6 +44,9 @@ impl Translator<'_, '_, '_> {
 
     /// `table` as a constant, if the code can rely on it keeping its shape and its metatable.
     pub(super) fn with_constant_shape(&self, table: Table) -> Option<Object> {
+        if self.invalidations() >= NO_ASSUMPTIONS {
+            return None;
+        }
         self.rely_on(|heap| Some(((), heap.assume_metatable(table)?)))?;
         // SAFETY: it is a table, and the code ends when its shape changes.
         Some(unsafe { self.assume_object(self.constant(table.value())) })
@@ -114,6 +119,7 @@ impl Translator<'_, '_, '_> {
             .entries
             .iter()
             .all(|it| it.slot.is_none() && it.meta.is_some());
+        let may_call = !self.speculates() || site.entries.iter().any(calls_function);
         let by_shape = || {
             self.by_shape(object, &site.entries, |table, entries| {
                 self.get_from_shape(table, (entries, site.outlives_metatables()), key)
@@ -125,7 +131,10 @@ impl Translator<'_, '_, '_> {
             .when(has_tables && is_any && is_own, || {
                 self.get_cached(object, name)
             })
-            .when(has_tables && is_any, || self.look_up(object, name))
+            .when(has_tables && is_any, || match may_call {
+                true => self.look_up_or_call(object, name),
+                false => self.look_up(object, name),
+            })
             .when(types.intersects(Types::STRING) && self.speculates(), || {
                 self.string_field(object, key)
             })

@@ -119,7 +119,7 @@ impl Core<'_> {
     /// Counts a call of `prototype`, and tells whether it need not go to the driver.
     #[inline(always)]
     fn stays_interpreted(&mut self, prototype: Prototype) -> bool {
-        !prototype.spend_call() || self.vm.thread.spend_patience()
+        !prototype.spend_call() || self.vm.keeps_interpreting(prototype)
     }
 
     /// Finishes the current op with the results of its call, from `first` to the top, if it is a

@@ -33,7 +33,7 @@ fn push_metamethod(
     if event == Metamethod::Index && !vm.heap.get(table, b).is_nil() {
         return None;
     }
-    let thread = &mut vm.thread;
+    let thread = &vm.thread;
     let (caller, pc) = thread.position_of(thread.frame());
     let origin = thread.frame().base() + usize::from(caller.function().live_registers[pc]);
     let data = callee.data();
@@ -41,9 +41,10 @@ fn push_metamethod(
     if !fits || data.is_vararg || data.params > 2 {
         return None;
     }
-    if callee.spend_call() && !thread.spend_patience() {
+    if callee.spend_call() && !vm.keeps_interpreting(callee) {
         return None;
     }
+    let thread = &mut vm.thread;
     thread.slots[origin..origin + 3].copy_from_slice(&[handler, a, b]);
     if event != Metamethod::Index {
         instr.saw_values(a, b);
