@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 
+use crate::table::summary::summary_words;
 use crate::{Kind, Shape, Site, Value, layout};
 
 /// Which half of the header in memory has its low 32 bits, the shape word.
@@ -15,8 +16,8 @@ pub(crate) const HASHED: u64 = 1 << 34;
 pub(crate) const FINALIZABLE: u64 = 1 << 35;
 /// The host object will be traced by the next minor collection.
 pub(crate) const TOUCHED: u64 = 1 << 36;
-/// The same bit of an array: a traversal has had to skip its first elements.
-pub(crate) const SKIPPED: u64 = TOUCHED;
+/// The same bit of an array: a summary follows its elements.
+pub(crate) const SUMMARIZED: u64 = TOUCHED;
 /// Where the site or hash starts in the header.
 pub(crate) const PAYLOAD_SHIFT: u32 = 37;
 pub(crate) const PAYLOAD_BITS: u32 = 64 - PAYLOAD_SHIFT;
@@ -158,7 +159,7 @@ impl Object {
         self.set_header((copy.address() as u64) << 4);
     }
 
-    /// The words that hold values. Only a hash part goes on past them. Not for host objects.
+    /// The words that hold values. Only a hash part or a summary goes on past them. Not for host objects.
     #[inline(always)]
     pub fn value_words(self) -> Range<usize> {
         let shape = self.shape();
@@ -188,8 +189,18 @@ impl Object {
     pub fn size(self) -> usize {
         match self.shape().is_kind(Kind::Hash) {
             true => layout::hash_part_size(self.word(1) as usize),
-            false => 8 * self.value_words().end,
+            false => 8 * (self.value_words().end + self.summary_words()),
         }
+    }
+
+    /// The words after an array's elements; none for another object. Not for host objects.
+    #[inline(always)]
+    pub fn summary_words(self) -> usize {
+        if !self.has_flag(SUMMARIZED) {
+            return 0;
+        }
+        std::hint::cold_path();
+        summary_words(self.word(1) as usize)
     }
 }
 

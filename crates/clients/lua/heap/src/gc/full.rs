@@ -121,17 +121,18 @@ impl Heap {
     #[inline(never)]
     fn mark_key_list(&mut self, mut index: usize) {
         while index != 0 && !self.shapes.list_mut(index).marked {
-            let mut list = std::mem::take(self.shapes.list_mut(index));
+            let list = self.shapes.list_mut(index);
             list.marked = true;
-            match &list.watch {
-                Some(watch) => {
-                    list.keys.iter().for_each(|&key| self.mark(key));
-                    watch.assumed.keys().for_each(|key| self.mark(key.value()));
-                }
-                None => self.mark(list.keys.last().copied().into()),
-            }
             let parent = list.parent as usize;
-            *self.shapes.list_mut(index) = list;
+            if let Some(watch) = list.watch.take() {
+                let keys = std::mem::take(&mut list.keys);
+                keys.iter().for_each(|&key| self.mark(key));
+                watch.assumed.keys().for_each(|key| self.mark(key.value()));
+                let list = self.shapes.list_mut(index);
+                (list.keys, list.watch) = (keys, Some(watch));
+            } else if let Some(&key) = list.keys.last() {
+                self.mark(key);
+            }
             index = parent;
         }
     }
@@ -157,7 +158,7 @@ impl Heap {
             return self.scan_hash_part(HashPart(object), weak);
         }
         let words = object.value_words();
-        self.keep_memory(object, 8 * words.end);
+        self.keep_memory(object, 8 * (words.end + object.summary_words()));
         if shape.is_table() {
             self.mark_shape(shape);
             if shape.has_metatable() && self.scan_if_weak(Table(object), weak) {

@@ -44,6 +44,11 @@ pub const ARRAY_CAPACITY: i32 = 8;
 pub const ARRAY_COUNT: i32 = 16;
 /// An array's first element, and likewise the first overflow slot.
 pub const ARRAY_ELEMENTS: i32 = 24;
+/// An array of this capacity or more may keep track of which of its blocks are empty. Only the runtime
+/// may then fill a hole in a block whose first element is nil.
+pub const MIN_SUMMARIZED_CAPACITY: usize = 256;
+/// The elements in such a block; a power of two.
+pub const ARRAY_BLOCK: usize = 16;
 
 /// How many of a hash part's nodes have been used, as a raw integer.
 pub const HASH_USED: i32 = 16;

@@ -11,26 +11,26 @@
 //! Appending and removing treat the latter alike, and any other new key in that range first sets the
 //! capacity from the count.
 //!
-//! Removing the last element scans the gap before it for the new count. So an array part adds up the
-//! long gaps that stores have opened. Their sum passes the capacity only if they were closed again, and
-//! then the array part shrinks, which sends such keys to the hash part.
+//! Removing the last element must find the new count, and `next` the end of a run of holes. A large
+//! array part has a [summary](super::summary) for both, so neither costs in proportion to the holes.
 
 use std::ops::Range;
 
+use super::summary::{Summary, summary_words};
 use super::{ARRAY, Table};
 use crate::capacity::{
     MAX_FLEXIBLE_CAPACITY, MIN_CAPACITY, capacity_suits_list, is_flexible_capacity,
 };
-use crate::raw::{MAX_LENGTH, Object, PAYLOAD_BITS, SKIPPED};
+use crate::raw::{MAX_LENGTH, Object, SUMMARIZED};
 use crate::{Heap, OutOfMemory, Shape, Site, Value, layout};
 
 const FIRST: usize = layout::ARRAY_ELEMENTS as usize / 8;
 /// Keys above `2^MAX_BITS` never move to the array part.
 const MAX_BITS: usize = 32;
-/// Gaps are counted in these units, and shorter ones not at all. No flexible capacity has room for one.
-const GAP_UNIT: usize = MAX_FLEXIBLE_CAPACITY + 1;
-/// How many elements are tested for nil at once.
-pub(super) const NIL_RUN: usize = 16;
+/// How many elements a search reads before it asks the summary, forwards and backwards. Only the
+/// summary may take the count back over a whole block.
+const NEAR_AFTER: usize = layout::ARRAY_BLOCK;
+const NEAR_BEFORE: usize = layout::ARRAY_BLOCK / 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Array(pub Object);
@@ -76,27 +76,81 @@ impl Array {
         population(unsafe { &self.values()[indices] })
     }
 
-    /// Counts a store that skips `gap` elements, and tells whether scanning such gaps has cost more than
-    /// replacing the array would. The sum takes the place of a hash, which an array never needs.
-    fn note_gap(self, gap: usize) -> bool {
-        if gap < GAP_UNIT {
-            return false;
+    #[inline(always)]
+    fn has_summary(self) -> bool {
+        self.0.has_flag(SUMMARIZED)
+    }
+
+    #[inline(always)]
+    fn with_summary<R>(self, work: impl FnOnce(&mut Summary) -> R) -> R {
+        let first = self.0.slot(self.element_words().end).cast();
+        let words = match self.has_summary() {
+            true => summary_words(self.capacity()),
+            false => 0,
+        };
+        // SAFETY: `allocate_array` initializes the object's last words, and only this refers to them.
+        let words = unsafe { std::slice::from_raw_parts_mut(first, words) };
+        work(&mut Summary::new(words, self.capacity()))
+    }
+
+    /// Notes that the element at `index` is about to get a value, other than by appending.
+    #[inline(always)]
+    fn note_store(self, index: usize) {
+        // A summary that knows no block, as one does that no search has needed, has nothing to correct.
+        if self.has_summary()
+            && self.0.word(self.element_words().end) != 0
+            && self.get(index - index % layout::ARRAY_BLOCK).is_nil()
+        {
+            self.note_store_in_summary(index);
         }
-        let units = self.0.hash().unwrap_or(0) as usize + gap / GAP_UNIT;
-        let is_costly = units * GAP_UNIT > 2 * self.capacity() || units >> PAYLOAD_BITS != 0;
-        if !is_costly {
-            self.0.set_hash(units as u32);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_store_in_summary(self, index: usize) {
+        self.with_summary(|summary| summary.note_store(index, self.count()));
+    }
+
+    /// Notes that any of the elements from `index` on may get a value.
+    #[inline(always)]
+    fn note_stores_from(self, index: usize) {
+        if self.has_summary() {
+            self.with_summary(|summary| summary.forget_from(index));
         }
-        is_costly
+    }
+
+    /// The first element from `from` on that is not nil.
+    #[inline(always)]
+    pub(super) fn first_value_from(self, from: usize) -> Option<usize> {
+        let (count, has_value) = (self.count(), |index| !self.get(index).is_nil());
+        if !self.has_summary() {
+            return (from..count).find(|&index| has_value(index));
+        }
+        let near = (from..count.min(from + NEAR_AFTER)).find(|&index| has_value(index));
+        near.or_else(|| self.with_summary(|summary| summary.first(from, count, has_value)))
     }
 
     /// Sets the count, given that the elements from `bound` on are nil.
     #[inline]
-    pub fn recount(self, mut bound: usize) {
-        while bound != 0 && self.get(bound - 1).is_nil() {
-            bound -= 1;
+    pub fn recount(self, bound: usize) {
+        match bound == 0 || !self.get(bound - 1).is_nil() {
+            true => self.set_count(bound),
+            false => self.recount_before_hole(bound),
         }
-        self.set_count(bound);
+    }
+
+    #[inline(never)]
+    fn recount_before_hole(self, bound: usize) {
+        let has_value = |index| !self.get(index).is_nil();
+        let start = match self.has_summary() {
+            true => bound.saturating_sub(NEAR_BEFORE),
+            false => 0,
+        };
+        self.set_count(match (start..bound).rfind(|&index| has_value(index)) {
+            Some(last) => last + 1,
+            None if start == 0 => 0,
+            None => self.with_summary(|summary| summary.recount(bound, has_value)),
+        });
     }
 }
 
@@ -157,13 +211,6 @@ fn population(values: &[Value]) -> usize {
     values.iter().filter(|value| !value.is_nil()).count()
 }
 
-/// How many of the first `values` are nil, rounded down to whole runs.
-pub(super) fn leading_nils(values: &[Value]) -> usize {
-    let is_nil =
-        |run: &&[Value; NIL_RUN]| run.iter().fold(0, |all, it| all | it.0 ^ layout::NIL) == 0;
-    NIL_RUN * values.as_chunks().0.iter().take_while(is_nil).count()
-}
-
 impl Heap {
     /// The array part of `table`, up to its count.
     ///
@@ -191,10 +238,15 @@ impl Heap {
         capacity: usize,
         site: Site,
     ) -> Result<Array, OutOfMemory> {
-        let object = self.allocate_any(bump, layout::array_size(capacity))?;
+        let summary = FIRST + capacity..FIRST + capacity + summary_words(capacity);
+        let object = self.allocate_any(bump, 8 * summary.end)?;
         object.set_header(layout::header(Shape::ARRAY, site));
         object.set_word(1, capacity as u64);
         object.set_word(2, 0);
+        if !summary.is_empty() {
+            object.set_flag(SUMMARIZED, true);
+            summary.for_each(|word| object.set_word(word, 0));
+        }
         Ok(Array(object))
     }
 
@@ -207,8 +259,11 @@ impl Heap {
             return false;
         }
         if index < array.count() {
-            if array.get(index).is_nil() && table.shape().has_metatable() {
-                return false;
+            if array.get(index).is_nil() {
+                if table.shape().has_metatable() {
+                    return false;
+                }
+                array.note_store(index);
             }
         } else if index == array.count()
             && index < array.capacity()
@@ -228,6 +283,9 @@ impl Heap {
         let (array, index) = (table.array(), (key as usize).wrapping_sub(1));
         let count = array.count();
         if index < count {
+            if !value.is_nil() {
+                array.note_store(index);
+            }
             self.write(array.0, FIRST + index, value);
             if value.is_nil() && index + 1 == count {
                 array.recount(index);
@@ -270,11 +328,8 @@ impl Heap {
         let gap = index - array.count();
         if gap != 0 && gap >= array.count() {
             // So far past the last element that the array part is the wrong place: its count would
-            // be a surprising border, and removing the key again would scan the whole gap.
+            // be a surprising border.
             self.resize_array(table, array.count(), None)?;
-        } else if array.note_gap(gap) {
-            // Half of the gap stays, so that appending does not make it grow again at once.
-            self.resize_array(table, array.count() + gap / 2, None)?;
         } else if index == array.capacity() {
             self.extend_array(table)?;
         }
@@ -311,6 +366,7 @@ impl Heap {
         if index >= array.capacity() {
             return self.set_hashed(table, Value::length(index + 1), value);
         }
+        array.note_store(index);
         self.write(array.0, FIRST + index, value);
         array.set_count(array.count().max(index + 1));
         Ok(())
@@ -322,9 +378,7 @@ impl Heap {
         let array = table.array();
         let capacity = array.capacity();
         let mut wanted = (capacity + 1).next_power_of_two().max(MIN_CAPACITY);
-        // A queue that `next` looks at moves sooner, since only a hash part skips removed keys at once.
-        let sparseness = if array.0.has_flag(SKIPPED) { 2 } else { 4 };
-        if capacity >= 64 && sparseness * array.population(0..array.count()) < capacity {
+        if capacity >= 64 && 4 * array.population(0..array.count()) < capacity {
             let mut census = Census::new();
             census.add_array(array, Array::population);
             wanted = census.best_capacity();
@@ -442,6 +496,7 @@ impl Heap {
             self.resize_array(table, end.max(least), None)?;
         }
         let array = table.array();
+        array.note_stores_from(skipped);
         for (index, &value) in (FIRST + skipped..).zip(values) {
             self.write(array.0, index, value);
         }
@@ -488,6 +543,7 @@ impl Heap {
     #[inline]
     fn move_elements(&mut self, array: Array, from: Range<usize>, to: usize) {
         assert!(from.end.max(to + from.len()) <= array.capacity());
+        array.note_stores_from(to.min(from.start));
         if !self.is_young(array.0.value()) {
             for (source, target) in from.clone().zip(to..) {
                 // A slot that holds a young value is remembered already.

@@ -8,6 +8,7 @@ mod fields;
 mod hash;
 mod names;
 pub(crate) mod removed;
+pub(crate) mod summary;
 mod traverse;
 
 pub(crate) use array::Array;

@@ -1,9 +1,7 @@
 //! Traversal: the array part, then the slots or the name part, then the hash part.
 
-use super::array::{NIL_RUN, leading_nils};
 use super::{HashPart, Table};
 use crate::number::float_to_integer;
-use crate::raw::SKIPPED;
 use crate::{Heap, Value, layout};
 
 const PART_SHIFT: u32 = 40;
@@ -50,21 +48,12 @@ impl Heap {
 
     #[inline(never)]
     fn next_after_hole(&self, table: Table, cursor: Cursor) -> Option<(Cursor, Value, Value)> {
-        let values = self.array_values(table);
-        let mut index = cursor.0 as usize;
-        while let Some(&value) = values.get(index) {
-            index += 1;
-            if !value.is_nil() {
-                return Some((Cursor(index as u64), Value::length(index), value));
-            }
-            if index.is_multiple_of(NIL_RUN) {
-                if index == NIL_RUN && cursor == Cursor::START {
-                    table.array().0.set_flag(SKIPPED, true);
-                }
-                index += leading_nils(&values[index..]);
-            }
-        }
-        self.next_beyond_array(table, cursor.0.max(NAMED))
+        let array = table.array();
+        let Some(index) = array.first_value_from(cursor.0 as usize) else {
+            return self.next_beyond_array(table, cursor.0.max(NAMED));
+        };
+        let key = index + 1;
+        Some((Cursor(key as u64), Value::length(key), array.get(index)))
     }
 
     #[inline]

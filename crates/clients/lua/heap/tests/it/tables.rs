@@ -1,6 +1,6 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use scuttle_lua_heap::{Config, Cursor, Heap, StoreError, Value};
+use scuttle_lua_heap::{Collection, Config, Cursor, Heap, StoreError, Value};
 
 use crate::World;
 
@@ -206,7 +206,7 @@ fn an_array_whose_size_would_wrap_around_is_refused() {
     assert_eq!(heap.array_values(table), [Value::TRUE]);
 }
 
-/// The elements that were scanned for a new count or copied, while `round` stored under each of its
+/// The elements that were copied while `round` stored under each of its
 /// keys and removed the last again, in a list of 40,000.
 fn work_for_markers(round: impl Fn(i64, i64) -> Vec<i64>) -> usize {
     let mut heap = World::new().heap;
@@ -217,10 +217,9 @@ fn work_for_markers(round: impl Fn(i64, i64) -> Vec<i64>) -> usize {
         let keys = round(index, table.length() as i64);
         let stores = keys.iter().map(|&key| (key, Value::TRUE));
         for (key, value) in stores.chain([(keys[keys.len() - 1], Value::NIL)]) {
-            let (count, capacity) = (table.array_count(), table.array_capacity());
+            let capacity = table.array_capacity();
             heap.set_int(table, key, value).unwrap();
             assert_eq!(table.get_int(key), value);
-            work += count.saturating_sub(table.array_count());
             work += usize::from(capacity != table.array_capacity()) * capacity;
         }
     }
@@ -233,11 +232,12 @@ fn a_key_that_comes_and_goes_beyond_a_gap_is_not_paid_for_each_time() {
     let works = [
         work_for_markers(|index, _| vec![60_000 + index % 100]),
         work_for_markers(|_, _| vec![65_536]),
+        work_for_markers(|index, length| vec![length + 2 + index % 3000]),
         work_for_markers(|index, _| vec![70_000 + index]),
         work_for_markers(|_, length| vec![length + 1, 60_000]),
         work_for_markers(|_, length| vec![length + 1, length + 5000]),
     ];
-    assert!(works.iter().all(|&work| work < 1_000_000), "{works:?}");
+    assert!(works.iter().all(|&work| work < 100_000), "{works:?}");
 }
 
 #[test]
@@ -277,14 +277,68 @@ fn next_finds_a_key_that_comes_back_among_removed_ones() {
 }
 
 #[test]
-fn a_queue_that_is_tested_with_next_leaves_the_array_part_once_that_is_half_empty() {
-    let mut heap = World::new().heap;
-    let table = heap.new_table();
-    for tail in 1..40_000 {
-        heap.set_int(table, tail, Value::TRUE).unwrap();
-        heap.set_int(table, tail - 5000, Value::NIL).unwrap();
-        let (_, head, _) = heap.next(table, Cursor::START).unwrap();
-        assert_eq!(head.as_integer(), Some((tail - 4999).max(1)));
-        assert!(table.array_capacity() <= 16_384);
+fn a_large_array_part_with_long_gaps_agrees_with_a_set() {
+    for seed in 0..30 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut world = World::new();
+        let subject = world.push_table();
+        let size = [300, 900, 3000][seed as usize % 3];
+        let values = vec![Value::TRUE; size];
+        world
+            .heap
+            .set_list(world.table(subject), 0, &values)
+            .unwrap();
+        let mut model: BTreeSet<i64> = (1..=size as i64).collect();
+        for _ in 0..400 {
+            let (table, heap) = (world.table(subject), &mut world.heap);
+            let length = table.length() as i64;
+            let (inside, run) = (random.i64(1..=length.max(1)), random.i64(..) & 255);
+            let (keys, is_stored) = match random.u32(..9) {
+                0 => (1..inside, false),
+                1 => (inside..inside + run, false),
+                2 => (length - run % 3..length + 1, false),
+                3 => (length + 1..length + run, true),
+                4 | 5 => (length + run..length + run + 1, true),
+                6 => (inside..inside + 1, true),
+                edit => {
+                    if length != 0 {
+                        let shift = if edit == 7 { 1 } else { -1 };
+                        let mut later = model.split_off(&inside);
+                        if edit == 7 {
+                            let index = inside as usize - 1;
+                            heap.array_insert(table, index, Value::TRUE).unwrap();
+                            model.insert(inside);
+                        } else {
+                            heap.array_remove(table, inside as usize - 1);
+                            later.remove(&inside);
+                        }
+                        let moved = |key| if key <= length { key + shift } else { key };
+                        model.extend(later.into_iter().map(moved));
+                    }
+                    (0..0, false)
+                }
+            };
+            for key in keys.filter(|&key| key > 0) {
+                if !is_stored {
+                    heap.set_int(table, key, Value::NIL).unwrap();
+                    model.remove(&key);
+                    continue;
+                }
+                if random.bool() || !heap.try_array_set(table, key, Value::TRUE) {
+                    heap.set_int(table, key, Value::TRUE).unwrap();
+                }
+                model.insert(key);
+            }
+            let length = table.length() as i64;
+            assert!(length == 0 || model.contains(&length), "seed {seed}");
+            assert!(!model.contains(&(length + 1)), "seed {seed}");
+            if random.bool() {
+                let keys = heap.entries(table).map(|it| it.0.as_integer().unwrap());
+                assert_eq!(keys.collect::<BTreeSet<_>>(), model, "seed {seed}");
+            }
+            if random.u32(..20) == 0 {
+                world.collect(Collection::Full);
+            }
+        }
     }
 }

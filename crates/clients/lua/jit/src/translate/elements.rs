@@ -3,7 +3,7 @@
 use super::{NIL, Translator, values::INTEGERS};
 use crate::{fields, runtime};
 use scuttle::frontend::{Cases, Element, Object, Scalar, Step, Value};
-use scuttle_lua_heap::{Kind, Metamethod, Shape, Site};
+use scuttle_lua_heap::{Kind, Metamethod, Shape, Site, layout};
 use scuttle_lua_vm::feedback::{Access, Entry, Types};
 
 /// The capacity of an array part that compiled code starts.
@@ -200,6 +200,7 @@ impl Translator<'_, '_, '_> {
                 true.into()
             };
             self.require_that(self.and(self.is_nil(value), may_shorten), false)?;
+            self.require_block_in_use(array, index)?;
             self.store_element(fields::ELEMENT, self.counted(array, index), value);
             Ok(())
         };
@@ -230,7 +231,7 @@ impl Translator<'_, '_, '_> {
         };
         let by_runtime = || self.help_or_leave(runtime::RAW_SET_INTEGER, (table, key, value));
         let needs_runtime = has(Access::APPEND_GREW | Access::BEYOND_COUNT | Access::HASH_PART)
-            || (stores_nil && self.has_failed_before());
+            || ((stores_nil || has(Access::NIL_INSIDE)) && self.has_failed_before());
         // As in a queue, whose keys have all left the array part.
         let is_hashed = has(Access::HASH_PART) && (stores_nil || !has(Access::ARRAY_HIT));
         let cases = Cases::new()
@@ -241,6 +242,22 @@ impl Translator<'_, '_, '_> {
             .when(is_hashed, by_runtime)
             .rarely(needs_runtime && !is_hashed, by_runtime);
         self.choose(cases)
+    }
+
+    /// Leaves a store to the runtime if the array may have noted that the block of `index`, which is
+    /// below the count, is empty.
+    fn require_block_in_use(&self, array: Object, index: Scalar) -> Step<()> {
+        let element = |index| self.load_element(fields::ELEMENT, self.counted(array, index));
+        let in_hole = || {
+            let is_small = self.below(self.length(array), layout::MIN_SUMMARIZED_CAPACITY as i64);
+            let first = self.and(index, -(layout::ARRAY_BLOCK as i64));
+            self.if_else(
+                is_small,
+                || Ok(()),
+                || self.require_nil(element(first), false),
+            )
+        };
+        self.if_else(self.is_nil(element(index)), in_hole, || Ok(()))
     }
 
     /// Removes and gives the last element, if there is one and no hole is before it.
