@@ -94,7 +94,11 @@ impl Tracer<'_> {
 
     /// [`Tracer::value`] for each.
     pub fn values(&mut self, values: &mut [Value]) {
-        values.iter_mut().for_each(|value| self.value(value));
+        let visited = self.heap.policy.roots_visited + values.len();
+        for value in values.iter_mut().filter(|value| !value.is_nil()) {
+            self.value(value);
+        }
+        self.heap.policy.roots_visited = visited;
     }
 
     /// Keeps alive a value that cannot move: a string, a number, a host object, or one that has

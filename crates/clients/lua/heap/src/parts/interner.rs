@@ -80,15 +80,17 @@ impl Interner {
         let capacity = (2 * self.count)
             .next_power_of_two()
             .max(Interner::MIN_CAPACITY);
-        let mut kept = 0;
-        for position in 0..self.entries.len() {
-            let entry = self.entries[position];
-            self.entries[kept] = entry;
+        // Without a branch, which would be mispredicted for each string.
+        let (mut strings, mut kept) = (vec![0; self.count + 1], 0);
+        for &entry in &self.entries {
+            strings[kept] = entry;
             kept += usize::from(entry != 0);
         }
-        let live = |entry: &u64| is_live(Interner::string(*entry).0);
-        let survivors: Vec<u64> = self.entries[..kept].iter().copied().filter(live).collect();
-        self.count = survivors.len();
-        self.rebuild(capacity, &survivors);
+        strings.truncate(kept);
+        strings.retain(|&entry| is_live(Interner::string(entry).0));
+        if strings.len() != self.count || capacity != self.entries.len() {
+            self.count = strings.len();
+            self.rebuild(capacity, &strings);
+        }
     }
 }

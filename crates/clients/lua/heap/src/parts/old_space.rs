@@ -159,10 +159,9 @@ impl OldSpace {
         self.runs.iter_mut().for_each(Vec::clear);
         for mut chunk in std::mem::take(&mut self.chunks) {
             let start = chunk.start();
-            let marks = chunk.marks();
-            let marked = marks.iter().map(|&mark| u32::from(mark)).sum::<u32>() as usize;
-            self.occupied += marked * LINE_SIZE;
-            for lines in free_runs(marks) {
+            let mut marked = LINES - FIRST_LINE;
+            for lines in free_runs(chunk.marks()) {
+                marked -= lines.len();
                 let run = start + lines.start * LINE_SIZE..start + lines.end * LINE_SIZE;
                 if poisons {
                     // Allocation fills a run from its start, so that is where objects have died.
@@ -172,6 +171,7 @@ impl OldSpace {
                     self.file_run(run);
                 }
             }
+            self.occupied += marked * LINE_SIZE;
             if marked == 0 {
                 &mut self.spare
             } else {
@@ -197,14 +197,8 @@ fn free_runs(marks: &[u8]) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// The first line from `line` on whose mark is not `mark`.
-fn skip(marks: &[u8], mut line: usize, mark: u8) -> usize {
-    while marks.get(line..line + 16) == Some(&[mark; 16]) {
-        line += 16;
-    }
-    line + marks[line..]
-        .iter()
-        .take_while(|&&other| other == mark)
-        .count()
+fn skip(marks: &[u8], line: usize, mark: u8) -> usize {
+    memchr::memchr(mark ^ 1, &marks[line..]).map_or(marks.len(), |offset| line + offset)
 }
 
 /// What stress mode fills freed memory with: no valid shape, and as a value a wild pointer.

@@ -56,7 +56,9 @@ pub(super) enum Start {
 #[derive(Debug, Default)]
 pub(crate) struct Pattern {
     pub anchored: bool,
+    /// As much of the text as has been compiled.
     pub(super) text: Vec<u8>,
+    pub(super) is_whole: bool,
     pub(super) steps: Vec<Step>,
     pub(super) captures: Vec<CaptureKind>,
     pub(super) start: Start,
@@ -69,24 +71,31 @@ impl Pattern {
         text.len() + text.len().min(MAX_STEPS) * size_of::<Step>()
     }
 
-    #[inline]
-    pub(super) fn is_from(&self, text: &[u8], anchored: bool) -> bool {
-        self.text == text && self.anchored == anchored
+    pub(super) fn bytes(&self) -> usize {
+        size_of::<Pattern>() + self.text.len() + size_of_val(&self.steps[..])
     }
 
-    /// Makes this the pattern of `text`, in the memory that it has.
-    pub(super) fn compile(&mut self, text: &[u8], anchored: bool) {
+    #[inline]
+    pub(super) fn is_from(&self, text: &[u8], anchored: bool) -> bool {
+        self.text == text && self.anchored == anchored && self.is_whole
+    }
+
+    /// Makes this the pattern of the items that start in the first `length` bytes of `text`, in the
+    /// memory that it has.
+    pub(super) fn compile(&mut self, text: &[u8], anchored: bool, length: usize) {
         self.anchored = anchored;
-        text.clone_into(&mut self.text);
         self.steps.clear();
         self.captures.clear();
         let mut rest = &text[usize::from(anchored)..];
-        while !rest.is_empty() {
-            if let Err(error) = self.parse_step(&mut rest) {
+        while text.len() - rest.len() < length {
+            if let Err(error) = self.parse_step(&mut rest, text.len()) {
                 self.steps.push(Step::Fail(error));
+                rest = &[];
                 break;
             }
         }
+        text[..text.len() - rest.len()].clone_into(&mut self.text);
+        self.is_whole = rest.is_empty();
         for index in 0..self.steps.len() {
             let (step, later) = self.steps[index..]
                 .split_first_mut()
@@ -108,7 +117,8 @@ impl Pattern {
         };
     }
 
-    fn parse_step(&mut self, text: &mut &[u8]) -> Result<(), PatternError> {
+    /// Takes an item from `text`, which is the end of `total` bytes.
+    fn parse_step(&mut self, text: &mut &[u8], total: usize) -> Result<(), PatternError> {
         if self.steps.len() >= MAX_STEPS {
             return Err(PatternError::TooComplex);
         }
@@ -126,7 +136,7 @@ impl Pattern {
             [b'%', digit @ b'0'..=b'9', rest @ ..] => (self.back_reference(digit - b'0')?, rest),
             _ => {
                 let (set, rest) = parse_class(text)?;
-                *text = self.push_class(set, rest);
+                *text = self.push_class(set, rest, total);
                 return Ok(());
             }
         };
@@ -137,7 +147,7 @@ impl Pattern {
 
     /// Adds a class with the repetition or the literal bytes that `text` starts with, and gives the rest.
     #[inline(always)]
-    fn push_class<'a>(&mut self, set: ByteSet, text: &'a [u8]) -> &'a [u8] {
+    fn push_class<'a>(&mut self, set: ByteSet, text: &'a [u8], total: usize) -> &'a [u8] {
         let (repeat, rest) = match text {
             [b'?', rest @ ..] => (Repeat::Optional, rest),
             [b'*', rest @ ..] => (Repeat::Longest, rest),
@@ -155,7 +165,7 @@ impl Pattern {
         let length = literal_length(rest);
         if length != 0 {
             // No string reaches 4 GiB.
-            let start = (self.text.len() - rest.len()) as u32;
+            let start = (total - rest.len()) as u32;
             let end = start + length as u32;
             self.steps.push(Step::Literal { start, end });
         }
@@ -219,6 +229,7 @@ fn parse_class(text: &[u8]) -> Result<(ByteSet, &[u8]), PatternError> {
 }
 
 /// The set whose `[` comes just before `text`, and what follows its `]`.
+#[inline(always)]
 fn parse_set(text: &[u8]) -> Result<(ByteSet, &[u8]), PatternError> {
     let (negated, text) = text
         .strip_prefix(b"^")

@@ -7,13 +7,12 @@ mod set;
 
 use std::rc::Rc;
 
-use scuttle_lua_heap::Loan;
 use scuttle_lua_vm::{LuaResult, Vm};
 
 use crate::state::State;
 
-use cache::MAX_CACHED_LENGTH;
 pub(crate) use cache::PatternCache;
+use cache::{MAX_SHORT_LENGTH, Search};
 pub(crate) use compile::Pattern;
 pub(crate) use matcher::{Capture, Matcher};
 
@@ -61,23 +60,37 @@ pub(crate) enum Caret {
     Literal,
 }
 
-/// What `text` compiles to.
+/// What `text` compiles to, or `None` if that has shown that it matches nothing in `subject` from the
+/// offset `from` on.
 #[inline]
-pub(crate) fn compiled(vm: &mut Vm, text: &[u8], caret: Caret) -> LuaResult<Rc<Pattern>> {
+pub(crate) fn compiled(
+    vm: &mut Vm,
+    text: &[u8],
+    caret: Caret,
+    subject: &[u8],
+    from: usize,
+) -> LuaResult<Option<Rc<Pattern>>> {
     let anchored = caret == Caret::Anchor && text.starts_with(b"^");
-    if text.len() > MAX_CACHED_LENGTH {
-        return compile_long(vm, text, anchored);
+    if let Some(pattern) = State::of(vm).patterns.get(text, anchored) {
+        return Ok(Some(pattern));
     }
-    Ok(State::of(vm).patterns.get(text, anchored))
+    let search = Search {
+        text,
+        anchored,
+        subject,
+        from,
+    };
+    compile(vm, search)
 }
 
-#[cold]
-fn compile_long(vm: &mut Vm, text: &[u8], anchored: bool) -> LuaResult<Rc<Pattern>> {
-    let mut loan = Loan::default();
-    let granted = vm.heap.resize_loan(&mut loan, Pattern::max_bytes(text));
-    vm.allocated(granted)?;
+#[inline(never)]
+fn compile(vm: &mut Vm, search: Search) -> LuaResult<Option<Rc<Pattern>>> {
+    if search.text.len() <= MAX_SHORT_LENGTH {
+        return Ok(State::of(vm).patterns.compile(search));
+    }
     let mut pattern = Pattern::default();
-    pattern.compile(text, anchored);
-    pattern.loan = loan;
-    Ok(Rc::new(pattern))
+    let bytes = Pattern::max_bytes(search.text);
+    let granted = vm.heap.resize_loan(&mut pattern.loan, bytes);
+    vm.allocated(granted)?;
+    Ok(State::of(vm).patterns.compile_in(pattern, search))
 }

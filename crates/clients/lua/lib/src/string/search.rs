@@ -68,7 +68,9 @@ pub(super) fn find(vm: &mut Vm, args: Args) -> LuaResult<usize> {
             None => vm.ret(Value::NIL),
         };
     }
-    let pattern = pattern::compiled(vm, pattern, Caret::Anchor)?;
+    let Some(pattern) = pattern::compiled(vm, pattern, Caret::Anchor, subject, from)? else {
+        return vm.ret(Value::NIL);
+    };
     let mut matcher = Matcher::new(&pattern, subject);
     let Some(found) = checked(vm, matcher.find(from, None))? else {
         return vm.ret(Value::NIL);
@@ -91,7 +93,9 @@ fn find_plain(subject: &[u8], text: &[u8]) -> Option<usize> {
 pub(super) fn first_match(vm: &mut Vm, args: Args) -> LuaResult<usize> {
     let (subject, pattern, from) = search_args(vm, args)?;
     let (subject, pattern) = (subject.as_bytes(), pattern.as_bytes());
-    let pattern = pattern::compiled(vm, pattern, Caret::Anchor)?;
+    let Some(pattern) = pattern::compiled(vm, pattern, Caret::Anchor, subject, from)? else {
+        return vm.ret(Value::NIL);
+    };
     let mut matcher = Matcher::new(&pattern, subject);
     let Some(found) = checked(vm, matcher.find(from, None))? else {
         return vm.ret(Value::NIL);
@@ -118,13 +122,12 @@ fn next_match(vm: &mut Vm, args: Args) -> LuaResult<usize> {
             .as_small_integer()
             .map(|it| it as usize)
     });
-    let pattern = pattern::compiled(vm, pattern, Caret::Literal)?;
+    let from = previous_end.or(from).unwrap_or(0);
+    let Some(pattern) = pattern::compiled(vm, pattern, Caret::Literal, subject, from)? else {
+        return Ok(0);
+    };
     let mut matcher = Matcher::new(&pattern, subject);
-    let Some(found) = checked(
-        vm,
-        matcher.find(previous_end.or(from).unwrap_or(0), previous_end),
-    )?
-    else {
+    let Some(found) = checked(vm, matcher.find(from, previous_end))? else {
         return Ok(0);
     };
     vm.set_upvalue(args, 3, Value::length(found.end));
@@ -139,7 +142,11 @@ pub(super) fn substitute(vm: &mut Vm, args: Args) -> LuaResult<usize> {
         Type::Function | Type::Table => None,
         _ => return Err(vm.type_error(args, 2, "string/function/table")),
     };
-    let pattern = pattern::compiled(vm, pattern, Caret::Anchor)?;
+    let Some(pattern) = pattern::compiled(vm, pattern, Caret::Anchor, subject, 0)? else {
+        vm.push(vm.arg(args, 0));
+        vm.push_integer(0);
+        return Ok(2);
+    };
     let most = if pattern.anchored { most.min(1) } else { most };
     let mut matcher = Matcher::new(&pattern, subject);
     let (mut result, mut count, mut previous_end) = (Buffer::default(), 0, None);
