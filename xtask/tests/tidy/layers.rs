@@ -23,6 +23,7 @@ pub enum Role {
     Checker,
     Lua,
     LuaCompiler,
+    Lox,
     CommandLine,
     Tests,
 }
@@ -46,6 +47,7 @@ impl Role {
             "-check" => Checker,
             "-cli" => CommandLine,
             "-tests" => Tests,
+            "-lox" => Lox,
             "-lua-jit" => LuaCompiler,
             rest if rest.starts_with("-lua-") => Lua,
             _ => Pass,
@@ -54,7 +56,7 @@ impl Role {
 
     fn may_use(self) -> &'static [Self] {
         match self {
-            Traits | Tests => &[],
+            Traits | Lox | Tests => &[],
             Dominance | Deopt => &[Traits],
             StandalonePass => &[Traits, Dominance],
             Ir => &[Traits, Dominance, Deopt],
@@ -101,6 +103,7 @@ impl Role {
             Runtime | Backend | Pipeline | Frontend => ("jit", "scuttle-"),
             Adapter | Reports | Checker => ("tools", "scuttle-"),
             Lua | LuaCompiler => ("clients/lua", "scuttle-lua-"),
+            Lox => ("clients", "scuttle-"),
         }
     }
 

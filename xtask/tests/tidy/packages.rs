@@ -1,6 +1,6 @@
 //! Each published crate has what it needs outside the repository.
 
-use crate::{Crate, assert_none, crates, local_links, root};
+use crate::{Crate, Role, assert_none, crates, local_links, root};
 use cargo_metadata::{DependencyKind, semver::VersionReq};
 use std::{fs, path::Path};
 
@@ -44,8 +44,8 @@ fn is_keyword(word: &str) -> bool {
 }
 
 #[test]
-fn all_but_the_lua_client_and_the_command_are_published() {
-    let is_wrong = |it: &Crate| is_published(it) == it.role.knows_lua();
+fn all_but_the_clients_and_the_command_are_published() {
+    let is_wrong = |it: &Crate| is_published(it) == (it.role.knows_lua() || it.role == Role::Lox);
     assert_none(crates().into_iter().filter(is_wrong).map(|it| it.name));
 }
 
