@@ -137,6 +137,12 @@ impl Vm {
         self.stack.pop().expect("the op has its operands")
     }
 
+    /// Drops the top value where it is, which is quicker than moving it out first.
+    #[inline]
+    fn discard(&mut self) {
+        self.stack.truncate(self.stack.len() - 1);
+    }
+
     fn top(&mut self) -> &mut Value {
         self.stack.last_mut().expect("the op has its operands")
     }

@@ -60,7 +60,7 @@ impl Vm {
             Op::Nil => self.stack.push(Value::Nil),
             Op::Bool(value) => self.stack.push(Value::Bool(value)),
             Op::Constant(index) => self.stack.push(function.constants[index as usize].clone()),
-            Op::Pop => drop(self.pop()),
+            Op::Pop => self.discard(),
 
             Op::GetLocal(slot) => self.stack.push(self.stack[base + slot as usize].clone()),
             Op::SetLocal(slot) => self.stack[base + slot as usize] = self.top().clone(),
@@ -110,9 +110,10 @@ impl Vm {
             Op::Greater => self.numeric(|a, b| Value::Bool(a > b))?,
             Op::GreaterEqual => self.numeric(|a, b| Value::Bool(a >= b))?,
             Op::Equal | Op::NotEqual => {
-                let right = self.pop();
-                let left = self.top();
-                *left = Value::Bool((*left == right) == (op == Op::Equal));
+                let left = self.stack.len() - 2;
+                let is_equal = self.stack[left] == self.stack[left + 1];
+                self.stack[left] = Value::Bool(is_equal == (op == Op::Equal));
+                self.discard();
             }
             Op::Negate => match self.top() {
                 Value::Number(number) => *number = -*number,
@@ -123,13 +124,14 @@ impl Vm {
 
             Op::Jump(target) | Op::Loop(target) => *position = target as usize,
             Op::JumpIfFalse(target) => {
-                if !self.pop().is_truthy() {
+                if !self.top().is_truthy() {
                     *position = target as usize;
                 }
+                self.discard();
             }
             Op::And(target) if !self.top().is_truthy() => *position = target as usize,
             Op::Or(target) if self.top().is_truthy() => *position = target as usize,
-            Op::And(_) | Op::Or(_) => drop(self.pop()),
+            Op::And(_) | Op::Or(_) => self.discard(),
 
             Op::Call { arguments } => {
                 self.call(arguments)?;
@@ -171,8 +173,9 @@ impl Vm {
         let [.., Value::Number(a), Value::Number(b)] = self.stack[..] else {
             return Err(fault("Operands must be numbers."));
         };
-        self.pop();
-        *self.top() = result(a, b);
+        let left = self.stack.len() - 2;
+        self.stack[left] = result(a, b);
+        self.discard();
         Ok(())
     }
 
