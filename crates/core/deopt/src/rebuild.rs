@@ -149,7 +149,7 @@ impl<V: Copy> Rebuilder<V> {
         self.roots.clear();
         self.contents.clear();
         self.deferred.clear();
-        translation.compute(machine, &mut self.computed)?;
+        translation.compute(machine, translation.computations.len(), &mut self.computed)?;
         let mut read = |source: Source, boxes: bool| {
             let reading = translation.read_with(source, machine, &self.computed)?;
             let mut defer = |deferred| {

@@ -7,6 +7,8 @@ use crate::{
 use alloc::{collections::BinaryHeap, vec::Vec};
 use core::ops::Range;
 
+const MOST_USUAL_OPERANDS: usize = 3;
+
 /// Where everything at one exit comes from. [`Table::decode`](crate::Table::decode) makes it.
 #[derive(Clone, Debug, Default)]
 pub struct Translation {
@@ -113,6 +115,16 @@ impl Translation {
         self.frames_over(&self.slots)
     }
 
+    /// The frame with `index` others further out.
+    #[inline]
+    pub fn frame(&self, index: usize) -> Option<Frame<'_, Source>> {
+        let frame = self.frames.get(index)?;
+        Some(Frame {
+            header: frame.header,
+            slots: &self.slots[frame.slots.clone()],
+        })
+    }
+
     /// The frames, with their slots taken from a list that is parallel to `self.slots`.
     pub(crate) fn frames_over<'a, S>(
         &'a self,
@@ -175,11 +187,15 @@ impl Translation {
     /// assert_eq!(reading, Reading::Value(Raw::new(Repr::I64, 42)));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[inline]
     pub fn read(&self, source: Source, machine: &impl Machine) -> Result<Reading, DecodeError> {
-        let mut computed = Vec::new();
-        if matches!(source, Source::Computed(..)) {
-            self.compute(machine, &mut computed)?;
-        }
+        let Source::Computed(_, id) = source else {
+            return self.read_with(source, machine, &[]);
+        };
+        // Operands come first, so the later computations are not needed.
+        let needed = self.computations.partition_point(|it| it.id <= id);
+        let mut computed = Vec::with_capacity(needed + MOST_USUAL_OPERANDS);
+        self.compute(machine, needed, &mut computed)?;
         self.read_with(source, machine, &computed)
     }
 
@@ -201,14 +217,15 @@ impl Translation {
         self.fields.clear();
     }
 
-    /// Fills `computed` with the result of each computation.
+    /// Fills `computed` with the result of each of the first `count` computations.
     pub(crate) fn compute(
         &self,
         machine: &impl Machine,
+        count: usize,
         computed: &mut Vec<Raw>,
     ) -> Result<(), DecodeError> {
         computed.clear();
-        for computation in self.computations() {
+        for computation in self.computations().take(count) {
             // The operands sit above the results for as long as they are needed.
             let done = computed.len();
             for &arg in computation.args {

@@ -18,8 +18,8 @@ pub use error::Error;
 #[cfg(feature = "native")]
 pub use native::{
     Assumption, Attempt, Compiler, CompilerThread, Deoptimizer, ExitKind, FrameHeap, FrameMarking,
-    InstallError, Installed, LiveFrame, OpenSlots, Policy, Progress, Runtime, SlotAt, Statistics,
-    Stopwatch, Ticket, Unit, Work,
+    InstallError, Installed, LiveFrame, OpenSlots, Policy, Progress, Runtime, SlotAt, StackCopy,
+    Statistics, Stopwatch, Ticket, Unit, Work,
 };
 pub use optimizer::{Optimizer, Prepared};
 pub use options::{Options, Verify};

@@ -17,6 +17,7 @@ pub use life::{
     OpenSlots, Policy, Runtime, SlotAt, Statistics, Unit,
 };
 pub use sampler::{ClientFrame, ClientStack, Sample, SampledFrame, SampledMemory, Sampler};
+pub use stack::copy::StackCopy;
 pub use stack::entry::Entry;
 pub use stack::exit::TakenExit;
 pub use stack::open::OpenFrame;

@@ -90,3 +90,57 @@ fn abandoned_generators_bring_no_more_collections_when_compiled() {
     assert!(compiled.count("coroutine_stacks") < 200);
     assert!(compiled.count("full_collections") < interpreted.count("full_collections") * 3 / 2);
 }
+
+#[test]
+fn killing_closing_and_inspecting_coroutines_decodes_each_call_once() {
+    let source = "
+        local function descend(depth, last)
+          if depth == 0 then last('stop') return 0 end
+          return 1 + descend(depth - 1, last)
+        end
+        local sum = 0
+        for i = 1, 20000 do
+          local co = coroutine.create(descend)
+          coroutine.resume(co, 10, i % 2 == 0 and error or coroutine.yield)
+          sum = sum + select(2, debug.getlocal(co, 8, 1))
+          coroutine.close(co)
+        end
+        print(sum)";
+    let [_, compiled] = runs(source, "140000\n");
+    assert!((1..100).contains(&compiled.count("decoded_calls")));
+}
+
+#[test]
+fn a_dead_coroutine_builds_no_removed_object_until_it_is_asked() {
+    let source = "
+        local function task(n)
+          local point = { x = n }
+          if n % 2 == 0 then error('stop') end
+          return point.x
+        end
+        local failures = 0
+        for i = 1, 50000 do
+          if not coroutine.resume(coroutine.create(task), i) then failures = failures + 1 end
+        end
+        print(failures)";
+    let [_, compiled] = runs(source, "25000\n");
+    assert!(compiled.count("compilations") > 0);
+    assert!(compiled.count("rematerialized_objects") < 100);
+}
+
+#[test]
+fn a_coroutine_that_runs_out_of_memory_in_compiled_code_keeps_its_frames() {
+    let program = "
+        local co = coroutine.create(function()
+          local count = 0
+          for i = 1, 1000000 do
+            count = count + 1
+            local text = ('x'):rep(i // 200000 * 100000000 + 1)
+          end
+        end)
+        print(coroutine.resume(co))
+        print(debug.getinfo(co, 0, 'n').name, debug.getinfo(co, 1, 'l').currentline)
+        print(debug.getlocal(co, 1, 1))";
+    crate::run(&["--foreground", "--max-heap", "16M", "-e", program])
+        .prints("false\tnot enough memory\nrep\t6\ncount\t200000\n");
+}

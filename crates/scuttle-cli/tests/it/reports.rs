@@ -204,6 +204,33 @@ collectgarbage()";
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_profile_has_no_false_callers_around_exits_and_switches() {
+    let program = "\
+local function task() while true do coroutine.yield() end end
+local resume, start = coroutine.wrap(task), os.clock()
+repeat for i = 1, 1000 do resume() end until os.clock() > start + 0.3
+local cases = {}
+for i = 1, 150 do cases[i] = ('elseif op == %d then a = (a * %d + 1) %% 1009'):format(i, i) end
+local text = 'local code, a = ..., 1 for _, op in ipairs(code) do if op == 0 then '
+repeat
+  local run = load(text .. table.concat(cases, ' ') .. ' end end')
+  for k = 1, 150 do
+    local code = {}
+    for i = 1, 200 do code[i] = i % k + 1 end
+    for _ = 1, 20 do run(code) end
+  end
+until os.clock() > start + 0.7";
+    let profile = written_by("--profile", &["-e", program]);
+    assert_has(&profile, &["task ((command line):1)"]);
+    for line in profile.lines() {
+        assert!(!line.starts_with("the loop"), "{line}");
+        let is_of_task = line.contains("task (") || line.contains("coroutine.yield");
+        assert!(!(is_of_task && line.contains("the main chunk")), "{line}");
+    }
+}
+
+#[test]
 #[cfg(unix)]
 fn the_perf_map_names_each_piece_of_code() {
     let child = lua(&["--perf-map", "--foreground", "-e", PROGRAM])

@@ -94,7 +94,7 @@ impl Extras {
 }
 
 /// A compiled frame that waits in a call.
-struct Waiting {
+pub struct Waiting {
     runtime: Runtime<Record<Lua>>,
     code: Code<Lua>,
     frame: backend::Frame,
@@ -116,32 +116,16 @@ pub fn positions(
     })
 }
 
-/// Visits the Lua frames that `frame` stands for, innermost first.
-pub fn visit(
-    runtime: &Runtime<Record<Lua>>,
-    frame: backend::Frame,
-    visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
-) -> ControlFlow<()> {
-    let Some(code) = runtime.installed(frame.code()) else {
-        return ControlFlow::Continue(());
-    };
-    let native = Rc::new(Waiting {
-        runtime: runtime.clone(),
-        code,
-        frame,
-        live: OnceCell::new(),
-    });
-    let payload = native.code.payload();
-    let depths = (0..native.frame.positions().count()).rev();
-    for (position, depth) in positions(&native.code, &native.frame).zip(depths) {
-        visit(CompiledFrame {
-            position,
-            is_loop: depth == 0 && payload.entry() != Entry::Call,
-            native: native.clone(),
-            depth,
-        })?;
-    }
-    ControlFlow::Continue(())
+/// Whether any Lua frame that `frame` stands for is in the scope of a variable to close.
+pub fn may_have_to_close(code: &Code<Lua>, frame: &backend::Frame) -> bool {
+    let mut positions = positions(code, frame).flatten();
+    positions.any(|(prototype, pc)| prototype.function().registers_to_close(pc).next().is_some())
+}
+
+/// Whether `frame` has objects that have not been built.
+pub fn has_removed_objects(frame: &backend::Frame) -> bool {
+    let translation = frame.shared_translation();
+    translation.is_some_and(|it| it.objects().len() > 0)
 }
 
 /// Builds the removed objects of `frame`, which then exits, and tells whether it could.
@@ -155,6 +139,52 @@ pub fn open(runtime: &Runtime<Record<Lua>>, frame: backend::Frame, heap: &mut He
 }
 
 impl Waiting {
+    pub fn new(runtime: &Runtime<Record<Lua>>, frame: backend::Frame, code: Code<Lua>) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            code,
+            frame,
+            live: OnceCell::new(),
+        }
+    }
+
+    /// Visits the Lua frames that it stands for, innermost first, but for up to `skipped`, which are
+    /// taken off that number.
+    pub fn visit(
+        self,
+        skipped: &mut usize,
+        visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let native = Rc::new(self);
+        let count = native.frame.positions().count();
+        let passed = count.min(*skipped);
+        *skipped -= passed;
+        let mut depth = count - passed;
+        for position in positions(&native.code, &native.frame).skip(passed) {
+            depth -= 1;
+            visit(CompiledFrame {
+                position,
+                is_loop: depth == 0 && native.code.payload().entry() != Entry::Call,
+                native: native.clone(),
+                depth,
+            })?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Adds the values of the variables that its Lua frames have yet to close, innermost first.
+    pub fn add_variables_to_close(&self, heap: &mut Heap, values: &mut Vec<Value>) {
+        for depth in (0..self.live().frames().len()).rev() {
+            let first_register = self.layout(depth).0.end();
+            for reg in self.marked_registers(depth).into_iter().rev() {
+                let value = self.slot(heap, depth, first_register + reg.index()).into();
+                if CallSlot(self.peek(depth, CALL_SLOT)).is_pending(reg, value) {
+                    values.push(value);
+                }
+            }
+        }
+    }
+
     fn live(&self) -> &LiveFrame<Record<Lua>> {
         self.live.get_or_init(|| {
             let live = self.runtime.inspect(self.frame.clone());
@@ -187,7 +217,7 @@ impl Waiting {
 
     /// The frame's extra arguments, and the number of its slots.
     fn layout(&self, depth: usize) -> (Extras, usize) {
-        let (header, slots) = self.live().frames().nth(depth).expect("the frame is there");
+        let (header, slots) = self.live().frame(depth).expect("the frame is there");
         let constants = self.code.payload().constants();
         let prototype = constants.function(FunctionId(header.function));
         let extras = |prototype| Extras::of(prototype, || self.peek(depth, EXTRAS_SLOT));
@@ -212,7 +242,7 @@ impl Waiting {
 
     /// The registers that the frame answers for closing, lowest first.
     fn marked_registers(&self, depth: usize) -> Vec<Reg> {
-        let (header, _) = self.live().frames().nth(depth).expect("the frame is there");
+        let (header, _) = self.live().frame(depth).expect("the frame is there");
         let payload = self.code.payload();
         let point = Point {
             pc: header.position as usize,
@@ -249,17 +279,6 @@ impl NativeFrame for Waiting {
             Some(slot) => self.slot(heap, depth, slot),
             None => self.packed(depth, variable).map(|(.., value)| value),
         }
-    }
-
-    fn variables_to_close(&self, heap: &mut Heap, depth: usize) -> Vec<Value> {
-        let mut values = Vec::new();
-        for reg in self.marked_registers(depth) {
-            let value = self.get(heap, depth, Variable::Register(reg)).into();
-            if CallSlot(self.peek(depth, CALL_SLOT)).is_pending(reg, value) {
-                values.push(value);
-            }
-        }
-        values
     }
 
     fn set(&self, heap: &mut Heap, depth: usize, variable: Variable, value: Value) {

@@ -2,23 +2,40 @@
 
 use crate::{
     Jit,
-    client::{fact, site_fact, trace_descriptions},
+    client::{Lua, fact, site_fact, trace_descriptions},
     closing::{Point, hand_over},
-    frames::{self, CallSlot},
+    frames::{self, CallSlot, Waiting},
     language::Compilation,
     objects,
     stubs::LOOP_EXITED,
     weak,
 };
-use scuttle::{backend, frontend::Entry};
+use scuttle::{
+    StackCopy, backend,
+    frontend::{Code, Entry, Record},
+};
 use scuttle_lua_heap::{Closure, Collection, Event, Heap, Liveness, Tracer, Value};
 use scuttle_lua_vm::{
-    CallWord, CompiledFrame, Compiler, NativeStack, Outcome, Prototype, REGISTER_ARGS, Resume, Vm,
+    CallWord, CompiledFrame, Compiler, NativeStack, Outcome, Prototype, REGISTER_ARGS, Resume,
+    SavedStack, Vm,
 };
 use std::{ops::ControlFlow, ptr};
 
 fn native_stack(stack: NativeStack) -> backend::NativeStack {
     backend::NativeStack::from_words([stack.0, stack.1])
+}
+
+struct Saved(StackCopy<Record<Lua>>);
+
+impl SavedStack for Saved {
+    fn stack(&self) -> NativeStack {
+        let [first, second] = self.0.stack().words();
+        NativeStack(first, second)
+    }
+
+    fn footprint(&self) -> usize {
+        self.0.size_in_bytes()
+    }
 }
 
 impl Jit {
@@ -28,24 +45,21 @@ impl Jit {
         given.or_else(running).unwrap_or_default()
     }
 
+    /// See [`Runtime::frames`](scuttle::Runtime::frames).
+    ///
     /// # Safety
     /// The stack's compiled code is in calls that may collect.
     unsafe fn frames_of(
         &self,
         stack: Option<&NativeStack>,
         activation: usize,
-    ) -> impl Iterator<Item = backend::Frame> {
+        skipped: &mut usize,
+    ) -> impl Iterator<Item = (backend::Frame, Code<Lua>)> + use<'_> {
+        let runtime = self.tiers.runtime();
         // SAFETY: the caller's promise.
-        let mut activations = unsafe {
-            self.tiers
-                .runtime()
-                .space()
-                .activations(self.stack_of(stack))
-        };
-        activations
-            .nth(activation)
-            .into_iter()
-            .flat_map(|it| it.frames())
+        let mut activations = unsafe { runtime.space().activations(self.stack_of(stack)) };
+        let mut frames = (activations.nth(activation)).map(|it| runtime.frames(it, skipped));
+        std::iter::from_fn(move || frames.as_mut()?.next())
     }
 
     /// Starts or ends a compilation, if that is due. It must run on a large stack.
@@ -165,11 +179,14 @@ unsafe impl Compiler for Jit {
         &self,
         stack: Option<&NativeStack>,
         activation: usize,
+        skipped: &mut usize,
         visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         // SAFETY: the machine only walks stacks whose compiled code is in a call that may collect.
-        let mut frames = unsafe { self.frames_of(stack, activation) };
-        frames.try_for_each(|frame| frames::visit(self.tiers.runtime(), frame, visit))
+        let mut frames = unsafe { self.frames_of(stack, activation, skipped) };
+        let runtime = self.tiers.runtime();
+        frames
+            .try_for_each(|(frame, code)| Waiting::new(runtime, frame, code).visit(skipped, visit))
     }
 
     unsafe fn positions(
@@ -178,12 +195,44 @@ unsafe impl Compiler for Jit {
         visit: &mut dyn FnMut(Option<(Prototype, usize)>) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         // SAFETY: as for `frames`.
-        for frame in unsafe { self.frames_of(None, activation) } {
-            if let Some(code) = self.tiers.runtime().installed(frame.code()) {
-                frames::positions(&code, &frame).try_for_each(&mut *visit)?;
-            }
+        for (frame, code) in unsafe { self.frames_of(None, activation, &mut 0) } {
+            frames::positions(&code, &frame).try_for_each(&mut *visit)?;
         }
         ControlFlow::Continue(())
+    }
+
+    unsafe fn save_stack(&self, heap: &mut Heap) -> Option<Box<dyn SavedStack>> {
+        let (runtime, stack) = (self.tiers.runtime(), self.stack_of(None));
+        // Only a variable to close outlives the frames, and it must share its objects with the copy.
+        // SAFETY: as for `frames`.
+        for frame in unsafe { runtime.stacks().frames(stack) } {
+            if frames::has_removed_objects(&frame)
+                && let Some(code) = runtime.installed(frame.code())
+                && frames::may_have_to_close(&code, &frame)
+            {
+                frames::open(runtime, frame, heap);
+            }
+        }
+        // SAFETY: as for `frames`.
+        Some(Box::new(Saved(unsafe { runtime.copy_stack(stack) })))
+    }
+
+    unsafe fn variables_to_close(
+        &self,
+        heap: &mut Heap,
+        stack: Option<&NativeStack>,
+        activation: usize,
+    ) -> Vec<Value> {
+        let mut values = Vec::new();
+        // SAFETY: as for `frames`.
+        for (frame, code) in unsafe { self.frames_of(stack, activation, &mut 0) } {
+            if frames::may_have_to_close(&code, &frame) {
+                let waiting = Waiting::new(self.tiers.runtime(), frame, code);
+                waiting.add_variables_to_close(heap, &mut values);
+            }
+        }
+        values.reverse();
+        values
     }
 
     unsafe fn leave_frames(&self, stack: Option<&NativeStack>) {

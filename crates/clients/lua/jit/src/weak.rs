@@ -14,7 +14,7 @@ use scuttle_lua_heap::{Shape, Tracer, Value, layout};
 /// Whether a table that is removed in `frame` may have weak values.
 pub fn hides_weak_table(frame: &Frame, tracer: &Tracer<'_>) -> bool {
     let is_possible = tracer.is_observable() && frame.opened().is_none();
-    let Some(translation) = is_possible.then(|| frame.translation()).flatten() else {
+    let Some(translation) = is_possible.then(|| frame.shared_translation()).flatten() else {
         return false;
     };
     let shape_of = |id| {

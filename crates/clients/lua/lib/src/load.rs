@@ -49,7 +49,9 @@ fn read_source(vm: &mut Vm, path: Option<&[u8]>) -> Result<Buffer, Value> {
     stream
         .start_reading()
         .map_err(|error| complain(vm, "read", error))?;
-    let text = read_up_to(vm, &stream, MAX_SOURCE_BYTES + 1).map_err(|_| vm.take_error())?;
+    let text = vm.protect(Value::NIL, |vm| {
+        read_up_to(vm, &stream, MAX_SOURCE_BYTES + 1)
+    })?;
     stream
         .status()
         .map_err(|error| complain(vm, "read", error))?;

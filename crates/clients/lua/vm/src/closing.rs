@@ -3,8 +3,6 @@
 //! An interpreted frame lists its own in its thread. A compiled frame only keeps them in its registers,
 //! until it closes them, exits, or is given up with its coroutine.
 
-use std::ops::ControlFlow;
-
 use scuttle_lua_heap::{Metamethod, Value};
 
 use crate::thread::FrameKind;
@@ -59,19 +57,13 @@ impl Vm {
             .filter(|it| it.kind == FrameKind::Compiled);
         let markers: Vec<_> = markers.skip(closed).map(|it| it.origin()).collect();
         for (activation, &position) in markers.iter().rev().enumerate() {
-            let compiler = self.compiler().expect("only a compiler makes markers");
-            let mut frames = Vec::new();
-            // SAFETY: the marker is an activation on that stack, and no Lua code runs here.
-            _ = unsafe {
-                compiler.frames(self.native_stack_of(coroutine), activation, &mut |frame| {
-                    frames.push(frame);
-                    ControlFlow::Continue(())
-                })
-            };
-            for frame in frames.iter().rev() {
-                let values = frame.native.variables_to_close(&mut self.heap, frame.depth);
-                variables.extend(values.into_iter().map(|value| (position, value)));
-            }
+            let stack = self.native_stack_of(coroutine).copied();
+            let compiler = self.compiler.as_deref();
+            let compiler = compiler.expect("only a compiler makes markers");
+            // SAFETY: the marker is an activation on that stack.
+            let values =
+                unsafe { compiler.variables_to_close(&mut self.heap, stack.as_ref(), activation) };
+            variables.extend(values.into_iter().map(|value| (position, value)));
         }
         variables.sort_by_key(|&(position, _)| position);
         variables.into_iter().map(|(_, value)| value).collect()

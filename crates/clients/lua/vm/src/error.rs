@@ -87,6 +87,9 @@ impl Vm {
     #[cold]
     pub fn out_of_memory(&mut self) -> Raised {
         self.set_error(self.out_of_memory_message);
+        if self.thread.activations > 0 && self.error_kills_coroutine() {
+            self.save_frames();
+        }
         Raised(())
     }
 
@@ -110,8 +113,8 @@ impl Vm {
     /// Raises "bad argument" for the running native function's argument at `index`, counted from 0.
     #[cold]
     pub fn arg_error(&mut self, index: usize, message: impl Display) -> Raised {
-        let (kind, name) = self.function_name(None, 0).unwrap_or_else(|| {
-            let function = self.frame_function(None, 0);
+        let (kind, name) = self.running_name().unwrap_or_else(|| {
+            let function = self.running_function();
             (
                 "",
                 function

@@ -88,6 +88,15 @@ pub struct CompiledFrame {
     pub depth: usize,
 }
 
+/// A copy of the compiled frames of a coroutine, which are freed with it.
+pub trait SavedStack {
+    /// It can be traced and walked as that of a suspended coroutine.
+    fn stack(&self) -> NativeStack;
+
+    /// The bytes that it takes.
+    fn footprint(&self) -> usize;
+}
+
 /// Something that a Lua frame holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variable {
@@ -109,10 +118,6 @@ pub trait NativeFrame {
 
     /// A variable's value, if the frame has it. Objects that were optimized away are made, once.
     fn get(&self, heap: &mut Heap, depth: usize, variable: Variable) -> Option<Value>;
-
-    /// The values of the variables that the frame has yet to close, outermost first. Those of an
-    /// interpreted frame whose loop it runs are left out.
-    fn variables_to_close(&self, heap: &mut Heap, depth: usize) -> Vec<Value>;
 
     /// Makes the frame go on in the interpreter, and changes the variable if the frame has it.
     fn set(&self, heap: &mut Heap, depth: usize, variable: Variable, value: Value);
@@ -171,11 +176,13 @@ pub unsafe trait Compiler {
 
     /// Visits the frames of one activation, innermost first. Activations are counted from the
     /// innermost, 0. `stack` is none for the running coroutine. Frames that have been rebuilt in the
-    /// interpreter are left out. None is used after its call has returned.
+    /// interpreter are left out. None is used after its call has returned. Up to `skipped` frames
+    /// are passed over first, and taken off that number.
     unsafe fn frames(
         &self,
         stack: Option<&NativeStack>,
         activation: usize,
+        skipped: &mut usize,
         visit: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
     ) -> ControlFlow<()>;
 
@@ -186,6 +193,23 @@ pub unsafe trait Compiler {
         activation: usize,
         visit: &mut dyn FnMut(Option<(Prototype, usize)>) -> ControlFlow<()>,
     ) -> ControlFlow<()>;
+
+    /// Copies the compiled frames of the running coroutine, which an error that nothing catches is
+    /// about to unwind; nothing if it keeps none. It does not collect.
+    unsafe fn save_stack(&self, _heap: &mut Heap) -> Option<Box<dyn SavedStack>> {
+        None
+    }
+
+    /// The values of the variables that the frames of one activation have yet to close, outermost
+    /// first. Those of an interpreted frame whose loop it runs are left out. It does not collect.
+    unsafe fn variables_to_close(
+        &self,
+        _heap: &mut Heap,
+        _stack: Option<&NativeStack>,
+        _activation: usize,
+    ) -> Vec<Value> {
+        Vec::new()
+    }
 
     /// Makes each compiled frame of one coroutine go on in the interpreter when its call returns.
     unsafe fn leave_frames(&self, stack: Option<&NativeStack>);

@@ -13,16 +13,32 @@ use crate::{Coroutine, Prototype, Variable, Vm, excerpt};
 const TRACEBACK_ENDS: (usize, usize) = (10, 11);
 
 /// One level of a call stack, counted from the innermost, 0. A coroutine of `None` is the running one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FrameInfo {
     /// For a Lua function, its prototype and the op that it is in.
     pub position: Option<(Prototype, usize)>,
-    /// Whether a tail call made it.
+    /// Its function, if that was asked for or is native.
+    pub function: Option<Value>,
+    /// If it was asked for, what its caller calls the function: the kind of name ("global", "method"
+    /// and so on) and the name.
+    pub name: Option<(&'static str, Vec<u8>)>,
+    /// Whether a tail call made it, if that was asked for.
     pub is_tail_call: bool,
     /// During its hook for a call or a return, the number as a local of the first value that it
     /// takes or gives, and how many those are.
     pub transfer: (usize, usize),
+}
+
+/// Which of the parts of a [`FrameInfo`] that take some work are wanted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FrameQuery {
+    /// Its function. A closure that compiled code has left out is then made.
+    pub function: bool,
+    /// Its name.
+    pub name: bool,
+    /// Whether a tail call made it.
+    pub is_tail_call: bool,
 }
 
 impl FrameInfo {
@@ -69,37 +85,42 @@ pub(crate) fn callee_name(prototype: Prototype, pc: usize) -> Option<(&'static s
 
 impl Vm {
     /// The frame at a level.
-    pub fn frame_info(&self, coroutine: Option<Coroutine>, level: usize) -> Option<FrameInfo> {
-        let level = self.level(coroutine, level)?;
+    pub fn frame_info(
+        &mut self,
+        coroutine: Option<Coroutine>,
+        level: usize,
+        query: FrameQuery,
+    ) -> Option<FrameInfo> {
+        let level = self.find_level(coroutine, level, query.name)?;
+        let function = if query.function || level.position.is_none() {
+            self.variable(&level, Variable::Function)
+        } else {
+            None
+        };
         Some(FrameInfo {
             position: level.position,
-            is_tail_call: self.is_tail_call(&level),
+            function,
+            name: query.name.then(|| self.name_of(&level)).flatten(),
+            is_tail_call: query.is_tail_call && self.is_tail_call(&level),
             transfer: self.transfer_of(&level),
         })
     }
 
-    /// The function at a level.
-    pub fn frame_function(&mut self, coroutine: Option<Coroutine>, level: usize) -> Option<Value> {
-        self.variable(&self.level(coroutine, level)?, Variable::Function)
+    pub(crate) fn running_function(&mut self) -> Option<Value> {
+        self.variable(&self.level(None, 0)?, Variable::Function)
     }
 
-    /// What the caller of the function at a level calls it: the kind of name ("global", "method" and
-    /// so on) and the name.
-    pub fn function_name(
-        &self,
-        coroutine: Option<Coroutine>,
-        level: usize,
-    ) -> Option<(&'static str, Vec<u8>)> {
-        let frames = self.levels(coroutine, level, 2);
-        self.name_of(frames.first()?, frames.get(1))
+    /// The [name](FrameInfo::name) of the running function.
+    pub(crate) fn running_name(&self) -> Option<(&'static str, Vec<u8>)> {
+        self.name_of(&self.find_level(None, 0, true)?)
     }
 
-    fn name_of(&self, level: &Level, next: Option<&Level>) -> Option<(&'static str, Vec<u8>)> {
-        match level.caller {
+    fn name_of(&self, level: &Level) -> Option<(&'static str, Vec<u8>)> {
+        match level.caller? {
             Caller::Collector => Some(("metamethod", b"__gc".into())),
             Caller::Hook => Some(("hook", b"?".into())),
-            Caller::NextLevel => {
-                let (prototype, pc) = next?.position?;
+            Caller::NextLevel(position) => {
+                let (prototype, pc) = position?;
                 callee_name(prototype, pc).filter(|_| !self.is_tail_call(level))
             }
         }
@@ -112,7 +133,7 @@ impl Vm {
 
     /// "stack traceback:" and a line for each level from `level` on.
     pub fn traceback(&self, coroutine: Option<Coroutine>, level: usize) -> Vec<u8> {
-        let frames = self.levels(coroutine, level, usize::MAX);
+        let frames = self.levels(coroutine, level);
         let (head, tail) = TRACEBACK_ENDS;
         let skipped = if frames.len() > head + tail + 1 {
             head..frames.len() - tail
@@ -122,7 +143,7 @@ impl Vm {
         let mut text = b"stack traceback:".to_vec();
         for (index, frame) in frames.iter().enumerate() {
             if !skipped.contains(&index) {
-                self.describe_frame(frame, frames.get(index + 1), &mut text);
+                self.describe_frame(frame, &mut text);
             } else if index == skipped.start {
                 // The reference implementation's count is one short, too.
                 text.extend(format!("\n\t...\t(skipping {} levels)", skipped.len() - 1).bytes());
@@ -131,7 +152,7 @@ impl Vm {
         text
     }
 
-    fn describe_frame(&self, frame: &Level, caller: Option<&Level>, text: &mut Vec<u8>) {
+    fn describe_frame(&self, frame: &Level, text: &mut Vec<u8>) {
         let prototype = frame.position.map(|(prototype, _)| prototype);
         let source = prototype
             .as_ref()
@@ -145,7 +166,7 @@ impl Vm {
             .and_then(|function| self.global_name(function))
             .map(|name| ("function", name));
         match (
-            global.or_else(|| self.name_of(frame, caller)),
+            global.or_else(|| self.name_of(frame)),
             prototype.map(|it| it.function().first_line),
         ) {
             (Some((kind, name)), _) => text.extend([kind.as_bytes(), b" '", &name, b"'"].concat()),

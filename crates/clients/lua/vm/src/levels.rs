@@ -1,12 +1,11 @@
 //! Finding the frames of a call stack and what they hold, whether interpreted or compiled.
 //!
 //! A level counts visible frames from the innermost, 0. A coroutine of `None` is the running one.
-//! Reaching a level costs a step for each frame above it, and nothing for those below.
+//! Reaching a level costs a short step for each frame above it, and nothing for those below.
 
 use std::ops::ControlFlow;
 
-use scuttle_lua_heap::{Tracer, Value};
-use scuttle_lua_syntax::Reg;
+use scuttle_lua_heap::Value;
 
 use crate::thread::FrameKind;
 use crate::{CompiledFrame, Coroutine, NativeStack, Prototype, Variable, Vm};
@@ -16,15 +15,17 @@ use crate::{CompiledFrame, Coroutine, NativeStack, Prototype, Variable, Vm};
 pub(crate) struct Level {
     /// For a Lua function, its prototype and the op that it is in.
     pub position: Option<(Prototype, usize)>,
-    pub caller: Caller,
+    /// None unless the walk was for callers too.
+    pub caller: Option<Caller>,
     pub coroutine: Option<Coroutine>,
     pub place: Place,
 }
 
 /// What has called a function.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Caller {
-    NextLevel,
+    /// With its position.
+    NextLevel(Option<(Prototype, usize)>),
     Collector,
     Hook,
 }
@@ -35,58 +36,35 @@ pub(crate) enum Place {
     Interpreted(usize),
     /// With the interpreted frame whose loop it runs, if it does.
     Compiled(CompiledFrame, Option<usize>),
-    /// Among the thread's last frames.
-    Saved(usize),
-}
-
-/// A frame of a coroutine that an error has killed, which compiled code could not leave in place.
-pub(crate) struct SavedFrame {
-    position: Option<(Prototype, usize)>,
-    caller: Caller,
-    is_tail_call: bool,
-    function: Value,
-    registers: Vec<Value>,
-    extras: Vec<Value>,
-}
-
-impl SavedFrame {
-    pub(crate) fn trace(&mut self, tracer: &mut Tracer) {
-        tracer.value(&mut self.function);
-        tracer.values(&mut self.registers);
-        tracer.values(&mut self.extras);
-    }
-
-    fn slot(&mut self, variable: Variable) -> Option<&mut Value> {
-        match variable {
-            Variable::Function => Some(&mut self.function),
-            Variable::Register(reg) => self.registers.get_mut(reg.index()),
-            Variable::Extra(index) => self.extras.get_mut(index),
-        }
-    }
 }
 
 impl Vm {
-    /// Up to `count` frames from `level` on.
-    pub(crate) fn levels(
-        &self,
-        coroutine: Option<Coroutine>,
-        level: usize,
-        count: usize,
-    ) -> Vec<Level> {
+    /// The frames from `level` on, with their callers.
+    pub(crate) fn levels(&self, coroutine: Option<Coroutine>, level: usize) -> Vec<Level> {
         let mut levels = Vec::new();
-        let _ = self.walk(coroutine, level, |level| {
+        _ = self.walk(coroutine, level, true, |level| {
             levels.push(level);
-            if levels.len() == count {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
+            ControlFlow::Continue(())
         });
         levels
     }
 
     pub(crate) fn level(&self, coroutine: Option<Coroutine>, level: usize) -> Option<Level> {
-        self.levels(coroutine, level, 1).pop()
+        self.find_level(coroutine, level, false)
+    }
+
+    pub(crate) fn find_level(
+        &self,
+        coroutine: Option<Coroutine>,
+        level: usize,
+        with_caller: bool,
+    ) -> Option<Level> {
+        let mut found = None;
+        _ = self.walk(coroutine, level, with_caller, |level| {
+            found = Some(level);
+            ControlFlow::Break(())
+        });
+        found
     }
 
     /// The [position](Level::position) of a level of the running coroutine. Each error asks for one.
@@ -133,31 +111,30 @@ impl Vm {
         &self,
         coroutine: Option<Coroutine>,
         mut skipped: usize,
+        with_callers: bool,
         mut visit: impl FnMut(Level) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
-        let thread = self.thread_of(coroutine);
+        let thread = self.inspected(coroutine);
         let level = |position, place| Level {
             position,
-            caller: Caller::NextLevel,
+            caller: None,
             coroutine,
             place,
         };
-        if !thread.last_frames.is_empty() {
-            for (index, saved) in thread.last_frames.iter().enumerate().skip(skipped) {
-                visit(Level {
-                    caller: saved.caller,
-                    ..level(saved.position, Place::Saved(index))
-                })?;
-            }
-            return ControlFlow::Continue(());
-        }
         let mut activation = 0;
         // A level waits for the next, since the hidden frames in between say what called it.
         let mut waiting: Option<Level> = None;
         for (index, frame) in thread.frames.iter().enumerate().rev() {
-            let mut found = |level| match waiting.replace(level) {
-                Some(inner) => visit(inner),
-                None => ControlFlow::Continue(()),
+            let mut found = |level: Level| {
+                if !with_callers {
+                    return visit(level);
+                }
+                let next = Caller::NextLevel(level.position);
+                let Some(mut inner) = waiting.replace(level) else {
+                    return ControlFlow::Continue(());
+                };
+                inner.caller.get_or_insert(next);
+                visit(inner)
             };
             match frame.kind {
                 FrameKind::Lua | FrameKind::Native | FrameKind::Pcall | FrameKind::Xpcall
@@ -175,25 +152,23 @@ impl Vm {
                 FrameKind::Compiled => {
                     let compiler = self.compiler().expect("only a compiler makes markers");
                     let mut visit_frame = |it: CompiledFrame| {
-                        if skipped != 0 {
-                            skipped -= 1;
-                            return ControlFlow::Continue(());
-                        }
                         let below = it.is_loop.then(|| index - 1);
                         found(level(it.position, Place::Compiled(it, below)))
                     };
-                    let stack = self.native_stack_of(coroutine);
+                    let stack = self.inspected_stack(coroutine);
                     // SAFETY: the marker is an activation on that stack, and levels are not kept while
                     // Lua code runs.
-                    unsafe { compiler.frames(stack, activation, &mut visit_frame) }?;
+                    unsafe {
+                        compiler.frames(stack.as_ref(), activation, &mut skipped, &mut visit_frame)
+                    }?;
                     activation += 1;
                 }
                 FrameKind::Finalizer | FrameKind::Hook => {
                     if let Some(called) = &mut waiting {
-                        called.caller = match frame.kind {
+                        called.caller = Some(match frame.kind {
                             FrameKind::Hook => Caller::Hook,
                             _ => Caller::Collector,
-                        };
+                        });
                     }
                 }
                 FrameKind::Catch | FrameKind::InCompiledLoop => {}
@@ -203,7 +178,7 @@ impl Vm {
     }
 
     pub(crate) fn is_tail_call(&self, level: &Level) -> bool {
-        let thread = self.thread_of(level.coroutine);
+        let thread = self.inspected(level.coroutine);
         match &level.place {
             &Place::Interpreted(index) | &Place::Compiled(_, Some(index)) => {
                 thread.frames[index].is_tail_call
@@ -211,13 +186,12 @@ impl Vm {
             Place::Compiled(frame, None) => {
                 frame.position.is_some() && frame.native.is_tail_call(frame.depth)
             }
-            &Place::Saved(index) => thread.last_frames[index].is_tail_call,
         }
     }
 
     /// The level's function, unless only compiled code knows of it.
     pub(crate) fn existing_function(&self, level: &Level) -> Option<Value> {
-        let thread = self.thread_of(level.coroutine);
+        let thread = self.inspected(level.coroutine);
         match &level.place {
             &Place::Interpreted(index) | &Place::Compiled(_, Some(index)) => {
                 Some(thread.function_of(&thread.frames[index]))
@@ -226,7 +200,6 @@ impl Vm {
                 Some(_) => frame.native.existing_function(frame.depth),
                 None => Some(self.pcall),
             },
-            &Place::Saved(index) => Some(thread.last_frames[index].function),
         }
     }
 
@@ -259,44 +232,15 @@ impl Vm {
 
     /// Where the level's thread keeps `variable`, if it does.
     fn kept_slot(&mut self, level: &Level, variable: Variable) -> Option<&mut Value> {
-        let thread = self.thread_to_change(level.coroutine);
+        let thread = self.inspected_to_change(level.coroutine);
         let frame = match level.place {
             Place::Interpreted(index) | Place::Compiled(_, Some(index)) => thread.frames[index],
             Place::Compiled(_, None) => return None,
-            Place::Saved(index) => return thread.last_frames[index].slot(variable),
         };
         thread.slots.get_mut(match variable {
             Variable::Function => frame.base() - 1,
             Variable::Register(reg) => frame.base() + reg.index(),
             Variable::Extra(index) => frame.vararg_positions().nth(index)?,
         })
-    }
-
-    /// Copies the running coroutine's frames, which an error is about to take off the native stack.
-    pub(crate) fn save_frames(&mut self) {
-        let levels = self.levels(None, 0, usize::MAX);
-        let saved = levels.iter().map(|level| self.save_frame(level)).collect();
-        self.thread.last_frames = saved;
-    }
-
-    fn save_frame(&mut self, level: &Level) -> SavedFrame {
-        let (mut registers, mut extras) = (Vec::new(), Vec::new());
-        if let Some((prototype, pc)) = level.position {
-            let newest = prototype.function().locals_at(pc).last();
-            for reg in (0..newest.map_or(0, |local| local.reg.0 + 1)).map(Reg) {
-                registers.push(self.variable(level, Variable::Register(reg)).into());
-            }
-            while let Some(value) = self.variable(level, Variable::Extra(extras.len())) {
-                extras.push(value);
-            }
-        }
-        SavedFrame {
-            position: level.position,
-            caller: level.caller,
-            is_tail_call: self.is_tail_call(level),
-            function: self.variable(level, Variable::Function).into(),
-            registers,
-            extras,
-        }
     }
 }

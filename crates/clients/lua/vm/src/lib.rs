@@ -24,6 +24,7 @@ mod instr;
 mod interpreter;
 mod interrupt;
 mod introspect;
+mod last_frames;
 mod levels;
 mod load;
 mod messages;
@@ -44,10 +45,10 @@ pub use debug_hook::DebugHook;
 pub use error::{LuaResult, Raised, excerpt};
 pub use hook::{
     CallWord, CompiledData, CompiledFrame, Compiler, NativeFrame, NativeStack, Outcome,
-    REGISTER_ARGS, Variable,
+    REGISTER_ARGS, SavedStack, Variable,
 };
 pub use interrupt::Interrupter;
-pub use introspect::FrameInfo;
+pub use introspect::{FrameInfo, FrameQuery};
 pub use load::Source;
 pub use native::{Args, Intrinsic, NativeFn};
 pub use operators::{arith_event, comparison_event, unary_event};

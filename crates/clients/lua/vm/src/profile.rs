@@ -7,6 +7,7 @@
 use std::mem::{ManuallyDrop, offset_of};
 use std::ops::ControlFlow;
 use std::ptr::NonNull;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use rustc_hash::FxHashMap;
 use scuttle_lua_heap::layout::FUNCTION_RECORD;
@@ -56,6 +57,10 @@ impl StackProbe {
         mut visit: impl FnMut(ProbedFrame) -> ControlFlow<()>,
     ) {
         let thread = self.0.as_ptr();
+        // SAFETY: the machine is alive.
+        if unsafe { (*thread).is_switching.load(Ordering::Relaxed) } {
+            return;
+        }
         // SAFETY: the machine is alive. The copies only give their addresses and a length.
         let (slots, frames) = unsafe {
             (
@@ -83,6 +88,16 @@ impl StackProbe {
                 return;
             }
         }
+    }
+}
+
+impl Thread {
+    /// Tells a probe whether the running thread is being exchanged for another.
+    #[inline(always)]
+    pub(crate) fn set_switching(&self, is_switching: bool) {
+        compiler_fence(Ordering::SeqCst);
+        self.is_switching.store(is_switching, Ordering::Relaxed);
+        compiler_fence(Ordering::SeqCst);
     }
 }
 

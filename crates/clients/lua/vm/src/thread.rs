@@ -5,12 +5,13 @@
 
 use std::mem::swap;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 
 use scuttle_lua_heap::{Tracer, Value};
 
 use crate::debug_hook::HookState;
 use crate::instr::Instr;
-use crate::levels::SavedFrame;
+use crate::last_frames::LastFrames;
 use crate::{NativeStack, Prototype, limits};
 
 /// The slots beyond the limit, and the nested calls, that each [reserve](Thread::reserves) allows.
@@ -125,7 +126,7 @@ pub(crate) struct Thread {
     /// innermost first.
     pub(crate) orphans: Vec<Value>,
     /// The frames of the error that killed the coroutine, if compiled code had to unwind some.
-    pub(crate) last_frames: Vec<SavedFrame>,
+    pub(crate) last_frames: Option<Box<LastFrames>>,
     pub(crate) hook: Option<Box<HookState>>,
     /// Whether the hook itself or a finalizer is running, during which there are no events.
     pub(crate) hook_is_suspended: bool,
@@ -154,6 +155,8 @@ pub(crate) struct Thread {
     pub(crate) native_floor: usize,
     /// The compiler's state, while another coroutine runs.
     pub(crate) native_stack: NativeStack,
+    /// Whether its frames and the compiler's state may be those of different coroutines.
+    pub(crate) is_switching: AtomicBool,
 }
 
 impl Thread {
@@ -211,6 +214,7 @@ impl Thread {
             yielding: _,
             native_floor,
             native_stack: _,
+            is_switching: _,
         } = self;
         swap(slots, &mut other.slots);
         swap(top, &mut other.top);
@@ -241,7 +245,7 @@ impl Thread {
     fn is_unusual(&self) -> bool {
         let counts = self.to_close.len()
             | self.orphans.len()
-            | self.last_frames.len()
+            | usize::from(self.last_frames.is_some())
             | self.running_handlers
             | self.running_closers;
         counts != 0 || self.hook.is_some() || self.hook_is_suspended
@@ -264,6 +268,7 @@ impl Thread {
         size_of::<Thread>()
             + size_of::<Value>() * self.slots.capacity()
             + size_of::<Frame>() * used_frames
+            + self.last_frames.as_deref().map_or(0, |it| it.footprint)
     }
 
     /// Frees what an earlier, deeper call has left of the value stack.
@@ -423,9 +428,9 @@ impl Thread {
             .chain(&mut self.orphans)
             .for_each(|value| tracer.value(value));
         stale.fill(Value::NIL);
-        self.last_frames
-            .iter_mut()
-            .for_each(|frame| frame.trace(tracer));
+        if let Some(frames) = &mut self.last_frames {
+            frames.trace(tracer);
+        }
         if let Some(hook) = &mut self.hook {
             hook.trace(tracer);
         }

@@ -41,7 +41,7 @@ impl Vm {
         let value = match &found {
             Found::Local(local) => self.variable(&level, Variable::Register(local.reg)),
             &Found::Extra(index) => self.variable(&level, Variable::Extra(index)),
-            &Found::Temporary(position) => Some(self.thread_of(coroutine).slots[position]),
+            &Found::Temporary(position) => self.inspected(coroutine).slots.get(position).copied(),
         };
         Ok(value.map(|value| (name_of(&level, &found), content(value))))
     }
@@ -67,7 +67,9 @@ impl Vm {
             },
             // No function has looked at these values yet, or will again.
             Found::Temporary(position) if self.transferred(&level).contains(&position) => {
-                self.thread_to_change(coroutine).slots[position] = value;
+                if let Some(slot) = self.inspected_to_change(coroutine).slots.get_mut(position) {
+                    *slot = value;
+                }
             }
             Found::Temporary(_) => return Err(Refusal::Internal(name)),
         }
@@ -107,16 +109,19 @@ impl Vm {
         if number < 0 {
             return Some(Found::Extra(index));
         }
-        let locals: Vec<&Local> = prototype.function().locals_at(pc).collect();
-        match index.checked_sub(locals.len()) {
-            None => Some(Found::Local(locals[index].clone())),
-            Some(beyond) => self.transferred(level).nth(beyond).map(Found::Temporary),
+        let locals = || prototype.function().locals_at(pc);
+        match locals().nth(index) {
+            Some(local) => Some(Found::Local(local.clone())),
+            None => {
+                let beyond = index - locals().count();
+                self.transferred(level).nth(beyond).map(Found::Temporary)
+            }
         }
     }
 
     /// The stack positions of a native function's arguments, and of what it has pushed.
     fn native_slots(&self, level: &Level) -> std::ops::Range<usize> {
-        let thread = self.thread_of(level.coroutine);
+        let thread = self.inspected(level.coroutine);
         let Place::Interpreted(index) = level.place else {
             return 0..0;
         };

@@ -175,11 +175,6 @@ impl Metadata {
         }
     }
 
-    pub(crate) fn safepoint(&self, return_offset: u32) -> Safepoint {
-        let found = self.find_safepoint(return_offset);
-        found.expect("the stack is walked only during calls that may collect")
-    }
-
     pub(crate) fn find_safepoint(&self, return_offset: u32) -> Option<Safepoint> {
         let found = self
             .safepoints

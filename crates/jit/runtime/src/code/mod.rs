@@ -2,4 +2,5 @@
 
 mod memory;
 pub(crate) mod metadata;
+pub(crate) mod sites;
 pub(crate) mod space;

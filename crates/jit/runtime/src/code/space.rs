@@ -2,6 +2,7 @@
 
 use super::memory::CodeMemory;
 use super::metadata::Metadata;
+use super::sites::{CallSite, CallSites};
 use crate::{Compiled, MemoryError, TaggedBits};
 use scuttle_deopt::{Intervals, Table};
 use scuttle_ir::HeapRef;
@@ -24,7 +25,9 @@ type Residents = BTreeMap<usize, Option<Weak<Installed>>>;
 struct Shared {
     memory: RefCell<CodeMemory>,
     residents: RefCell<Residents>,
+    sites: RefCell<CallSites>,
     installed: Cell<u64>,
+    decoded_calls: Cell<u64>,
     open_frames: Cell<isize>,
 }
 
@@ -40,6 +43,8 @@ impl Drop for Placed {
         let shared = &self.space.0;
         self.space
             .change_residents(|it| it.remove(&self.range.start));
+        // Other code may get the addresses.
+        shared.sites.borrow_mut().clear();
         shared.memory.borrow_mut().release(self.range.clone());
     }
 }
@@ -56,6 +61,17 @@ struct Installed {
 /// one for as long as it can be called or is on a stack.
 #[derive(Clone, Debug)]
 pub struct Code(Rc<Installed>);
+
+/// A function, which this does not keep from being freed.
+#[derive(Debug)]
+pub(crate) struct WeakCode(Weak<Installed>);
+
+impl WeakCode {
+    #[inline]
+    pub fn upgrade(&self) -> Option<Code> {
+        self.0.upgrade().map(Code)
+    }
+}
 
 impl CodeSpace {
     /// A space that has mapped nothing yet.
@@ -128,8 +144,42 @@ impl CodeSpace {
         self.code_at(address)
     }
 
+    /// The call that returns to `address`, unless that is in an entry trampoline.
+    ///
+    /// # Panics
+    /// If it is in nothing that is installed.
+    #[inline]
+    pub(crate) fn site_at(&self, address: usize) -> Option<Rc<CallSite>> {
+        let known = self.0.sites.borrow().get(address).cloned();
+        known.unwrap_or_else(|| self.find_site(address))
+    }
+
+    #[cold]
+    fn find_site(&self, address: usize) -> Option<Rc<CallSite>> {
+        let code = self.code_at(address);
+        assert!(
+            code.is_some() || self.is_entry(address),
+            "code was freed while it was on the stack"
+        );
+        let site = code.map(|code| Rc::new(CallSite::new(&code, address)));
+        self.0.sites.borrow_mut().insert(address, site.clone());
+        site
+    }
+
+    /// The [count](CallSite::functions) of the call that returns to `address`, if it is known.
+    #[inline]
+    pub(crate) fn functions_at(&self, address: usize) -> Option<usize> {
+        let sites = self.0.sites.borrow();
+        sites.get(address)?.as_ref()?.functions.get()
+    }
+
+    /// How often the exit of a call has been decoded for a frame that waited in it.
+    pub(crate) fn decoded_calls(&self) -> &Cell<u64> {
+        &self.0.decoded_calls
+    }
+
     /// Whether `address`, which is in this space, is in an entry trampoline.
-    pub(crate) fn is_entry(&self, address: usize) -> bool {
+    fn is_entry(&self, address: usize) -> bool {
         let residents = self.0.residents.borrow();
         matches!(residents.range(..=address).next_back(), Some((_, None)))
     }
@@ -137,6 +187,7 @@ impl CodeSpace {
 
 impl Code {
     /// A number that no other function of its space has had.
+    #[inline]
     pub fn id(&self) -> u64 {
         self.0.id
     }
@@ -165,6 +216,7 @@ impl Code {
     }
 
     /// The source of each byte.
+    #[inline]
     pub fn intervals(&self) -> &Intervals {
         &self.0.metadata.intervals
     }
@@ -190,14 +242,20 @@ impl Code {
         }
     }
 
+    #[inline]
     pub(crate) fn space(&self) -> &CodeSpace {
         &self.0.placed.space
     }
 
-    pub(crate) fn contains(&self, address: usize) -> bool {
+    pub(crate) fn downgrade(&self) -> WeakCode {
+        WeakCode(Rc::downgrade(&self.0))
+    }
+
+    fn contains(&self, address: usize) -> bool {
         self.0.placed.range.contains(&address)
     }
 
+    #[inline]
     pub(crate) fn metadata(&self) -> &Metadata {
         &self.0.metadata
     }

@@ -1,9 +1,10 @@
 //! Frames on demand: reading and changing a compiled frame that waits in a call.
 
-use crate::{Frame, OpenFrame, Runtime, TaggedBits};
+use crate::{Activation, Frame, Installed, OpenFrame, Runtime, TaggedBits};
 use scuttle_deopt::{
     FrameHeader, Heap, Reading, RebuildError, Rebuilder, Repr, Translation, Unboxed,
 };
+use std::rc::Rc;
 
 /// A heap whose values can be kept in a compiled frame.
 pub trait FrameHeap: Heap {
@@ -32,16 +33,29 @@ pub struct LiveFrame<P> {
     runtime: Runtime<P>,
     frame: Frame,
     /// As it was when this was made. The frame may have been opened since.
-    translation: Translation,
+    translation: Rc<Translation>,
 }
 
 impl<P> Runtime<P> {
+    /// The frames of `activation` that run this runtime's code, newest first, each with its record.
+    ///
+    /// It first passes over as many as run at most `skipped` [source functions](Frame::positions)
+    /// together, at a few instructions each, and takes those off `skipped`.
+    pub fn frames<'a>(
+        &'a self,
+        activation: Activation<'a>,
+        skipped: &mut usize,
+    ) -> impl Iterator<Item = (Frame, Installed<P>)> + use<'a, P> {
+        let frames = activation.frames_after(skipped, &|code| self.installed(code).is_some());
+        frames.filter_map(|frame| self.installed(frame.code()).map(|it| (frame, it)))
+    }
+
     /// What `frame` stands for; `None` unless its call
     /// [may invalidate](scuttle_ir::Call::may_invalidate), as only then can it be made to exit.
     pub fn inspect(&self, frame: Frame) -> Option<LiveFrame<P>> {
         Some(LiveFrame {
             runtime: self.clone(),
-            translation: frame.translation()?,
+            translation: frame.shared_translation()?,
             frame,
         })
     }
@@ -54,19 +68,26 @@ impl<P> LiveFrame<P> {
         frames.map(|frame| (frame.header, frame.slots.len()))
     }
 
+    /// The one of them that has `index` others further out.
+    pub fn frame(&self, index: usize) -> Option<(FrameHeader, usize)> {
+        let frame = self.translation.frame(index)?;
+        Some((frame.header, frame.slots.len()))
+    }
+
     /// What a slot holds, as far as can be told without allocating. One that does not exist is dead.
+    #[inline]
     pub fn peek(&self, at: SlotAt) -> Reading {
-        let Some(number) = self.number_of(at) else {
-            return Reading::Dead;
-        };
         if let Some(open) = self.frame.opened() {
-            return open.get(number).map_or(Reading::Dead, |[low, high]| {
+            let bits = self.number_of(at).and_then(|number| open.get(number));
+            return bits.map_or(Reading::Dead, |[low, high]| {
                 let bits = u128::from(high) << 64 | u128::from(low);
                 Reading::Value(scuttle_deopt::Raw::new(Repr::Tagged, bits))
             });
         }
-        let frame = self.translation.frames().nth(at.frame);
-        let source = frame.expect("the slot has a number").slots[at.slot];
+        let frame = self.translation.frame(at.frame);
+        let Some(&source) = frame.and_then(|frame| frame.slots.get(at.slot)) else {
+            return Reading::Dead;
+        };
         let reading = self.translation.read(source, &self.frame);
         reading.expect("the code's own table is sound")
     }
@@ -80,10 +101,12 @@ impl<P> LiveFrame<P> {
         at: SlotAt,
         heap: &mut H,
     ) -> Result<Option<H::Value>, H::Error> {
-        if let Reading::Removed(_) = self.peek(at) {
+        let mut reading = self.peek(at);
+        if let Reading::Removed(_) = reading {
             self.open(heap)?;
+            reading = self.peek(at);
         }
-        let Reading::Value(raw) = self.peek(at) else {
+        let Reading::Value(raw) = reading else {
             return Ok(None);
         };
         match Unboxed::new(raw) {

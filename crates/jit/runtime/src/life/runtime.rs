@@ -64,7 +64,7 @@ pub(super) struct Registry<P> {
     dependents: FxHashMap<Serial, Dependent<P>>,
     assumed: BTreeSet<(Assumption, Serial)>,
     /// By [`Code::id`], all code that has not been freed.
-    pub installed: BTreeMap<u64, Installed<P>>,
+    pub installed: FxHashMap<u64, Installed<P>>,
     pub retired: Vec<Installed<P>>,
     /// The size of the code that has been retired since the stacks were last walked.
     pub newly_retired_bytes: usize,
@@ -141,7 +141,7 @@ impl<P> Runtime<P> {
                 next_serial: Serial::default(),
                 dependents: FxHashMap::default(),
                 assumed: BTreeSet::new(),
-                installed: BTreeMap::new(),
+                installed: FxHashMap::default(),
                 retired: Vec::new(),
                 newly_retired_bytes: 0,
                 frames_walked: 0,
@@ -166,6 +166,7 @@ impl<P> Runtime<P> {
     }
 
     /// The record of `code`, unless it was installed in the space directly.
+    #[inline]
     pub fn installed(&self, code: &Code) -> Option<Installed<P>> {
         self.0.registry.borrow().installed.get(&code.id()).cloned()
     }
@@ -214,7 +215,10 @@ impl<P> Runtime<P> {
 
     /// The totals so far.
     pub fn statistics(&self) -> Statistics {
-        self.0.statistics.borrow().clone()
+        Statistics {
+            decoded_calls: self.0.space.decoded_calls().get(),
+            ..self.0.statistics.borrow().clone()
+        }
     }
 }
 

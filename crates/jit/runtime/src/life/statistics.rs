@@ -22,6 +22,8 @@ pub struct Statistics {
     pub deopts: u64,
     /// Removed objects that those exits rebuilt.
     pub rematerialized_objects: u64,
+    /// Exits decoded to look at frames that waited in their calls.
+    pub decoded_calls: u64,
     /// Functions invalidated by a broken assumption.
     pub invalidations: u64,
     /// Functions whose memory has been given back.

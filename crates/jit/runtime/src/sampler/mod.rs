@@ -89,7 +89,8 @@ pub enum SampledFrame {
 /// [`walk`](Self::walk) is fit for a signal handler that has stopped the thread at any instruction: it
 /// does not allocate, lock or panic, and follows no pointer that the thread may be changing.
 pub unsafe trait ClientStack {
-    /// Visits the frames of the running stack, innermost first, until `visit` breaks.
+    /// Visits the frames of the running stack, innermost first, until `visit` breaks. While the
+    /// client switches stacks, it visits none.
     fn walk(
         &self,
         memory: &mut SampledMemory,
@@ -104,7 +105,7 @@ pub enum ClientFrame {
     /// A function, by a number that the client can name after the run.
     Function(u64),
     /// The place of one [activation](crate::Activation)'s compiled frames. The client notes it before
-    /// it enters the code, and until after it has left.
+    /// it enters the code, and until after it has left or has taken the frames back.
     Activation,
 }
 

@@ -4,6 +4,7 @@
 //! a frame counts only if its return address is in installed code.
 
 use super::{ClientFrame, ClientStack, SampledFrame, SampledMemory};
+use crate::code::metadata::Safepoint;
 use crate::platform::CALL_PUSHES_RETURN_ADDRESS;
 use crate::{Code, CodeSpace, NativeStack};
 use std::{io, ops::ControlFlow};
@@ -43,6 +44,24 @@ struct Found {
     frame_pointer: usize,
 }
 
+impl Found {
+    fn is_exiting(&self) -> bool {
+        let safepoint = self.code.metadata().find_safepoint(self.offset + 1);
+        matches!(safepoint, Some(Safepoint::Exit))
+    }
+}
+
+/// How the activations that the client has noted compare with those on the native stack.
+enum Activations {
+    Same,
+    /// The client has yet to enter the innermost, or has left it.
+    OneMoreNoted,
+    /// The client has taken the frames of the innermost back, as at an exit of code for a loop.
+    OneMoreEntered,
+    /// The client is between two stacks.
+    Unrelated,
+}
+
 impl Unwinder {
     pub fn new(space: CodeSpace, client: Option<Box<dyn ClientStack>>) -> io::Result<Self> {
         Ok(Self {
@@ -63,19 +82,47 @@ impl Unwinder {
     ) -> &[SampledFrame] {
         self.frames.clear();
         self.memory.clear();
-        self.read_client_frames(stack);
-        match self.found(at.program_counter, at.frame_pointer) {
-            Some(running) => {
-                self.add_running(running, at);
-                // The client's frames above running code are those of a call that has just ended.
-                while let Some(ClientFrame::Function(_)) = self.client_frames.pop() {}
+        self.read_client_frames();
+        let mut running = self.found(at.program_counter, at.frame_pointer);
+        let mut may_be_in_helper = true;
+        match self.compare_activations(stack) {
+            Activations::Same => {}
+            Activations::OneMoreNoted => {
+                let frames = &mut self.client_frames;
+                let innermost = frames.iter().rposition(|&it| it == ClientFrame::Activation);
+                frames.remove(innermost.expect("one is noted"));
             }
-            None => {
+            Activations::OneMoreEntered => {
+                stack = self.outer(stack).unwrap_or_default();
+                (running, may_be_in_helper) = (None, false);
+            }
+            Activations::Unrelated => {
                 self.push(SampledFrame::Client(activity));
                 self.add_client_frames();
-                let waiting = self.newest_waiting(at, stack);
-                self.add_callers(waiting);
+                self.client_frames.clear();
+                return &self.frames;
             }
+        }
+        if let Some(running) = running {
+            self.add_running(running, at);
+            // The client's frames above running code are those of a call that has just ended.
+            self.skip_client_frames();
+        } else {
+            self.push(SampledFrame::Client(activity));
+            // A helper that cannot collect has no frame of the client's.
+            let waiting = match self.client_frames.last() {
+                None | Some(ClientFrame::Activation) if may_be_in_helper => {
+                    self.newest_waiting(at, stack)
+                }
+                _ => self.waiting_at(stack.walk_start),
+            };
+            if waiting.as_ref().is_some_and(Found::is_exiting) {
+                // They are being rebuilt from the compiled frame, which still stands for them.
+                self.skip_client_frames();
+            } else {
+                self.add_client_frames();
+            }
+            self.add_callers(waiting);
         }
         while self.frames.len() <= MOST_FRAMES
             && let Some(outer) = self.outer(stack).filter(|it| it.outer != 0)
@@ -97,7 +144,7 @@ impl Unwinder {
         &self.frames
     }
 
-    fn read_client_frames(&mut self, stack: NativeStack) {
+    fn read_client_frames(&mut self) {
         let Some(client) = &self.client else {
             return;
         };
@@ -110,25 +157,33 @@ impl Unwinder {
             ControlFlow::Continue(())
         });
         frames.reverse();
-        // The client may have noted an activation that it has yet to enter, or has left.
-        let is_activation = |frame: &ClientFrame| *frame == ClientFrame::Activation;
-        let noted = frames.iter().filter(|it| is_activation(it)).count();
-        if let Some(innermost) = frames.iter().rposition(is_activation)
-            && !self.has_activations(stack, noted)
+    }
+
+    fn compare_activations(&mut self, mut stack: NativeStack) -> Activations {
+        if self.client.is_none() {
+            return Activations::Same;
+        }
+        let frames = self.client_frames.iter();
+        let noted = frames.filter(|&&it| it == ClientFrame::Activation).count();
+        let mut entered = 0;
+        while entered < noted + 2
+            && let Some(outer) = self.outer(stack)
         {
-            self.client_frames.remove(innermost);
+            (stack, entered) = (outer, entered + 1);
+        }
+        let has_more_frames = self.client_frames.len() == MOST_CLIENT_FRAMES;
+        match entered as isize - noted as isize {
+            -1 => Activations::OneMoreNoted,
+            0 => Activations::Same,
+            1.. if has_more_frames => Activations::Same,
+            1 => Activations::OneMoreEntered,
+            _ => Activations::Unrelated,
         }
     }
 
-    /// Whether `stack` has at least `count` activations.
-    fn has_activations(&mut self, mut stack: NativeStack, count: usize) -> bool {
-        for _ in 0..count {
-            match self.outer(stack) {
-                Some(outer) => stack = outer,
-                None => return false,
-            }
-        }
-        true
+    /// Drops the client's frames up to the next activation.
+    fn skip_client_frames(&mut self) {
+        while let Some(ClientFrame::Function(_)) = self.client_frames.pop() {}
     }
 
     /// Adds the client's frames up to the next activation.

@@ -3,6 +3,7 @@
 use crate::code::metadata::Safepoint;
 use crate::{Code, CodeSpace, Frame, StackState};
 use scuttle_deopt::{ExitId, Location, Machine, Raw, Repr, Translation};
+use std::rc::Rc;
 
 /// A frame that is leaving compiled code: the [`Machine`] for a
 /// [`Rebuilder`](scuttle_deopt::Rebuilder).
@@ -58,7 +59,7 @@ impl TakenExit {
 
     /// The exit's reason, origin, frames and removed objects.
     pub fn translation(&self) -> Translation {
-        self.0.described()
+        Rc::unwrap_or_clone(self.0.described())
     }
 
     /// Frees the slots of an opened frame, once the interpreter has them. They are dead afterwards.

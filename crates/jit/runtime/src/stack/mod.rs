@@ -1,5 +1,6 @@
 //! Native stacks: entering compiled code, and reading the frames that it leaves there.
 
+pub(crate) mod copy;
 pub(crate) mod entry;
 pub(crate) mod exit;
 pub(crate) mod open;

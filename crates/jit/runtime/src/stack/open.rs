@@ -54,7 +54,17 @@ impl Frame {
     /// Where its interpreter frames' slots are now, to be [read](Translation::read) with this frame
     /// as the machine. `None` unless its call [may invalidate](scuttle_ir::Call::may_invalidate).
     pub fn translation(&self) -> Option<Translation> {
-        self.can_be_inspected().then(|| self.described())
+        self.shared_translation().map(Rc::unwrap_or_clone)
+    }
+
+    /// The [translation](Self::translation), which frames that wait in one call share. It is decoded
+    /// only for the first of them.
+    #[inline]
+    pub fn shared_translation(&self) -> Option<Rc<Translation>> {
+        match self.site.translation.get() {
+            Some(known) if !self.has_been_opened() => Some(known.clone()),
+            _ => self.can_be_inspected().then(|| self.described()),
+        }
     }
 
     /// Makes this one frame exit when its call returns. Says whether it could, which is when it has
@@ -68,6 +78,7 @@ impl Frame {
     }
 
     /// Whether it has been [asked to exit](Self::request_exit) or [opened](Self::open).
+    #[inline]
     pub(crate) fn must_exit(&self) -> bool {
         self.request() != GOES_ON
     }
@@ -88,12 +99,21 @@ impl Frame {
     }
 
     /// Its slots, if it has been [opened](Self::open).
+    #[inline]
     pub fn opened(&self) -> Option<OpenFrame> {
         let slots = Some(self.request()).filter(|&word| word > RELEASED)? as *const _;
         // SAFETY: `open` left a count with the frame, which only `release` takes back.
         unsafe {
             Rc::increment_strong_count(slots);
             Some(OpenFrame(Rc::from_raw(slots)))
+        }
+    }
+
+    /// Gives a frame that has been copied from an open one its own share of the slots.
+    pub(super) fn share_slots(&self) {
+        if let Some(open) = self.opened() {
+            self.set_request(Rc::into_raw(open.0) as u64);
+            self.code().space().count_open_frames(1);
         }
     }
 
@@ -108,29 +128,33 @@ impl Frame {
     }
 
     /// The translation of the exit that it is taking, or would take if its call returned now.
-    pub(super) fn described(&self) -> Translation {
+    pub(super) fn described(&self) -> Rc<Translation> {
         let mut translation = match self.safepoint() {
-            Safepoint::Exit => self.decode(self.exit().0),
-            Safepoint::Call { exit, .. } => {
+            Safepoint::Exit => Rc::new(self.decode(self.exit().0)),
+            Safepoint::Call { exit, .. } => Rc::clone(self.site.translation.get_or_init(|| {
+                self.code().space().decoded_calls().update(|it| it + 1);
                 let mut translation = self.decode(exit.expect("the frame can be inspected"));
                 translation.forget_results();
-                translation
-            }
+                Rc::new(translation)
+            })),
         };
         if self.has_been_opened() {
             let (open, first) = (self.opened(), self.first_open_slot());
-            translation.redirect_slots(|slot| match open.as_ref().and_then(|it| it.get(slot)) {
+            let source = |slot| match open.as_ref().and_then(|it| it.get(slot)) {
                 Some(_) => Source::Pooled(first + slot as u32),
                 None => Source::Dead,
-            });
+            };
+            Rc::make_mut(&mut translation).redirect_slots(source);
         }
         translation
     }
 
+    #[inline]
     pub(super) fn has_been_opened(&self) -> bool {
         self.request() >= RELEASED
     }
 
+    #[inline]
     fn can_be_inspected(&self) -> bool {
         matches!(self.safepoint(), Safepoint::Call { exit: Some(_), .. })
     }
@@ -140,6 +164,7 @@ impl Frame {
         self.code().metadata().cells.constants().len() as u32
     }
 
+    #[inline]
     fn request(&self) -> u64 {
         match self.code().metadata().takes_requests {
             true => self.read(Home::REQUEST, 1)[0],
@@ -155,6 +180,7 @@ impl Frame {
 }
 
 impl Machine for Frame {
+    #[inline]
     fn read(&self, location: Location, repr: Repr) -> Option<u128> {
         let words = self.code().metadata().width.words_of(type_of(repr));
         Some(join(self.read(Home(location.0), words)))
@@ -170,7 +196,10 @@ impl Machine for Frame {
 
     fn compute(&self, operation: u32, args: &[Raw], _result: Repr) -> Option<u128> {
         let operations = &self.code().metadata().operations;
-        let args: Option<SmallVec<[_; 3]>> = args.iter().map(|&arg| constant_of(arg)).collect();
-        bits_of(operations.get(operation as usize)?.evaluate(&args?)?)
+        let mut constants = SmallVec::<[_; 3]>::new();
+        for &arg in args {
+            constants.push(constant_of(arg)?);
+        }
+        bits_of(operations.get(operation as usize)?.evaluate(&constants)?)
     }
 }

@@ -28,7 +28,7 @@ impl Frame {
     /// save the code work. They may be left to die, if the frame is then [told](Self::request_exit)
     /// to exit.
     pub(crate) fn visit_variables(&self, mut visit: impl FnMut(&[u64])) -> bool {
-        let Some(translation) = self.translation() else {
+        let Some(translation) = self.shared_translation() else {
             return false;
         };
         self.visit_exit_homes(&translation, |words| visit(words));

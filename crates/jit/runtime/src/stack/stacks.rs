@@ -61,6 +61,18 @@ impl Stacks {
         left
     }
 
+    /// Counts a copy of a stack among the suspended ones.
+    ///
+    /// # Safety
+    /// As [`CodeSpace::activations`].
+    pub(super) unsafe fn adopt(&self, copy: NativeStack) {
+        if self.space.count_open_frames(0) > 0 {
+            // SAFETY: the caller makes the same promise.
+            unsafe { self.frames(copy) }.for_each(|frame| frame.share_slots());
+        }
+        self.note_switch(NativeStack::default(), copy);
+    }
+
     /// Forgets a suspended stack. Call it before the stack's memory is given up.
     pub fn discard(&self, stack: NativeStack) {
         if stack.outer == 0 {

@@ -1,9 +1,11 @@
 //! Walking the compiled frames of a native stack.
 
 use crate::code::metadata::{FORCED, Home, Recorded, Safepoint};
+use crate::code::sites::CallSite;
 use crate::platform::CALL_PUSHES_RETURN_ADDRESS;
 use crate::{Code, CodeSpace, NativeStack, TaggedBits};
 use scuttle_deopt::{ExitId, InlinedFrame, Translation};
+use std::{ops::Range, rc::Rc};
 
 /// The compiled frames above one [`Entry::call`](crate::Entry::call).
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +18,7 @@ pub struct Activation<'a> {
 #[derive(Clone, Debug)]
 pub struct Frame {
     code: Code,
-    return_address: usize,
+    pub(super) site: Rc<CallSite>,
     frame_pointer: usize,
 }
 
@@ -47,64 +49,173 @@ impl<'a> Activation<'a> {
     /// # Panics
     /// If a frame's code has been freed.
     pub fn frames(self) -> impl Iterator<Item = Frame> + use<'a> {
-        let space = self.space;
-        let all = std::iter::successors(self.newest(), move |callee| {
-            // SAFETY: every compiled frame starts with its caller's frame pointer and the address
-            // that it returns to.
-            let [frame_pointer, return_address] =
-                unsafe { *(callee.frame_pointer as *const [usize; 2]) };
-            let code = if callee.code.contains(return_address) {
-                Some(callee.code.clone())
-            } else {
-                space.code_at(return_address)
-            };
-            assert!(
-                code.is_some() || space.is_entry(return_address),
-                "code was freed while it was on the stack"
-            );
-            Some(Frame {
-                code: code?,
-                return_address,
-                frame_pointer,
-            })
-        });
-        all.filter(|frame| !frame.code.metadata().is_callback)
+        self.frames_from(self.newest())
     }
 
-    fn newest(self) -> Option<Frame> {
+    /// The frames that are left after passing over as many as run at most `skipped` source functions
+    /// together, which are taken off `skipped`. Code that is not `counted` runs none. That must be
+    /// the same test each time.
+    #[inline]
+    pub(crate) fn frames_after(
+        self,
+        skipped: &mut usize,
+        is_counted: &dyn Fn(&Code) -> bool,
+    ) -> impl Iterator<Item = Frame> + use<'a> {
+        let mut next = self.newest();
+        // The return address of the frame before, which recursion repeats, and its functions.
+        let mut last = (0, 0);
+        while let Some(call) = next.filter(|_| *skipped != 0) {
+            if call.return_address != last.0 {
+                let known = self.space.functions_at(call.return_address);
+                match known.or_else(|| Some(self.frame(call)?.count_functions(is_counted))) {
+                    Some(functions) => last = (call.return_address, functions),
+                    None => break,
+                }
+            }
+            let Some(left) = skipped.checked_sub(last.1) else {
+                break;
+            };
+            *skipped = left;
+            // SAFETY: the frame has a count, so it is one of compiled code.
+            next = Some(unsafe { Call::of_caller(call.frame_pointer) });
+        }
+        self.frames_from(next)
+    }
+
+    /// From where its walk starts to the frame pointer of its oldest frame, if it has a frame.
+    pub(super) fn extent(self) -> Option<Range<usize>> {
+        let mut oldest = self.newest()?;
+        loop {
+            // SAFETY: it is a frame of compiled code.
+            let caller = unsafe { Call::of_caller(oldest.frame_pointer) };
+            if caller.return_address != oldest.return_address
+                && self.space.site_at(caller.return_address).is_none()
+            {
+                return Some(self.walk_start..oldest.frame_pointer);
+            }
+            oldest = caller;
+        }
+    }
+
+    pub(super) fn newest_frame_pointer(self) -> Option<usize> {
+        Some(self.newest()?.frame_pointer)
+    }
+
+    fn frames_from(self, next: Option<Call>) -> Frames<'a> {
+        Frames {
+            activation: self,
+            next,
+        }
+    }
+
+    /// The frame that has made `call`, unless that is the entry trampoline's.
+    #[inline(always)]
+    fn frame(self, call: Call) -> Option<Frame> {
+        let site = self.space.site_at(call.return_address)?;
+        Some(Frame {
+            code: site.code.upgrade().expect("freed code has no sites"),
+            site,
+            frame_pointer: call.frame_pointer,
+        })
+    }
+
+    #[inline]
+    fn newest(self) -> Option<Call> {
         let top = (self.walk_start != 0).then_some(self.walk_start as *const usize)?;
         // SAFETY: the frame is in a call, which left the return address just below the start.
         let return_address = unsafe { *top.sub(1) };
-        let code = self.space.code_at(return_address);
-        let code = code.expect("the newest frame is in a call that may collect");
         let frame_pointer = if CALL_PUSHES_RETURN_ADDRESS {
+            let site = self.space.site_at(return_address);
+            let code = site.and_then(|site| site.code.upgrade());
+            let code = code.expect("the newest frame is in a call that may collect");
             self.walk_start + code.metadata().frame_bytes as usize
         } else {
             // SAFETY: a thunk wrote the return address as the second word of a frame record.
             unsafe { *top.sub(2) }
         };
-        Some(Frame {
-            frame_pointer,
-            code,
+        Some(Call {
             return_address,
+            frame_pointer,
         })
+    }
+}
+
+struct Frames<'a> {
+    activation: Activation<'a>,
+    next: Option<Call>,
+}
+
+impl Iterator for Frames<'_> {
+    type Item = Frame;
+
+    // A frame that is returned through memory costs as much again as finding it.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Frame> {
+        loop {
+            let frame = self.activation.frame(self.next.take()?)?;
+            // SAFETY: it is a frame of compiled code.
+            self.next = Some(unsafe { Call::of_caller(frame.frame_pointer) });
+            if !frame.code.metadata().is_callback {
+                return Some(frame);
+            }
+        }
+    }
+}
+
+/// A call in progress, made by compiled code or by an entry trampoline.
+#[derive(Clone, Copy)]
+struct Call {
+    return_address: usize,
+    /// That of the frame which has made it.
+    frame_pointer: usize,
+}
+
+impl Call {
+    /// # Safety
+    /// `callee` is the frame pointer of a compiled frame that is on its stack.
+    #[inline]
+    unsafe fn of_caller(callee: usize) -> Self {
+        // SAFETY: every compiled frame starts with its caller's frame pointer and the address that
+        // it returns to.
+        let [frame_pointer, return_address] = unsafe { *(callee as *const [usize; 2]) };
+        Self {
+            return_address,
+            frame_pointer,
+        }
     }
 }
 
 impl Frame {
     /// The code that it runs.
+    #[inline]
     pub fn code(&self) -> &Code {
         &self.code
     }
 
     /// The source functions that it is running, innermost first.
+    #[inline]
     pub fn positions(&self) -> impl Iterator<Item = InlinedFrame> {
         let intervals = self.code.intervals();
         let origin = match self.safepoint() {
             Safepoint::Exit => Some(self.decode(self.exit().0).origin()),
-            Safepoint::Call { .. } => intervals.origin_at(self.return_offset() - 1),
+            Safepoint::Call { .. } => self.site.origin,
         };
         intervals.frames_of(origin.expect("the return address is in the code"))
+    }
+
+    #[cold]
+    fn count_functions(&self, is_counted: &dyn Fn(&Code) -> bool) -> usize {
+        let is_counted = !self.code.metadata().is_callback && is_counted(&self.code);
+        let count = if is_counted {
+            self.positions().count()
+        } else {
+            0
+        };
+        // Exits share the call of their handler.
+        if !matches!(self.site.safepoint, Some(Safepoint::Exit)) {
+            self.site.functions.set(Some(count));
+        }
+        count
     }
 
     /// The values that its call [observes](scuttle_ir::Call::observed), in order.
@@ -133,8 +244,10 @@ impl Frame {
         [roots, &rest[..observed.into()]]
     }
 
+    #[inline]
     pub(super) fn safepoint(&self) -> Safepoint {
-        self.code.metadata().safepoint(self.return_offset())
+        let found = self.site.safepoint;
+        found.expect("the stack is walked only during calls that may collect")
     }
 
     pub(super) fn decode(&self, exit: ExitId) -> Translation {
@@ -149,6 +262,7 @@ impl Frame {
     }
 
     /// One or two words from `home` on.
+    #[inline]
     pub(super) fn read(&self, home: Home, words: usize) -> [u64; 2] {
         let metadata = self.code.metadata();
         let end = metadata.homes_offset as usize + 8 * (home.0 as usize + words);
@@ -160,10 +274,7 @@ impl Frame {
         })
     }
 
-    fn return_offset(&self) -> u32 {
-        (self.return_address - self.code.address()) as u32
-    }
-
+    #[inline]
     pub(super) fn home(&self, home: Home) -> *mut u64 {
         let metadata = self.code.metadata();
         let stack_pointer = self.frame_pointer - metadata.frame_bytes as usize;

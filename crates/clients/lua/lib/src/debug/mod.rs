@@ -4,7 +4,7 @@ mod hooks;
 mod variables;
 
 use scuttle_lua_heap::{Kind, Table, Value};
-use scuttle_lua_vm::{Args, Coroutine, FrameInfo, LuaResult, Op, Prototype, Vm};
+use scuttle_lua_vm::{Args, Coroutine, FrameInfo, FrameQuery, LuaResult, Op, Prototype, Vm};
 
 use crate::arguments::{Arguments, Results};
 use crate::buffer::Buffer;
@@ -114,7 +114,7 @@ fn traceback(vm: &mut Vm, args: Args) -> LuaResult<usize> {
 struct Subject {
     function: Value,
     prototype: Option<Prototype>,
-    frame: Option<(FrameInfo, Option<Coroutine>, usize)>,
+    frame: Option<FrameInfo>,
 }
 
 fn get_info(vm: &mut Vm, args: Args) -> LuaResult<usize> {
@@ -131,22 +131,23 @@ fn get_info(vm: &mut Vm, args: Args) -> LuaResult<usize> {
         }
     } else {
         let level = vm.integer_arg(args, first)? as usize;
-        let Some(frame) = vm.frame_info(coroutine, level) else {
+        let query = FrameQuery {
+            function: options.contains(&b'f'),
+            name: options.contains(&b'n'),
+            is_tail_call: options.contains(&b't'),
+        };
+        let Some(frame) = vm.frame_info(coroutine, level, query) else {
             return vm.ret(Value::NIL);
         };
-        let prototype = frame.position.map(|(prototype, _)| prototype);
-        // A closure that compiled code has left out is made only if it is asked for.
-        let is_wanted = prototype.is_none() || options.contains(&b'f');
-        let function = is_wanted.then(|| vm.frame_function(coroutine, level));
         Subject {
-            function: function.flatten().into(),
-            prototype,
-            frame: Some((frame, coroutine, level)),
+            function: frame.function.into(),
+            prototype: frame.position.map(|(prototype, _)| prototype),
+            frame: Some(frame),
         }
     };
     let info = vm.heap.new_record(16);
     for option in options {
-        let frame = subject.frame.map(|(frame, ..)| frame);
+        let frame = subject.frame.as_ref();
         match option {
             b'S' => describe_source(vm, info, subject.prototype),
             b'u' => describe_signature(vm, info, &subject),
@@ -223,15 +224,8 @@ fn describe_signature(vm: &mut Vm, info: Table, subject: &Subject) {
 }
 
 fn describe_name(vm: &mut Vm, info: Table, subject: &Subject) {
-    let name = subject
-        .frame
-        .and_then(|(_, coroutine, level)| vm.function_name(coroutine, level));
-    register::set_text(
-        vm,
-        info,
-        "namewhat",
-        name.as_ref().map_or("", |(kind, _)| kind),
-    );
+    let name = subject.frame.as_ref().and_then(|it| it.name.as_ref());
+    register::set_text(vm, info, "namewhat", name.map_or("", |(kind, _)| kind));
     if let Some((_, name)) = name {
         register::set_text(vm, info, "name", name);
     }

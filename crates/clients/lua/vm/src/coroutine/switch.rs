@@ -211,6 +211,7 @@ impl Vm {
         state.status = CoroutineStatus::Running;
         let mut thread = state.thread.take().expect("it has been given a thread");
         let stack = thread.native_stack;
+        self.thread.set_switching(true);
         self.thread.swap(&mut thread);
         thread.native_stack = NativeStack::default();
         if self.thread.activations + thread.activations > 0
@@ -220,6 +221,7 @@ impl Vm {
             // SAFETY: it is the stack of the coroutine that runs next.
             thread.native_stack = unsafe { compiler.switch_stack(self, stack) };
         }
+        self.thread.set_switching(false);
         let needs_counting = std::mem::take(&mut thread.needs_counting);
         let state = previous.state_mut(&mut self.heap);
         state.status = status;

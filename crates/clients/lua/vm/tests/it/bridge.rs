@@ -84,6 +84,7 @@ unsafe impl Compiler for Pretender {
         &self,
         _: Option<&NativeStack>,
         _: usize,
+        _: &mut usize,
         _: &mut dyn FnMut(CompiledFrame) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         ControlFlow::Continue(())
