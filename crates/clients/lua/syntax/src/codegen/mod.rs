@@ -97,6 +97,7 @@ impl<'a> Generator<'a> {
                 code: Vec::with_capacity(FIRST_CAPACITY),
                 lines: Vec::with_capacity(FIRST_CAPACITY),
                 spans: Vec::with_capacity(FIRST_CAPACITY),
+                live_registers: Vec::with_capacity(FIRST_CAPACITY),
                 ..Function::default()
             },
             free: 0,
@@ -237,6 +238,10 @@ impl<'a> Generator<'a> {
     }
 
     fn constant(&mut self, value: &Constant) -> Const {
+        if self.constants.is_empty() {
+            self.constants.reserve(FIRST_CAPACITY);
+            self.out.constants.reserve(FIRST_CAPACITY);
+        }
         *self.constants.entry(value.into()).or_insert_with(|| {
             self.out.constants.push(value.clone());
             Const(self.out.constants.len() as u32 - 1)
