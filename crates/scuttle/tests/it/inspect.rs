@@ -6,7 +6,7 @@ use scuttle::{
     backend::{Frame, TaggedBits},
     deopt::{Heap, ObjectHeader, Place, Raw, Reading, Unboxed},
 };
-use std::rc::Rc;
+use std::{cell::Cell, rc::Rc};
 
 /// Answers `x` unless it exits, and then the negative of a removed object that holds itself.
 const HOLDING: &str = "function holding -> i64 {
@@ -137,6 +137,35 @@ fn a_changed_slot_reaches_the_interpreter_as_the_collector_has_left_it() {
         newest(machine).visit_roots(|words| words[0] += 1);
     };
     assert_eq!(answer(HOLDING, change), -601);
+}
+
+#[test]
+fn a_copy_of_the_stack_outlives_its_frames_and_keeps_their_code() {
+    for is_open in [false, true] {
+        let (machine, unit) = installed(HOLDING);
+        let (saved, heap) = (Rc::new(Cell::new(None)), &mut roomy());
+        let place = saved.clone();
+        machine.callback.set(Some(Box::new(move |machine| {
+            if is_open {
+                let frame = live(machine);
+                frame.open(&mut roomy()).unwrap().set(at(0, 0), [600, 0]);
+            }
+            // SAFETY: the only compiled frame is in a call that is declared to collect.
+            let copy = unsafe { machine.runtime.copy_stack(machine.state.current()) };
+            place.set(Some(copy));
+        })));
+        machine.call(&unit, 21);
+        assert_eq!(machine.call(&unit, 4), 4, "it overwrites the native stack");
+        machine.install(&unit, HOLDING, &[]);
+        assert_eq!(machine.free(), 0);
+
+        let frame = live(&machine);
+        assert_eq!(frame.get(at(0, 1), heap), Ok(Some(42)));
+        let first = if is_open { 600 } else { 100 };
+        assert_eq!(frame.get(at(0, 0), heap), Ok(Some(first)));
+        drop((frame, saved.take()));
+        assert_eq!(machine.free(), 1);
+    }
 }
 
 #[test]

@@ -8,7 +8,6 @@ use crate::platform::CALL_PUSHES_RETURN_ADDRESS;
 use crate::{NativeStack, Runtime};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
 const WORD: usize = size_of::<usize>();
 /// The words of a [`NativeStack`], and also of a frame record.
@@ -19,6 +18,51 @@ const BELOW_START: usize = if CALL_PUSHES_RETURN_ADDRESS {
 } else {
     RECORD
 };
+
+/// The addresses that bound the frames of one activation.
+pub(super) struct Extent {
+    /// A thunk's frame record puts this inside the newest frame.
+    pub walk_start: usize,
+    /// That of the newest frame.
+    pub stack_pointer: usize,
+    /// Frame pointers.
+    pub newest_frame: usize,
+    pub oldest_frame: usize,
+}
+
+impl Extent {
+    fn start(&self) -> usize {
+        self.stack_pointer.min(self.walk_start - BELOW_START * WORD)
+    }
+
+    fn words(&self) -> usize {
+        (self.oldest_frame - self.start()) / WORD + RECORD
+    }
+
+    /// Copies the frames to `target`, makes them point to each other there, and gives their walk's start.
+    ///
+    /// # Safety
+    /// They are on their stack, and `target` has room for their [words](Self::words).
+    unsafe fn copy_to(&self, target: *mut usize) -> usize {
+        let moved = |address: usize| address - self.start() + target as usize;
+        // SAFETY: each link is the first word of a frame record in the copy. The oldest is not followed.
+        unsafe {
+            target.copy_from_nonoverlapping(self.start() as *const usize, self.words());
+            let mut frame = moved(self.newest_frame);
+            if !CALL_PUSHES_RETURN_ADDRESS {
+                (moved(self.walk_start) as *mut usize)
+                    .sub(RECORD)
+                    .write(frame);
+            }
+            while frame != moved(self.oldest_frame) {
+                let link = frame as *mut usize;
+                frame = moved(link.read());
+                link.write(frame);
+            }
+        }
+        moved(self.walk_start)
+    }
+}
 
 /// The compiled frames of a stack as they once were, for a debugger to look at after an error has
 /// unwound them. They never run, but their code is not freed while this exists.
@@ -41,10 +85,8 @@ impl<P> Runtime<P> {
     pub unsafe fn copy_stack(&self, stack: NativeStack) -> StackCopy<P> {
         // SAFETY: the caller makes the same promise.
         let activations = unsafe { self.space().activations(stack) };
-        let extents: SmallVec<[Option<Range<usize>>; 2]> =
-            activations.map(|it| it.extent()).collect();
-        let words_of = |extent: &Range<usize>| BELOW_START + extent.len() / WORD + RECORD;
-        let frame_words: usize = extents.iter().flatten().map(words_of).sum();
+        let extents: SmallVec<[Option<Extent>; 2]> = activations.map(|it| it.extent()).collect();
+        let frame_words: usize = extents.iter().flatten().map(Extent::words).sum();
         let mut memory =
             Vec::<MaybeUninit<usize>>::with_capacity(frame_words + RECORD * extents.len());
 
@@ -58,11 +100,8 @@ impl<P> Runtime<P> {
                 copy = NativeStack::from_words([0, free as usize]);
                 free = free.add(RECORD);
                 if let Some(extent) = extent {
-                    let first = (extent.start as *const usize).sub(BELOW_START);
-                    free.copy_from_nonoverlapping(first, words_of(extent));
-                    copy.walk_start = free.add(BELOW_START) as usize;
-                    self.relink(copy, extent);
-                    free = free.add(words_of(extent));
+                    copy.walk_start = extent.copy_to(free);
+                    free = free.add(extent.words());
                 }
             }
         }
@@ -72,29 +111,6 @@ impl<P> Runtime<P> {
             runtime: self.clone(),
             stack: copy,
             memory,
-        }
-    }
-
-    /// Makes the frames of the newest activation of `copy` point to each other.
-    ///
-    /// # Safety
-    /// They have just been copied from `extent`, and the activation has a frame.
-    unsafe fn relink(&self, copy: NativeStack, extent: &Range<usize>) {
-        let moved = |address: usize| address - extent.start + copy.walk_start;
-        // SAFETY: each link is the first word of a frame record in the copy. The oldest is not followed.
-        unsafe {
-            if !CALL_PUSHES_RETURN_ADDRESS {
-                let link = (copy.walk_start as *mut usize).sub(RECORD);
-                link.write(moved(link.read()));
-            }
-            let activation = self.space().activations(copy).next();
-            let newest = activation.and_then(|it| it.newest_frame_pointer());
-            let mut frame_pointer = newest.expect("the activation has a frame");
-            while frame_pointer != moved(extent.end) {
-                let link = frame_pointer as *mut usize;
-                frame_pointer = moved(link.read());
-                link.write(frame_pointer);
-            }
         }
     }
 }

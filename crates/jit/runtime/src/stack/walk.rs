@@ -1,11 +1,12 @@
 //! Walking the compiled frames of a native stack.
 
+use super::copy::Extent;
 use crate::code::metadata::{FORCED, Home, Recorded, Safepoint};
 use crate::code::sites::CallSite;
 use crate::platform::CALL_PUSHES_RETURN_ADDRESS;
 use crate::{Code, CodeSpace, NativeStack, TaggedBits};
 use scuttle_deopt::{ExitId, InlinedFrame, Translation};
-use std::{ops::Range, rc::Rc};
+use std::rc::Rc;
 
 /// The compiled frames above one [`Entry::call`](crate::Entry::call).
 #[derive(Clone, Copy, Debug)]
@@ -82,23 +83,26 @@ impl<'a> Activation<'a> {
         self.frames_from(next)
     }
 
-    /// From where its walk starts to the frame pointer of its oldest frame, if it has a frame.
-    pub(super) fn extent(self) -> Option<Range<usize>> {
-        let mut oldest = self.newest()?;
+    /// Where its frames are, if it has any.
+    pub(super) fn extent(self) -> Option<Extent> {
+        let newest = self.newest()?;
+        let frame_bytes = self.frame(newest)?.code.metadata().frame_bytes;
+        let mut oldest = newest;
         loop {
             // SAFETY: it is a frame of compiled code.
             let caller = unsafe { Call::of_caller(oldest.frame_pointer) };
             if caller.return_address != oldest.return_address
                 && self.space.site_at(caller.return_address).is_none()
             {
-                return Some(self.walk_start..oldest.frame_pointer);
+                return Some(Extent {
+                    walk_start: self.walk_start,
+                    stack_pointer: newest.frame_pointer - frame_bytes as usize,
+                    newest_frame: newest.frame_pointer,
+                    oldest_frame: oldest.frame_pointer,
+                });
             }
             oldest = caller;
         }
-    }
-
-    pub(super) fn newest_frame_pointer(self) -> Option<usize> {
-        Some(self.newest()?.frame_pointer)
     }
 
     fn frames_from(self, next: Option<Call>) -> Frames<'a> {
