@@ -59,8 +59,7 @@ pub fn run(
     options: &Options,
     context: &mut PassContext,
 ) -> bool {
-    let mut workspace = Workspace::default();
-    workspace.hints = Some(hints.clone());
+    let mut workspace = Workspace::with_hints(hints.clone());
     options.run(function, &mut workspace, context).is_change()
 }
 

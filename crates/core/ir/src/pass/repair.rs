@@ -37,7 +37,7 @@ struct Repair<'a> {
     frontiers: Option<Frontiers>,
     /// The target and the source of each edge that goes back in reverse postorder, as places in that
     /// order. They are sorted.
-    retreats: Vec<(usize, usize)>,
+    retreats: Option<Vec<(usize, usize)>>,
     /// By subgraph and position in it.
     sites: FxHashMap<(u32, u32), Sites>,
     params: FxHashMap<(Value, BlockId), Value>,
@@ -64,9 +64,9 @@ fn repair(copies: &Duplicator, function: &mut Function) {
     let tree = DominatorTree::new(function);
     let mut repair = Repair {
         copies,
-        retreats: retreats(&tree),
         tree,
         frontiers: None,
+        retreats: None,
         sites: FxHashMap::default(),
         params: FxHashMap::default(),
         added: Vec::new(),
@@ -286,8 +286,9 @@ impl Repair<'_> {
         let top = blocks.reduce(|a, b| tree.nearest_common_dominator(a, b).unwrap_or(a));
         // A later site leads to an earlier one only by an edge that goes back, to below `top`.
         let above = top.map_or(0, |top| place(tree, top));
-        let first = self.retreats.partition_point(|it| it.0 <= above);
-        for &(target, source) in &self.retreats[first..] {
+        let retreats = self.retreats.get_or_insert_with(|| retreats(tree));
+        let first = retreats.partition_point(|it| it.0 <= above);
+        for &(target, source) in &retreats[first..] {
             if target >= end {
                 break;
             }

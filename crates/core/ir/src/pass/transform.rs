@@ -87,6 +87,14 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// One that knows only `hints`.
+    pub fn with_hints(hints: Hints) -> Self {
+        Self {
+            hints: Some(hints),
+            ..Self::default()
+        }
+    }
+
     /// Drops what `outcome` has outdated.
     pub fn forget(&mut self, outcome: Outcome) {
         match outcome {
