@@ -50,6 +50,20 @@ fn errors_that_begin_once_the_code_is_compiled_stop_exiting() {
 }
 
 #[test]
+fn a_hot_recursion_through_pcall_overflows_as_soon_as_a_cold_one() {
+    let program = "
+        local depth
+        local function descend(n)
+          depth = depth + 1
+          if n ~= 0 then pcall(function() descend(n - 1) end) end
+        end
+        for _ = 1, 20000 do depth = 0; descend(3) end
+        descend(-1)
+        assert(depth < 250, depth)";
+    assert_counts(&source(Mode::Foreground, program), &[]);
+}
+
+#[test]
 fn the_code_for_a_loop_ends_without_an_exit() {
     assert_counts(&cliff("float_rows"), &[("deopts", 0)]);
 }

@@ -157,6 +157,14 @@ impl Prototype {
             .unwrap_or_default()
     }
 
+    /// The Lua functions that it has been seen to call, directly or through `pcall`, some of them twice.
+    pub fn callees(&self) -> impl Iterator<Item = Prototype> {
+        let sites = self.data().code.iter().filter_map(Instr::existing_site);
+        sites
+            .flat_map(|site| site.targets.seen.iter().chain(&site.protected_targets.seen))
+            .filter_map(|target| target.prototype())
+    }
+
     /// The most extra arguments that an interpreted frame has had. Counting stops at 255.
     pub fn most_extra_arguments(self) -> usize {
         self.data().most_extra_arguments.get().into()

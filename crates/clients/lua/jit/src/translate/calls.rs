@@ -20,6 +20,9 @@ use scuttle_lua_vm::{
 /// Extra arguments add up through inlined calls, and must stay within the transfer buffer.
 const MAX_OPERANDS: usize = 64;
 
+/// How many ops are searched for a recursion through one `pcall`.
+const MAX_SEARCHED_OPS: usize = 4_000;
+
 /// What a call calls, which says where its feedback is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Callee {
@@ -129,7 +132,8 @@ impl Translator<'_, '_, '_> {
         let Some((count, values)) = args.listed().filter(|it| it.1.len() < MAX_OPERANDS) else {
             return call();
         };
-        let is_pcall = self.known_object(function) == Some(self.vm().pcall_function());
+        let is_pcall = self.known_object(function) == Some(self.vm().pcall_function())
+            && !self.recurses_through_pcall();
         let may_succeed = !matches!(results, Results::Exactly(0) | Results::UpTo(0));
         let is_known = matches!(args, Values::Known(_));
         if is_pcall && may_succeed && !values.is_empty() && (is_known || self.can_exit()) {
@@ -143,6 +147,24 @@ impl Translator<'_, '_, '_> {
             |prototype, closure| self.activation((prototype, closure), (count, values), results);
         let operands = [&[function], values].concat();
         self.dispatch(&operands, || self.seen_callees(callee), activation, call)
+    }
+
+    /// Whether what the op protects has been seen to lead back to this function. Such a `pcall` is
+    /// left to the runtime, which limits how deeply they nest: a runaway recursion that raises its
+    /// error again at each level takes time in the square of the depth.
+    fn recurses_through_pcall(&self) -> bool {
+        let targets = self.site().protected_targets.seen;
+        let mut reached: Vec<_> = targets.iter().filter_map(|it| it.prototype()).collect();
+        let (mut next, mut ops) = (0, 0);
+        while let Some(&prototype) = reached.get(next).filter(|_| ops < MAX_SEARCHED_OPS) {
+            for callee in prototype.callees() {
+                if !reached.contains(&callee) {
+                    reached.push(callee);
+                }
+            }
+            (next, ops) = (next + 1, ops + prototype.function().code.len());
+        }
+        reached.contains(&self.prototype)
     }
 
     /// Does what `pcall` would, which is the `callee` of the op.
