@@ -1,7 +1,7 @@
 //! The variables to close of a compiled frame.
 //!
 //! Marking one does nothing at run time: a register that has been marked is pending if its value is
-//! neither nil nor false. A landing pad closes it after an error, and an exit or the end of a
+//! neither nil nor false. A landing pad hands it to the catcher of an error, and an exit or the end of a
 //! loop's code lists it for the interpreter.
 
 use crate::frames::CallSlot;

@@ -48,7 +48,7 @@ pub struct Stubs {
     /// These pass an error on, from a function and from loop code.
     pub unwind: Code,
     pub unwind_loop: Code,
-    /// The same after closing some number of variables, which are in the transfer buffer.
+    /// The same after handing over some number of variables to close, which are in the transfer buffer.
     pub close: Code,
     pub close_loop: Code,
 }

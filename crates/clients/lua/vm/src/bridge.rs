@@ -163,6 +163,9 @@ impl Vm {
 
     /// Gives what a `pcall` in compiled code returns for the pending error, unless that is a halt.
     pub fn catch_for_compiled(&mut self) -> Outcome {
+        if !self.thread.orphans.is_empty() {
+            self.close_orphans();
+        }
         if self.halted.is_some() {
             return Outcome::FAILED;
         }
@@ -173,31 +176,40 @@ impl Vm {
         }
     }
 
+    /// The frame of the `pcall` that has caught the error is gone, so it is made again for them.
+    #[cold]
+    fn close_orphans(&mut self) {
+        let floor = self.floor();
+        self.push(self.pcall);
+        self.push_protected_frame(FrameKind::Pcall, floor.top);
+        self.unwind_to(floor.frames + 1, floor.top + 1);
+        self.thread.protected_calls -= 1;
+        self.thread.frames.truncate(floor.frames);
+        self.thread.top = floor.top;
+        self.drain_events();
+    }
+
     /// Closes the first `variables` of the `total` values in the transfer buffer, last first, and returns
     /// the others. If one fails, the rest are closed all the same.
     pub fn close_for_compiled(&mut self, variables: usize, total: usize) -> Outcome {
-        let floor = self.push_variables(variables, total);
-        let first_result = floor.top + variables;
-        let closed = self.close_variables(floor.top);
-        self.outcome(floor, closed.map(|()| Finish::Returned(first_result)))
-    }
-
-    /// Closes that many variables in the transfer buffer with the pending error, which stays pending.
-    pub fn close_after_error(&mut self, variables: usize) {
-        let floor = self.push_variables(variables, variables);
-        self.outcome(floor, Err(Raised(())));
-    }
-
-    /// Pushes `total` transferred values, of which the first `variables` are to be closed.
-    fn push_variables(&mut self, variables: usize, total: usize) -> Floor {
         let floor = self.floor();
         self.thread.push_all(&self.transfer[..total]);
-        for position in floor.top..floor.top + variables {
+        let first_result = floor.top + variables;
+        for position in floor.top..first_result {
             if self.slot(position).is_truthy() {
                 self.mark_to_close(position);
             }
         }
-        floor
+        let closed = self.close_variables(floor.top);
+        self.outcome(floor, closed.map(|()| Finish::Returned(first_result)))
+    }
+
+    /// Leaves that many variables in the transfer buffer, outermost first, for whatever catches the
+    /// pending error to close.
+    pub fn close_after_error(&mut self, variables: usize) {
+        let values = self.transfer[..variables].iter().rev();
+        let pending = values.filter(|value| value.is_truthy());
+        self.thread.orphans.extend(pending);
     }
 
     /// Runs a generic operation, or anything else that can raise an error, for compiled code. After
@@ -278,17 +290,9 @@ impl Vm {
     #[cold]
     fn unwind_for_compiled(&mut self, floor: Floor) {
         self.thread.frames.truncate(floor.frames);
-        // An error that kills a coroutine closes nothing: that waits for `coroutine.close`.
-        if self.thread.has_pending_close(floor.top) && self.error_kills_coroutine() {
-            while let Some(position) = self
-                .thread
-                .to_close
-                .pop_if(|position| *position >= floor.top)
-            {
-                self.thread.orphans.push(self.thread.slots[position]);
-            }
-        }
-        self.unwind_to(floor.frames, floor.top);
+        self.thread.orphan_variables(floor.top);
+        self.thread.top = floor.top;
+        self.thread.restore_limit();
         self.drain_events();
     }
 

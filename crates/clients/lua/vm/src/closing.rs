@@ -2,11 +2,45 @@
 //!
 //! An interpreted frame lists its own in its thread. A compiled frame only keeps them in its registers,
 //! until it closes them, exits, or is given up with its coroutine.
+//!
+//! An error closes nothing until it is caught, since closing methods must not see the frames that it
+//! has left. Variables whose frames go before that are kept as orphans.
 
 use scuttle_lua_heap::{Metamethod, Value};
 
-use crate::thread::FrameKind;
+use crate::thread::{FrameKind, Thread};
 use crate::{Coroutine, LuaResult, Vm};
+
+impl Thread {
+    /// Takes the innermost value that a catcher at `level` has still to close, and lowers the top to
+    /// where its closing method runs.
+    pub(crate) fn next_to_close(&mut self, level: usize) -> Option<Value> {
+        let listed = self.to_close.last().filter(|&&position| position >= level);
+        let free = listed.map_or(level, |position| position + 1);
+        if !self.orphans.is_empty() {
+            // They are inside all others, and a failed closing method's position is free again.
+            let position = self.closing.last().map_or(free, |it| it.0.max(free));
+            let orphans = self.orphans.drain(..).rev();
+            self.closing.extend(orphans.map(|value| (position, value)));
+        }
+        let (top, value) = match self.closing.pop_if(|it| it.0 >= free) {
+            Some(orphan) => orphan,
+            None => {
+                let position = self.to_close.pop_if(|position| *position >= level)?;
+                (free, self.slots[position])
+            }
+        };
+        self.top = top;
+        Some(value)
+    }
+
+    /// Makes orphans of the listed variables from the position `level` on.
+    pub(crate) fn orphan_variables(&mut self, level: usize) {
+        while let Some(position) = self.to_close.pop_if(|position| *position >= level) {
+            self.orphans.push(self.slots[position]);
+        }
+    }
+}
 
 impl Vm {
     /// Whether `value` may be put in a variable to close.
@@ -51,6 +85,8 @@ impl Vm {
         let thread = self.thread_to_change(coroutine);
         let listed = std::mem::take(&mut thread.to_close);
         let mut variables: Vec<_> = listed.iter().map(|&at| (at, thread.slots[at])).collect();
+        variables.append(&mut thread.closing);
+        variables.extend(thread.orphans.drain(..).rev().map(|it| (usize::MAX, it)));
         let markers = thread
             .frames
             .iter()

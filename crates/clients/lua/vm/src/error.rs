@@ -37,7 +37,7 @@ impl Vm {
     /// Raises `value` as it is. The message handler, if there is one, runs here.
     #[cold]
     pub fn raise(&mut self, value: Value) -> Raised {
-        self.set_error(value);
+        self.error = value;
         if let Some(handler) = self.active_handler() {
             self.thread.running_handlers += 1;
             self.thread.yield_barriers += 1;
@@ -86,7 +86,7 @@ impl Vm {
     /// Raises "not enough memory", without running a message handler.
     #[cold]
     pub fn out_of_memory(&mut self) -> Raised {
-        self.set_error(self.out_of_memory_message);
+        self.error = self.out_of_memory_message;
         if self.thread.activations > 0 && self.error_kills_coroutine() {
             self.save_frames();
         }
@@ -105,8 +105,7 @@ impl Vm {
         if self.thread.running_handlers == 0 {
             return self.runtime_error(message);
         }
-        let message = self.heap.string("error in error handling").value();
-        self.set_error(message);
+        self.error = self.heap.string("error in error handling").value();
         Raised(())
     }
 
@@ -212,50 +211,32 @@ impl Vm {
 
     /// The value of the pending error, which is then no longer pending.
     pub fn take_error(&mut self) -> Value {
-        self.set_error(Value::NIL)
+        std::mem::take(&mut self.error)
     }
 
     /// Drops all but `depth` frames and the slots from `level` on, and closes their variables with
     /// the pending error, which a closing method may replace.
     pub(crate) fn unwind_to(&mut self, depth: usize, level: usize) {
         self.thread.frames.truncate(depth);
-        while self.halted.is_none()
-            && let Some(position) = self.thread.to_close.pop_if(|position| *position >= level)
-        {
-            self.thread.top = position + 1;
+        while let Some(value) = self.thread.next_to_close(level) {
+            if self.halted.is_some() {
+                continue;
+            }
             let saved = self.push(self.error);
-            if self
-                .call_close_method(self.slot(position), self.error)
-                .is_ok()
-            {
+            if self.call_close_method(value, self.error).is_ok() {
                 self.error = self.slot(saved);
             }
             self.thread.frames.truncate(depth);
         }
-        self.thread.to_close.truncate(
-            self.thread
-                .to_close
-                .partition_point(|&position| position < level),
-        );
         self.thread.top = level;
         self.thread.restore_limit();
     }
 
     /// Whether nothing would catch an error before it ends the running coroutine.
-    ///
-    /// Each compiled frame that has variables to close asks, so the answer is kept while the error is pending.
-    pub(crate) fn error_kills_coroutine(&mut self) -> bool {
-        let is_fatal = self.is_error_fatal.unwrap_or_else(|| {
-            self.running != self.main
-                && self.innermost_catcher() == 0
-                && !self.has_compiled_pcall_above(0)
-        });
-        *self.is_error_fatal.insert(is_fatal)
-    }
-
-    fn set_error(&mut self, value: Value) -> Value {
-        self.is_error_fatal = None;
-        std::mem::replace(&mut self.error, value)
+    fn error_kills_coroutine(&self) -> bool {
+        self.running != self.main
+            && self.innermost_catcher() == 0
+            && !self.has_compiled_pcall_above(0)
     }
 
     /// The index of the innermost frame that catches errors; the root frame if none does.

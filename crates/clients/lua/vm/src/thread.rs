@@ -122,9 +122,11 @@ pub(crate) struct Thread {
     pub(crate) frames: Vec<Frame>,
     /// The positions of the pending to-be-closed variables, in ascending order.
     pub(crate) to_close: Vec<usize>,
-    /// Pending to-be-closed values whose frames an error took while killing the coroutine,
-    /// innermost first.
+    /// Pending to-be-closed values whose frames the pending error has taken, innermost first.
     pub(crate) orphans: Vec<Value>,
+    /// Values that are in no frame and are being closed, outermost first, each with the position from
+    /// which its closing method may use the stack.
+    pub(crate) closing: Vec<(usize, Value)>,
     /// The frames of the error that killed the coroutine, if compiled code had to unwind some.
     pub(crate) last_frames: Option<Box<LastFrames>>,
     pub(crate) hook: Option<Box<HookState>>,
@@ -198,6 +200,7 @@ impl Thread {
             frames,
             to_close,
             orphans,
+            closing,
             last_frames,
             hook,
             hook_is_suspended,
@@ -231,6 +234,7 @@ impl Thread {
             std::hint::cold_path();
             swap(to_close, &mut other.to_close);
             swap(orphans, &mut other.orphans);
+            swap(closing, &mut other.closing);
             swap(last_frames, &mut other.last_frames);
             swap(hook, &mut other.hook);
             swap(hook_is_suspended, &mut other.hook_is_suspended);
@@ -245,6 +249,7 @@ impl Thread {
     fn is_unusual(&self) -> bool {
         let counts = self.to_close.len()
             | self.orphans.len()
+            | self.closing.len()
             | usize::from(self.last_frames.is_some())
             | self.running_handlers
             | self.running_closers;
@@ -426,6 +431,7 @@ impl Thread {
         let (live, stale) = self.slots.split_at_mut(self.top);
         live.iter_mut()
             .chain(&mut self.orphans)
+            .chain(self.closing.iter_mut().map(|(_, value)| value))
             .for_each(|value| tracer.value(value));
         stale.fill(Value::NIL);
         if let Some(frames) = &mut self.last_frames {

@@ -87,8 +87,6 @@ pub struct Vm {
     pub(crate) main: Coroutine,
     pub(crate) pool: Pool,
     pub(crate) error: Value,
-    /// Whether that ends the running coroutine, once it has been asked.
-    pub(crate) is_error_fatal: Option<bool>,
     pub(crate) halted: Option<i32>,
     /// How many activations of the main coroutine have given up their variables to close.
     pub(crate) closed_activations: usize,
@@ -163,7 +161,6 @@ impl Vm {
             main,
             pool: Pool::new(heap.max_bytes()),
             error: Value::NIL,
-            is_error_fatal: None,
             halted: None,
             closed_activations: 0,
             transfer,

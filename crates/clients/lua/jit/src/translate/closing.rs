@@ -59,7 +59,7 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
-    /// Closes `variables` with the pending error, and passes that on.
+    /// Passes the pending error on, with `variables` for its catcher to close.
     pub(super) fn close_after_error(&self, variables: &[Value]) -> Step<()> {
         let stubs = &self.cx.jit.stubs;
         let stub = match self.entry().and_then(loop_entry) {

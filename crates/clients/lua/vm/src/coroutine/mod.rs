@@ -277,16 +277,13 @@ impl Vm {
             coroutine.status(),
             CoroutineStatus::Suspended | CoroutineStatus::Dead
         ));
-        let mut pending = match coroutine.state(&self.heap).thread {
+        let pending = match coroutine.state(&self.heap).thread {
             Some(_) => self.take_variables_to_close(coroutine, 0),
             None => Vec::new(),
         };
         let state = coroutine.state_mut(&mut self.heap);
         state.discard_fiber();
         (state.status, state.function) = (CoroutineStatus::Dead, Value::NIL);
-        if let Some(thread) = &state.thread {
-            pending.extend(thread.orphans.iter().rev());
-        }
         self.release_thread(coroutine);
         if !pending.is_empty() {
             self.close_values(coroutine, pending);
@@ -299,12 +296,12 @@ impl Vm {
     fn close_values(&mut self, coroutine: Coroutine, values: Vec<Value>) {
         let state = coroutine.state_mut(&mut self.heap);
         let thread = state.thread.insert(self.pool.take_thread());
-        thread.orphans = values;
+        thread.closing = values.into_iter().map(|value| (0, value)).collect();
         // Closing methods cannot yield, so they can borrow the caller's native stack.
         thread.native_floor = self.thread.native_floor;
         thread.must_interpret = self.thread.must_interpret;
         self.switch_into(coroutine);
-        while let Some(value) = self.thread.orphans.pop().filter(|_| self.halted.is_none()) {
+        while let Some((_, value)) = self.thread.closing.pop().filter(|_| self.halted.is_none()) {
             let error = coroutine.state(&self.heap).failure.into();
             if let Err(error) = self.protect(Value::NIL, |vm| vm.call_close_method(value, error)) {
                 coroutine.state_mut(&mut self.heap).failure = Some(error);
@@ -324,8 +321,8 @@ impl Vm {
         let activations = self.thread_of(main).activations;
         let closed = std::mem::replace(&mut self.closed_activations, activations);
         let variables = self.take_variables_to_close(self.main, closed);
-        self.thread_to_change(main).orphans.extend(variables);
-        while let Some(value) = self.thread_to_change(main).orphans.pop() {
+        self.thread_to_change(main).closing = variables.into_iter().map(|it| (0, it)).collect();
+        while let Some((_, value)) = self.thread_to_change(main).closing.pop() {
             let close = |vm: &mut Vm| vm.call_close_method(value, vm.slot(error));
             if let Err(raised) = self.protect(Value::NIL, close) {
                 self.check_halt()?;
