@@ -7,7 +7,9 @@
 //! has left. Variables whose frames go before that are kept as orphans.
 
 use scuttle_lua_heap::{Metamethod, Value};
+use scuttle_lua_syntax::{Op, Reg};
 
+use crate::levels::Level;
 use crate::thread::{FrameKind, Thread};
 use crate::{Coroutine, LuaResult, Vm};
 
@@ -74,6 +76,33 @@ impl Vm {
         Ok(())
     }
 
+    /// Changes the copy of `reg` that is still to be closed, if the compiled frame of `level` is in the
+    /// middle of closing its variables. They are then on the stack, in order, right above its marker.
+    pub(crate) fn set_handed_over(&mut self, level: &Level, reg: Reg, value: Value) {
+        let Some((prototype, pc)) = level.position else {
+            return;
+        };
+        let function = prototype.function();
+        let from = match function.code[pc] {
+            Op::Close { from } => from,
+            Op::Return { .. } => Reg(0),
+            _ => return,
+        };
+        let handed_over = function.registers_to_close(pc).filter(|&it| it >= from);
+        let Some(index) = handed_over
+            .skip_while(|&it| it != reg)
+            .count()
+            .checked_sub(1)
+        else {
+            return;
+        };
+        let thread = self.inspected_to_change(level.coroutine);
+        let position = level.origin + 1 + index;
+        if thread.to_close.binary_search(&position).is_ok() {
+            thread.slots[position] = value;
+        }
+    }
+
     /// Takes the values of all the pending variables of a coroutine whose frames will never run again,
     /// outermost first. They are no roots. The first `closed` activations have given theirs up before.
     pub(crate) fn take_variables_to_close(
@@ -82,7 +111,13 @@ impl Vm {
         closed: usize,
     ) -> Vec<Value> {
         let coroutine = Some(coroutine);
-        let thread = self.thread_to_change(coroutine);
+        let (thread, stack) = if self.has_changed_last_frames(coroutine) {
+            let stack = self.inspected_stack(coroutine);
+            (self.inspected_to_change(coroutine), stack)
+        } else {
+            let stack = self.native_stack_of(coroutine).copied();
+            (self.thread_to_change(coroutine), stack)
+        };
         let listed = std::mem::take(&mut thread.to_close);
         let mut variables: Vec<_> = listed.iter().map(|&at| (at, thread.slots[at])).collect();
         variables.append(&mut thread.closing);
@@ -93,7 +128,6 @@ impl Vm {
             .filter(|it| it.kind == FrameKind::Compiled);
         let markers: Vec<_> = markers.skip(closed).map(|it| it.origin()).collect();
         for (activation, &position) in markers.iter().rev().enumerate() {
-            let stack = self.native_stack_of(coroutine).copied();
             let compiler = self.compiler.as_deref();
             let compiler = compiler.expect("only a compiler makes markers");
             // SAFETY: the marker is an activation on that stack.

@@ -13,11 +13,13 @@ use crate::{Compiler, Coroutine, NativeStack, SavedStack, Vm};
 
 /// A coroutine's stacks as they were when the error was raised.
 pub(crate) struct LastFrames {
-    /// It has only slots and frames.
+    /// It has only slots, frames and the list of variables to close.
     thread: Thread,
     native: Option<Box<dyn SavedStack>>,
     compiler: Rc<dyn Compiler>,
     pub footprint: usize,
+    /// Whether a debugger has set a variable, so that only the copy tells what is to be closed.
+    has_changed: bool,
 }
 
 impl LastFrames {
@@ -57,6 +59,7 @@ impl Vm {
             slots: thread.slots[..top].to_vec(),
             top,
             frames: thread.frames.clone(),
+            to_close: thread.to_close.clone(),
             ..Thread::default()
         };
         thread.needs_counting = true;
@@ -65,6 +68,7 @@ impl Vm {
             thread: copy,
             native,
             compiler,
+            has_changed: false,
         }));
     }
 
@@ -90,6 +94,17 @@ impl Vm {
             Some(last) => Some(last.stack()),
             None => self.native_stack_of(coroutine).copied(),
         }
+    }
+
+    pub(crate) fn note_change_of_last_frames(&mut self, coroutine: Option<Coroutine>) {
+        if let Some(last) = &mut self.thread_to_change(coroutine).last_frames {
+            last.has_changed = true;
+        }
+    }
+
+    pub(crate) fn has_changed_last_frames(&self, coroutine: Option<Coroutine>) -> bool {
+        self.last_frames_of(coroutine)
+            .is_some_and(|it| it.has_changed)
     }
 
     fn last_frames_of(&self, coroutine: Option<Coroutine>) -> Option<&LastFrames> {

@@ -19,6 +19,8 @@ pub(crate) struct Level {
     pub caller: Option<Caller>,
     pub coroutine: Option<Coroutine>,
     pub place: Place,
+    /// Where the results go of the thread's frame that it is, or of its activation.
+    pub origin: usize,
 }
 
 /// What has called a function.
@@ -115,16 +117,17 @@ impl Vm {
         mut visit: impl FnMut(Level) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let thread = self.inspected(coroutine);
-        let level = |position, place| Level {
-            position,
-            caller: None,
-            coroutine,
-            place,
-        };
         let mut activation = 0;
         // A level waits for the next, since the hidden frames in between say what called it.
         let mut waiting: Option<Level> = None;
         for (index, frame) in thread.frames.iter().enumerate().rev() {
+            let level = |position, place| Level {
+                position,
+                caller: None,
+                coroutine,
+                place,
+                origin: frame.origin(),
+            };
             let mut found = |level: Level| {
                 if !with_callers {
                     return visit(level);
@@ -224,7 +227,11 @@ impl Vm {
             frame
                 .native
                 .set(&mut self.heap, frame.depth, variable, value);
+            if let Variable::Register(reg) = variable {
+                self.set_handed_over(level, reg, value);
+            }
         }
+        self.note_change_of_last_frames(level.coroutine);
         if let Some(slot) = self.kept_slot(level, variable) {
             *slot = value;
         }

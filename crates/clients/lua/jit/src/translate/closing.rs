@@ -29,7 +29,8 @@ impl Translator<'_, '_, '_> {
         self.guard(is_closable, true, Cause::Finished)
     }
 
-    /// The values that may be pending from the register `from` on, outermost first.
+    /// The values that may be pending from the register `from` on, outermost first. It is all or none,
+    /// so that a debugger can find each one after it is handed over.
     pub(super) fn variables_to_close(&self, from: Reg, is_waiting: bool) -> Vec<Value> {
         let point = Point {
             pc: self.position(),
@@ -38,9 +39,11 @@ impl Translator<'_, '_, '_> {
         };
         let marked = marked_registers(self.prototype.function(), point).into_iter();
         let values = marked.filter(|&reg| reg >= from).map(|reg| self.reg(reg));
+        let mut values: Vec<_> = values.collect();
+        if values.iter().all(|&it| self.known(it) == self.known(NIL)) {
+            values.clear();
+        }
         values
-            .filter(|&it| self.known(it) != self.known(NIL))
-            .collect()
     }
 
     pub(super) fn close_op(&self, from: Reg) -> Step<()> {
