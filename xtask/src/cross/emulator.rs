@@ -1,6 +1,6 @@
 //! Linking for another platform, and running its programs here.
 
-use super::toolchain::tools_dir;
+use super::{toolchain::tools_dir, wine_server::WineServer};
 use crate::{files, process};
 use anyhow::{Result, ensure};
 use std::{
@@ -33,6 +33,7 @@ pub struct Emulator {
     /// Where building and running take the least time together.
     opt_level: &'static str,
     environment: Vec<(&'static str, OsString)>,
+    server: Option<WineServer>,
 }
 
 impl Emulator {
@@ -53,6 +54,7 @@ impl Emulator {
             line_end: "\n",
             opt_level: "1",
             environment: vec![("QEMU_LD_PREFIX", ARM_LIBRARIES.into())],
+            server: None,
         };
         let packages = "qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross";
         qemu.require_programs(packages)?;
@@ -65,19 +67,21 @@ impl Emulator {
 
     fn wine() -> Result<Self> {
         let libraries = tools_dir()?.join("wine-libraries");
-        let wine = Self {
+        let prefix = tools_dir()?.join("wine");
+        let mut wine = Self {
             linker: "x86_64-w64-mingw32-gcc",
             runner: "wine",
             extension: "exe",
             line_end: "\r\n",
             opt_level: "0",
             environment: vec![
-                ("WINEPREFIX", tools_dir()?.join("wine").into()),
+                ("WINEPREFIX", prefix.clone().into()),
                 ("WINEPATH", libraries.clone().into()),
                 ("WINEDEBUG", "-all".into()),
                 // Or Wine offers to download .NET and a browser, and waits in a crash dialog.
                 ("WINEDLLOVERRIDES", "mscoree,mshtml,winedbg.exe=".into()),
             ],
+            server: None,
         };
         wine.require_programs("wine wine64 gcc-mingw-w64-x86-64-win32")?;
 
@@ -87,6 +91,9 @@ impl Emulator {
         let mut compiler = Command::new(wine.linker);
         compiler.arg(&source).args(["-shared", "-ladvapi32", "-o"]);
         process::run(compiler.arg(source.with_extension("dll")))?;
+
+        files::create_dir(&prefix)?;
+        wine.server = Some(WineServer::start(wine.environment.clone())?);
         Ok(wine)
     }
 

@@ -3,6 +3,7 @@
 mod emulator;
 mod programs;
 mod toolchain;
+mod wine_server;
 
 use crate::{
     process,
