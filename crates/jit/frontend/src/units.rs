@@ -53,36 +53,43 @@ impl<C: Client> Record<C> {
         self.entry
     }
 
+    /// The units of the compiled function, if that is still there.
+    fn units(&self) -> Option<Rc<Units<C>>> {
+        self.constants.units(FunctionId(0))
+    }
+
+    fn unit(&self) -> Option<Rc<EntryUnit<C>>> {
+        self.units()
+            .map(|it| it.entries.borrow()[&self.entry].clone())
+    }
+
     /// Stops entering the code, which has been retired while it was current.
     fn unlink(&self) {
-        if let Some(units) = self.constants.units(FunctionId(0)) {
+        if let Some(units) = self.units() {
             units.restart(self.entry, self.backoff);
         }
     }
 
     /// The same for code whose guards have failed too often.
     pub(crate) fn unlink_failed(&self) {
-        if let Some(units) = self.constants.units(FunctionId(0)) {
-            units.entries.borrow()[&self.entry]
-                .failures
-                .update(|count| count + 1);
+        if let Some(entry) = self.unit() {
+            entry.failures.update(|count| count + 1);
         }
         self.unlink();
     }
 
     /// The same for code that has done nothing wrong, and so does not use up an attempt.
     pub(crate) fn unlink_invalidated(&self) {
-        if let Some(units) = self.constants.units(FunctionId(0)) {
+        if let Some((units, entry)) = self.units().zip(self.unit()) {
             units.invalidations.update(|count| count.saturating_add(1));
-            units.entries.borrow()[&self.entry].unit.refund_attempt();
+            entry.unit.refund_attempt();
         }
         self.unlink();
     }
 
     /// Whether its entry has an attempt left.
     pub(crate) fn may_be_replaced(&self) -> bool {
-        let units = self.constants.units(FunctionId(0));
-        units.is_some_and(|it| it.entries.borrow()[&self.entry].unit.attempts_left() > 0)
+        self.unit().is_some_and(|it| it.unit.attempts_left() > 0)
     }
 
     /// Counts an exit of the code, which is current, that new code would take too. After many the entry
@@ -90,18 +97,19 @@ impl<C: Client> Record<C> {
     pub(crate) fn count_lasting_exit(&self) {
         let left = self.storm.exits_left.get().saturating_sub(1);
         self.storm.exits_left.set(left);
-        if let Some(units) = self.constants.units(FunctionId(0)).filter(|_| left == 0) {
+        if left == 0
+            && let Some(entry) = self.unit()
+        {
             self.retire();
-            let entries = units.entries.borrow();
-            entries[&self.entry].unit.refund_attempt();
-            entries[&self.entry].rest.set(self.storm.rest);
+            entry.unit.refund_attempt();
+            entry.rest.set(self.storm.rest);
         }
     }
 
     /// Retires the code, which is current.
     pub(crate) fn retire(&self) {
-        if let Some(units) = self.constants.units(FunctionId(0)) {
-            units.entries.borrow()[&self.entry].unit.retire();
+        if let Some(entry) = self.unit() {
+            entry.unit.retire();
         }
         self.unlink();
     }

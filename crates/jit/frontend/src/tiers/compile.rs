@@ -246,7 +246,7 @@ impl<'a, C: Client> Request<'a, C> {
                         tiers.account.charge_for_translating(estimate);
                         return unit.unit.refund_attempt();
                     }
-                    let pending = self.hand_over(language, translated, attempt, serial);
+                    let pending = self.hand_over(language, translated, estimate, attempt, serial);
                     tiers.account.charge_for_compiling(estimate);
                     unit.pending.replace(Some(Pending { remarks, ..pending }));
                 }
@@ -275,6 +275,7 @@ impl<'a, C: Client> Request<'a, C> {
         &self,
         language: &L,
         translated: Translated<C>,
+        estimate: Estimate,
         mut attempt: Attempt<Record<C>>,
         serial: u64,
     ) -> Pending<C> {
@@ -285,7 +286,6 @@ impl<'a, C: Client> Request<'a, C> {
             entry,
             ..
         } = *self;
-        let estimate = self.estimate_of(&translated);
         let Translated {
             ir,
             constants,
