@@ -6,7 +6,7 @@
 
 use crate::frames::CallSlot;
 use scuttle::frontend::Entry;
-use scuttle_lua_syntax::{Function, Op, Reg};
+use scuttle_lua_syntax::{Function, Reg};
 use scuttle_lua_vm::Vm;
 
 /// Where a frame is.
@@ -29,11 +29,8 @@ pub fn marked_registers(function: &Function, point: Point) -> Vec<Reg> {
     let older = point
         .loop_entry
         .and_then(|pc| function.registers_to_close(pc).next());
-    let is_handed_over = |reg| match function.code[point.pc] {
-        Op::Close { from } => point.is_waiting && reg >= from,
-        Op::Return { .. } => point.is_waiting,
-        _ => false,
-    };
+    let closes_from = function.code[point.pc].closes_from();
+    let is_handed_over = |reg| point.is_waiting && closes_from.is_some_and(|from| reg >= from);
     let marked = function.registers_to_close(point.pc);
     let mut marked: Vec<_> = marked
         .filter(|&reg| Some(reg) > older && !is_handed_over(reg))

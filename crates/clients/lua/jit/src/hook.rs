@@ -25,12 +25,16 @@ fn native_stack(stack: NativeStack) -> backend::NativeStack {
     backend::NativeStack::from_words([stack.0, stack.1])
 }
 
+fn stack_for_vm(stack: backend::NativeStack) -> NativeStack {
+    let [first, second] = stack.words();
+    NativeStack(first, second)
+}
+
 struct Saved(StackCopy<Record<Lua>>);
 
 impl SavedStack for Saved {
     fn stack(&self) -> NativeStack {
-        let [first, second] = self.0.stack().words();
-        NativeStack(first, second)
+        stack_for_vm(self.0.stack())
     }
 
     fn footprint(&self) -> usize {
@@ -293,8 +297,7 @@ unsafe impl Compiler for Jit {
 
     unsafe fn switch_stack(&self, vm: &mut Vm, next: NativeStack) -> NativeStack {
         let stacks = self.tiers.runtime().stacks();
-        let [first, second] = stacks.switch(Jit::state(vm), native_stack(next)).words();
-        NativeStack(first, second)
+        stack_for_vm(stacks.switch(Jit::state(vm), native_stack(next)))
     }
 
     unsafe fn discard_stack(&self, stack: NativeStack) {

@@ -22,6 +22,17 @@ fn marked_by(op: Op) -> Option<Reg> {
     }
 }
 
+impl Op {
+    /// The lowest register whose variable it closes, if it closes any.
+    pub fn closes_from(self) -> Option<Reg> {
+        match self {
+            Op::Close { from } => Some(from),
+            Op::Return { .. } => Some(Reg(0)),
+            _ => None,
+        }
+    }
+}
+
 impl Closing {
     fn new(code: &[Op]) -> Self {
         let mut closing = Self::default();

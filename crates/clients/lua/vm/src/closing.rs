@@ -7,7 +7,7 @@
 //! has left. Variables whose frames go before that are kept as orphans.
 
 use scuttle_lua_heap::{Metamethod, Value};
-use scuttle_lua_syntax::{Op, Reg};
+use scuttle_lua_syntax::Reg;
 
 use crate::levels::Level;
 use crate::thread::{FrameKind, Thread};
@@ -83,10 +83,8 @@ impl Vm {
             return;
         };
         let function = prototype.function();
-        let from = match function.code[pc] {
-            Op::Close { from } => from,
-            Op::Return { .. } => Reg(0),
-            _ => return,
+        let Some(from) = function.code[pc].closes_from() else {
+            return;
         };
         let handed_over = function.registers_to_close(pc).filter(|&it| it >= from);
         let Some(index) = handed_over

@@ -47,8 +47,8 @@ impl Vm {
             }
             self.thread.yield_barriers -= 1;
             self.thread.running_handlers -= 1;
-        } else if self.thread.activations > 0 && self.error_kills_coroutine() {
-            self.save_frames();
+        } else {
+            self.save_frames_if_fatal();
         }
         Raised(())
     }
@@ -87,9 +87,7 @@ impl Vm {
     #[cold]
     pub fn out_of_memory(&mut self) -> Raised {
         self.error = self.out_of_memory_message;
-        if self.thread.activations > 0 && self.error_kills_coroutine() {
-            self.save_frames();
-        }
+        self.save_frames_if_fatal();
         Raised(())
     }
 
@@ -230,6 +228,13 @@ impl Vm {
         }
         self.thread.top = level;
         self.thread.restore_limit();
+    }
+
+    /// Keeps a coroutine's compiled frames for the `debug` library, if the new error will kill it.
+    fn save_frames_if_fatal(&mut self) {
+        if self.thread.activations > 0 && self.error_kills_coroutine() {
+            self.save_frames();
+        }
     }
 
     /// Whether nothing would catch an error before it ends the running coroutine.
